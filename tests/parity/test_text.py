@@ -28,6 +28,7 @@ def all_counts(analyzer, texts):
             tally.n_texts,
             tally.take_matrix(columns, INT),
             text.count_known(analyzer, texts, some, np.dtype(np.float32)),
+            text.number_terms(analyzer, texts, some),
             text.count_hashed(analyzer, texts, 37, True, INT),
         )
 
@@ -37,7 +38,7 @@ def all_counts(analyzer, texts):
 @settings(max_examples=400)
 @given(
     st.lists(strings, max_size=5),
-    st.sampled_from(["word", "word", "char", "char_wb", "token"]),
+    st.sampled_from(["word", "word", "spaced", "char", "char_wb", "token"]),
     st.tuples(st.booleans(), st.booleans(), st.booleans()),
     st.tuples(st.integers(1, 3), st.integers(0, 2)),
     st.sampled_from([(), (1,), (2, 4), (15,)]),

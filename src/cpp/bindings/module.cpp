@@ -15,7 +15,9 @@ namespace steepest::bindings {
 
 void bind_bellman(py::module_& module);
 void bind_dual(py::module_& module);
+void bind_embedding(py::module_& module);
 void bind_logistic(py::module_& module);
+void bind_manifold(py::module_& module);
 void bind_neural(py::module_& module);
 void bind_random(py::module_& module);
 void bind_sgd(py::module_& module);
@@ -44,6 +46,8 @@ PYBIND11_MODULE(_native, module) {
   bind_neural(module);
   bind_logistic(module);
   bind_bellman(module);
+  bind_embedding(module);
+  bind_manifold(module);
 }
 
 }  // namespace steepest::bindings

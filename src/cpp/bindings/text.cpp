@@ -28,6 +28,7 @@ Analyzer make_analyzer(const std::string& unit, bool normalize, bool lowercase, 
                        size_t min_n, size_t max_n, const TermArrays& stop_words,
                        const std::vector<size_t>& stem_lengths) {
   const std::map<std::string, Unit> units{{"word", Unit::word},
+                                          {"spaced", Unit::spaced},
                                           {"token", Unit::token},
                                           {"char", Unit::character},
                                           {"char_wb", Unit::character_in_word}};
@@ -99,6 +100,14 @@ py::tuple count_in_vocabulary(const Analyzer& analyzer, const py::iterable& text
   return to_csr(std::move(rows), dtype);
 }
 
+py::tuple number_in_vocabulary(const Analyzer& analyzer, const py::iterable& texts,
+                               const TermTable& vocabulary) {
+  NumberedTexts found;
+  read_batches(analyzer, texts,
+               [&](const Batch& batch) { number_terms(analyzer, vocabulary, batch, found); });
+  return py::make_tuple(to_numpy(std::move(found.starts)), to_numpy(std::move(found.numbers)));
+}
+
 py::tuple count_by_hash(const Analyzer& analyzer, const py::iterable& texts, int32_t n_columns,
                         bool alternate_sign, const py::dtype& dtype) {
   require(n_columns > 0, "n_columns must be positive");
@@ -146,6 +155,7 @@ void bind_text(py::module_& module) {
       .def("take_matrix", &Tally::take_matrix);
   module.def("count_terms", count_terms);
   module.def("count_known", count_in_vocabulary);
+  module.def("number_terms", number_in_vocabulary);
   module.def("count_hashed", count_by_hash);
   module.def("unique_terms", unique_terms);
   module.def("weigh_counts", weigh_counts);

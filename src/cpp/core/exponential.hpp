@@ -1,4 +1,4 @@
-// Exponentials of vectors, to a few roundings. Only *.isa.cpp files include this.
+// Exponentials and logarithms of vectors, to a few roundings. Only *.isa.cpp files include this.
 #pragma once
 
 #include <type_traits>
@@ -36,5 +36,26 @@ struct Exponential {
   STEEPEST_INLINE Vector<T> value() const { return power * excess + power; }
   STEEPEST_INLINE Vector<T> minus_one() const { return power * excess + (power - 1); }
 };
+
+// log(x) for a finite, normal x above zero.
+template <class T>
+STEEPEST_INLINE Vector<T> logarithm(Vector<T> x) {
+  constexpr bool kSingle = sizeof(T) == 4;
+  using Bits = Vector<std::conditional_t<kSingle, uint32_t, uint64_t>>;
+  constexpr int kShift = kSingle ? 23 : 52;
+  constexpr T kUnit = kSingle ? 0x1p23 : 0x1p52, kBias = kSingle ? 127 : 1023;
+  const auto bits = [](Vector<T> lanes) { return reinterpret_cast<Bits>(lanes); };
+  // x = m * 2^n, with m from the root of 1/2 to the root of 2.
+  const Bits one = bits(Vector<T>{} + 1);
+  const Bits biased = (bits(x) + one - bits(Vector<T>{} + T(0.7071067811865476))) >> kShift;
+  const auto m = reinterpret_cast<Vector<T>>(bits(x) + one - (biased << kShift));
+  const auto n = reinterpret_cast<Vector<T>>(biased | bits(Vector<T>{} + kUnit)) - (kUnit + kBias);
+  // log(m) = 2 artanh(s)
+  const Vector<T> s = (m - 1) / (m + 1), square = s * s;
+  Vector<T> series = {};
+#pragma GCC unroll 16
+  for (int k = kSingle ? 9 : 21; k > 0; k -= 2) series = series * square + T(2.0 / k);
+  return n * T(0.6931471805599453) + s * series;
+}
 
 }  // namespace steepest::STEEPEST_ISA

@@ -79,4 +79,46 @@ STEEPEST_INLINE uint64_t byte_bits(Mask mask) {
 #endif
 }
 
+// The same for the lanes of a comparison of floats or doubles.
+template <class Mask>
+STEEPEST_INLINE uint64_t lane_bits(Mask mask) {
+  constexpr size_t kBytes = sizeof(mask[0]);
+#if defined(__AVX512F__)
+  const auto lanes = reinterpret_cast<__m512i>(mask);
+  return kBytes == 4 ? _mm512_movepi32_mask(lanes) : _mm512_movepi64_mask(lanes);
+#elif defined(__AVX2__)
+  return kBytes == 4 ? _mm256_movemask_ps(reinterpret_cast<__m256>(mask))
+                     : _mm256_movemask_pd(reinterpret_cast<__m256d>(mask));
+#else
+  uint64_t bits = 0;
+  for (size_t i = 0; i < kVectorBytes / kBytes; ++i) bits |= (mask[i] & 1) << i;
+  return bits;
+#endif
+}
+
+template <class T>
+STEEPEST_INLINE Vector<T> root(Vector<T> x) {
+  T lanes[kLanes<T>];
+  store(lanes, x);
+#pragma GCC unroll 1
+  for (T& lane : lanes) {
+    if constexpr (sizeof(T) == 4) {
+      lane = __builtin_sqrtf(lane);
+    } else {
+      lane = __builtin_sqrt(lane);
+    }
+  }
+  return load(lanes);
+}
+
+// 1 / x for a finite, normal x, to two roundings. A division of 16 lanes is several times slower.
+STEEPEST_INLINE Vector<float> reciprocal(Vector<float> x) {
+#if defined(__AVX512F__)
+  const Vector<float> guess = _mm512_maskz_rcp14_ps(0xFFFF, x);
+  return guess * (2 - x * guess);
+#else
+  return 1 / x;
+#endif
+}
+
 }  // namespace steepest::STEEPEST_ISA

@@ -6,12 +6,24 @@ from typing import TYPE_CHECKING, Any
 from steepest._config import __version__, config_context, get_config, set_config, show_config
 
 if TYPE_CHECKING:
-    from steepest import generalization, kernels, linear, mdp, neural, optimize, plot, text
+    from steepest import (
+        embedding,
+        generalization,
+        kernels,
+        linear,
+        mdp,
+        neural,
+        optimize,
+        plot,
+        reduction,
+        text,
+    )
     from steepest._persistence import load, save
 
 __all__ = [
     "__version__",
     "config_context",
+    "embedding",
     "generalization",
     "get_config",
     "kernels",
@@ -21,6 +33,7 @@ __all__ = [
     "neural",
     "optimize",
     "plot",
+    "reduction",
     "save",
     "set_config",
     "show_config",

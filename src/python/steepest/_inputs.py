@@ -26,14 +26,27 @@ def naming(name: str) -> Iterator[None]:
         raise ValueError(f"{name}: {error}") from None
 
 
-def check_features(estimator: Any, X: Any, *, reset: bool, sparse: bool = True) -> Matrix:
+def check_features(
+    estimator: Any, X: Any, *, reset: bool, sparse: bool = True, finite: bool = True
+) -> Matrix:
     """Return X as finite floats, and record or compare the number and names of its columns."""
     with naming("X"):
         if sp.issparse(X):
             X = check_sparse("X", X)
-        X = validate_data(estimator, X, reset=reset, accept_sparse=sparse, dtype=_FLOATS)
+        X = validate_data(
+            estimator, X, reset=reset, accept_sparse=sparse, dtype=_FLOATS, ensure_all_finite=finite
+        )
         # A data frame with sparse columns has only now become a sparse matrix.
         return check_sparse("X", X) if sp.issparse(X) and X.format != "csr" else X
+
+
+def check_matrix(name: str, X: Any) -> Matrix:
+    """The same for a matrix that is no estimator's features."""
+    with naming(name):
+        if sp.issparse(X):
+            X = check_sparse(name, X)
+        X = check_array(X, accept_sparse=True, dtype=_FLOATS, input_name=name)
+        return check_sparse(name, X) if sp.issparse(X) and X.format != "csr" else X
 
 
 def check_length(name: str, values: Any, n_rows: int, other: str = "X") -> None:

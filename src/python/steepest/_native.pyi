@@ -199,3 +199,33 @@ def search_backward(
 def walk(
     model: tuple[Any, ...], weights: Vector, starts: Indices, n_steps: int, key: int, /
 ) -> Block: ...
+
+# embedding
+
+def number_terms(
+    analyzer: Analyzer, texts: Iterable[Any], index: TermIndex, /
+) -> tuple[Indices, Indices]: ...
+def train_sentences(*arguments: Any) -> tuple[float, int]: ...
+
+# manifold
+
+def spatial_order(points: Block, leaf: int, /) -> Indices: ...
+def nearest_neighbors(
+    queries: Block, points: Block, order: Indices, k: int, n_probes: int, /
+) -> tuple[Indices, Block]: ...
+def shortest_paths(
+    indptr: Indices, indices: Indices, lengths: Vector, sources: Indices, /
+) -> Block: ...
+def calibrate(distances: Block, perplexity: float, /) -> Block: ...
+def attraction(
+    indptr: Indices,
+    indices: Indices,
+    weights: Vector,
+    targets: Block,
+    sources: Block,
+    with_loss: bool,
+    /,
+) -> tuple[Block, float]: ...
+def repulsion(
+    targets: Block, target_order: Indices, sources: Block, source_order: Indices, angle: float, /
+) -> tuple[Block, Vector]: ...

@@ -4,11 +4,13 @@ import csv
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from steepest._files import FilePath
+
 SEPARATORS = ",\t;|"
 _MAX_TITLE_LINES = 100
 
 
-def line_error(path: str, line: int, message: str) -> ValueError:
+def line_error(path: FilePath, line: int, message: str) -> ValueError:
     return ValueError(f"{path}, line {line}: {message}")
 
 

@@ -1,8 +1,6 @@
 #include "kernels/neural/product.hpp"
 
-#include <type_traits>
-#include <utility>
-
+#include "core/shuffles.hpp"
 #include "core/tiles.hpp"
 
 namespace steepest::STEEPEST_ISA {
@@ -69,28 +67,16 @@ void run_panel(const Product<T>& p, size_t column) {
   }
 }
 
-// Lanes of a and b in turn, from lane First on.
-template <class T, size_t First, size_t... Lane>
-STEEPEST_INLINE Vector<T> interleave(Vector<T> a, Vector<T> b, std::index_sequence<Lane...>) {
-#ifdef __clang__
-  return __builtin_shufflevector(a, b, (First + Lane / 2 + Lane % 2 * kLanes<T>)...);
-#else
-  using Places = Vector<std::conditional_t<sizeof(T) == 4, int32_t, int64_t>>;
-  return __builtin_shuffle(a, b, Places{(First + Lane / 2 + Lane % 2 * kLanes<T>)...});
-#endif
-}
-
 template <class T>
 STEEPEST_INLINE void transpose_square(Vector<T> (&rows)[kLanes<T>]) {
   constexpr size_t kHalf = kLanes<T> / 2;
-  constexpr std::make_index_sequence<kLanes<T>> kEach;
   STEEPEST_UNROLL
   for (size_t round = 1; round < kLanes<T>; round *= 2) {
     Vector<T> mixed[kLanes<T>];
     STEEPEST_UNROLL
     for (size_t r = 0; r < kHalf; ++r) {
-      mixed[2 * r] = interleave<T, 0>(rows[r], rows[r + kHalf], kEach);
-      mixed[2 * r + 1] = interleave<T, kHalf>(rows[r], rows[r + kHalf], kEach);
+      mixed[2 * r] = interleave<T, 0>(rows[r], rows[r + kHalf]);
+      mixed[2 * r + 1] = interleave<T, kHalf>(rows[r], rows[r + kHalf]);
     }
     STEEPEST_UNROLL
     for (size_t r = 0; r < kLanes<T>; ++r) rows[r] = mixed[r];

@@ -7,21 +7,6 @@
 namespace steepest::STEEPEST_ISA {
 namespace {
 
-template <class T>
-STEEPEST_INLINE Vector<T> root(Vector<T> x) {
-  T lanes[kLanes<T>];
-  store(lanes, x);
-#pragma GCC unroll 1
-  for (T& lane : lanes) {
-    if constexpr (sizeof(T) == 4) {
-      lane = __builtin_sqrtf(lane);
-    } else {
-      lane = __builtin_sqrt(lane);
-    }
-  }
-  return load(lanes);
-}
-
 // move(g, first, second) updates the moments at those addresses, and returns the step.
 template <class T, class Move>
 [[gnu::noinline]] double run(const neural::Step& step, const neural::Patch<T> gradient,

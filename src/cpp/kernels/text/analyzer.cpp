@@ -40,7 +40,7 @@ void Scanner::scan(span<const String> text) {
   } else if (analyzer_.unit == Unit::character_in_word) {
     scan_characters_in_words(text[0]);
   } else {
-    size_t n_words = analyzer_.unit == Unit::word ? cut_words(text[0]) : copy_tokens(text);
+    size_t n_words = analyzer_.unit == Unit::token ? copy_tokens(text) : cut_words(text[0]);
     if (analyzer_.stop_words.size() != 0) n_words = drop_stop_words(n_words);
     join(n_words);
     emit_ngrams(joined_.data(), n_words, analyzer_.min_n, analyzer_.max_n, 1);
@@ -50,6 +50,7 @@ void Scanner::scan(span<const String> text) {
 }
 
 size_t Scanner::cut_words(const String& text) {
+  const bool spaced = analyzer_.unit == Unit::spaced;
   size_t size = text.length;
   uint8_t* bytes = room(bytes_, text.ascii ? size : 4 * size);
   if (text.ascii) {
@@ -66,13 +67,15 @@ size_t Scanner::cut_words(const String& text) {
       const uint32_t facts = character::facts(code);
       const bool follows_word = (facts & character::kMark) && to != bytes &&
                                 (to[-1] > 0x7F || (character::facts(to[-1]) & character::kWord));
-      const bool in_word = (facts & character::kWord) || follows_word;
+      const bool in_word =
+          spaced ? !(facts & character::kSpace) : (facts & character::kWord) || follows_word;
       to = put_utf8(to, !in_word ? ' ' : lowercase ? facts & character::kLowerBits : code);
     });
     size = to - bytes;
   }
   uint32_t* edges = room(edges_, size);
-  const size_t n_words = STEEPEST_DISPATCH(find_words, bytes, size, analyzer_.lowercase, edges);
+  const size_t n_words =
+      STEEPEST_DISPATCH(find_words, bytes, size, spaced, analyzer_.lowercase, edges);
   if (analyzer_.single_letters) return n_words;
   size_t n_kept = 0;
   for (size_t w = 0; w < n_words; ++w) {

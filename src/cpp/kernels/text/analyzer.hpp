@@ -58,7 +58,7 @@ struct Batch {
   }
 };
 
-enum class Unit { word, token, character, character_in_word };
+enum class Unit { word, spaced, token, character, character_in_word };
 
 struct Analyzer {
   Unit unit;

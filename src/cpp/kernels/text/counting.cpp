@@ -14,16 +14,18 @@ size_t count_batch_parts(const Batch& batch) {
   return std::min(count_parts(batch.work_before.back(), kGrain), batch.size());
 }
 
+Range texts_of_part(const Batch& batch, size_t part, size_t n_parts) {
+  return balanced_part(batch.size(), part, n_parts, [&](size_t i) { return batch.work_before[i]; });
+}
+
 // Calls fill(part, texts, chunk) on several threads, with one new chunk for each.
 template <class Fill>
 void fill_chunks(const Batch& batch, size_t n_parts, CountRows& rows, const Fill& fill) {
   const size_t first = rows.chunks.size();
   rows.chunks.resize(first + n_parts);
   parallel_for(n_parts, [&](size_t part) {
-    const Range texts =
-        balanced_part(batch.size(), part, n_parts, [&](size_t i) { return batch.work_before[i]; });
     Chunk chunk;
-    fill(part, texts, chunk);
+    fill(part, texts_of_part(batch, part, n_parts), chunk);
     rows.chunks[first + part] = std::move(chunk);
   });
 }
@@ -103,6 +105,31 @@ void count_hashed(const Analyzer& analyzer, uint32_t n_columns, bool alternate_s
     }
     return terms.size();
   });
+}
+
+void number_terms(const Analyzer& analyzer, const TermTable& vocabulary, const Batch& batch,
+                  NumberedTexts& texts) {
+  std::vector<NumberedTexts> parts(count_batch_parts(batch));
+  parallel_for(parts.size(), [&](size_t part) {
+    NumberedTexts own;
+    Scanner scanner(analyzer, [&](span<const Term> terms) {
+      uint32_t found[kTermBlock];
+      vocabulary.find(terms, found);
+      const auto end = std::remove(found, found + terms.size(), TermTable::kAbsent);
+      own.numbers.insert(own.numbers.end(), found, end);
+    });
+    const Range range = texts_of_part(batch, part, parts.size());
+    for (size_t i = range.begin; i < range.end; ++i) {
+      scanner.scan(batch[i]);
+      own.starts.push_back(own.numbers.size());
+    }
+    parts[part] = std::move(own);
+  });
+  for (const NumberedTexts& part : parts) {
+    const int64_t before = texts.numbers.size();
+    for (int64_t end : span(part.starts).subspan(1)) texts.starts.push_back(before + end);
+    texts.numbers.insert(texts.numbers.end(), part.numbers.begin(), part.numbers.end());
+  }
 }
 
 void TermCounter::add(const Analyzer& analyzer, const Batch& batch) {

@@ -12,6 +12,16 @@ void count_known(const Analyzer& analyzer, const TermTable& vocabulary, const Ba
 void count_hashed(const Analyzer& analyzer, uint32_t n_columns, bool alternate_sign,
                   const Batch& batch, CountRows& rows);
 
+// The numbers of some texts' known terms, in their order, and where each text's numbers start.
+struct NumberedTexts {
+  Array<int64_t> starts = Array<int64_t>(1, 0);
+  Array<int32_t> numbers;
+};
+
+// Appends the batch's texts.
+void number_terms(const Analyzer& analyzer, const TermTable& vocabulary, const Batch& batch,
+                  NumberedTexts& texts);
+
 struct Statistics {
   TermList terms;
   Array<int64_t> text_counts;  // how many texts hold each term

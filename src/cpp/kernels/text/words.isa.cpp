@@ -5,10 +5,10 @@
 namespace steepest::text {
 
 template <class Target>
-size_t find_words(uint8_t* bytes, size_t size, bool lowercase, uint32_t* edges) {
+size_t find_words(uint8_t* bytes, size_t size, bool any_mark, bool lowercase, uint32_t* edges) {
   using namespace STEEPEST_ISA;
   using Bytes = Vector<uint8_t>;
-  __builtin_memset(bytes + size, 0, 64);
+  __builtin_memset(bytes + size, ' ', 64);
   const uint8_t case_bit = lowercase ? 0x20 : 0;
   size_t n_edges = 0;
   uint64_t previous = 0;
@@ -17,7 +17,10 @@ size_t find_words(uint8_t* bytes, size_t size, bool lowercase, uint32_t* edges) 
     for (size_t lane = 0; lane < 64; lane += kVectorBytes) {
       const Bytes chunk = load(bytes + block + lane);
       const auto letter = (chunk | 0x20) - 'a' < 26;
-      in_word |= byte_bits(letter | (chunk - '0' < 10) | (chunk == '_') | (chunk > 127)) << lane;
+      const uint64_t bits =
+          any_mark ? byte_bits((chunk - '\t' > 4) & (chunk - 0x1C > 4))
+                   : byte_bits(letter | (chunk - '0' < 10) | (chunk == '_') | (chunk > 127));
+      in_word |= bits << lane;
       store(bytes + block + lane, chunk | (reinterpret_cast<Bytes>(letter) & case_bit));
     }
     uint64_t changes = in_word ^ (in_word << 1 | previous);
@@ -35,6 +38,6 @@ size_t find_words(uint8_t* bytes, size_t size, bool lowercase, uint32_t* edges) 
   return n_edges / 2;
 }
 
-template size_t find_words<STEEPEST_ISA::Target>(uint8_t*, size_t, bool, uint32_t*);
+template size_t find_words<STEEPEST_ISA::Target>(uint8_t*, size_t, bool, bool, uint32_t*);
 
 }  // namespace steepest::text

@@ -34,9 +34,32 @@ def _add_solve_arguments(command: argparse.ArgumentParser) -> None:
     goal.add_argument("--average", action="store_true", help="optimise the mean reward of a step")
 
 
+def _add_embed_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("corpus", metavar="CORPUS", help="a text file with one sentence a line")
+    add("-o", "--output", required=True, metavar="VECTORS", help="the file to write")
+    add(
+        "--format", choices=["text", "binary", "glove", "steepest"], help="default: word2vec's text"
+    )
+    add("--method", choices=["cbow", "skipgram"], help="default: cbow")
+    add("--split", choices=["spaces", "words"], help="words: lower case, with no punctuation")
+    add("--vector-size", type=int, metavar="N", help="default: 100")
+    add("--window", type=int, metavar="N", help="default: 5")
+    add("--negative", type=int, metavar="N", help="noise words for each word; default: 5")
+    add("--sample", type=float, help="thin out words with a larger share; default: 0.001")
+    add("--min-count", type=int, metavar="N", help="drop rarer words; default: 5")
+    add("--max-words", type=int, metavar="N", help="keep the most frequent words")
+    add("--epochs", type=int, metavar="N", help="default: 5")
+    add("--learning-rate", type=float, metavar="RATE", help="default: by the method")
+    add("--threads", dest="n_jobs", type=int, metavar="N", help="default: all")
+    add("--seed", dest="random_state", type=int, metavar="N", help="repeats a run on one thread")
+    add("--encoding", help="of CORPUS; default: UTF-8")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="steepest", description="Learn to score reviews, and solve Markov decision processes."
+        prog="steepest",
+        description="Score reviews, learn word vectors, and solve decision processes.",
     )
     parser.add_argument("--version", action="version", version=f"steepest {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -62,6 +85,8 @@ def _parser() -> argparse.ArgumentParser:
         commands.add_parser("solve", help="print an MDP's best actions and their values as CSV")
     )
 
+    _add_embed_arguments(commands.add_parser("embed", help="learn word vectors from a text file"))
+
     commands.add_parser("info", help="print the version, backend, instruction set and threads")
     return parser
 
@@ -70,7 +95,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
         # Imported only now, so that --help is quick.
-        module = "solve" if options.command == "solve" else "commands"
+        module = options.command if options.command in ("solve", "embed") else "commands"
         command = getattr(importlib.import_module(f"steepest._cli.{module}"), options.command)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _report("warning", message)

@@ -1,12 +1,11 @@
 """The commands for reviews, and `info`."""
 
-import os
 import sys
 from argparse import Namespace
 
 from steepest import load, save, show_config
 from steepest._cli.labels import parse_labels
-from steepest._cli.output import printable, write_csv
+from steepest._cli.output import check_output, printable, write_csv
 from steepest._cli.quality import describe_classifier, describe_scorer
 from steepest._cli.scores import holds_numbers, parse_scores
 from steepest._cli.table import read_table
@@ -15,10 +14,7 @@ from steepest.text import ReviewClassifier, ReviewScorer
 
 
 def train(options: Namespace) -> None:
-    if os.path.exists(options.output) and os.path.samefile(options.output, options.reviews):
-        raise ValueError(f"{options.output} holds the reviews. Choose another file for the model.")
-    if not os.path.isdir(os.path.dirname(options.output) or "."):
-        raise ValueError(f"The folder of {options.output} does not exist.")
+    check_output(options.output, options.reviews, "the reviews", "the model")
     flag, name = ("--score", options.score) if options.label is None else ("--label", options.label)
     table = read_table(options.reviews, {"--text": options.text, flag: name}, options.encoding)
     texts, verbose = table.column(options.text), sys.stderr.isatty()

@@ -1,15 +1,27 @@
-"""Writes users' text so that it stays text."""
+"""What the commands write. Users' text stays text."""
 
 import csv
 import io
 import itertools
+import os
 import re
 import sys
 from collections.abc import Iterable
 
+from steepest._files import require_regular
+
 _FORMULA = re.compile(r"[\t\r]|\s*[=+@-]")
 _NUMBER = re.compile(r"\s*[+-]?[0-9][0-9.,]*(e[+-]?[0-9]+)?\s*|\s*[+-]\.[0-9]+\s*", re.IGNORECASE)
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def check_output(output: str, source: str, held: str, made: str) -> None:
+    """Refuse a place for the result before the work begins."""
+    require_regular(output)
+    if os.path.exists(output) and os.path.samefile(output, source):
+        raise ValueError(f"{output} holds {held}. Choose another file for {made}.")
+    if not os.path.isdir(os.path.dirname(output) or "."):
+        raise ValueError(f"The folder of {output} does not exist.")
 
 
 def printable(text: str) -> str:

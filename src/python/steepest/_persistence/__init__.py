@@ -2,16 +2,14 @@
 
 import json
 import os
-import secrets
-import shutil
 import zlib
-from pathlib import Path
 from typing import Any
 
 import safetensors
 import safetensors.numpy
 
 from steepest._config import __version__
+from steepest._files import require_regular, write_atomically
 from steepest._persistence.codec import Decoder, Encoder, UnknownClassError
 from steepest._types import Vector
 
@@ -40,7 +38,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         "model": structure,
         "checksum": _checksum(structure, encoder.tensors),
     }
-    write_atomically(path, safetensors.numpy.save(encoder.tensors, metadata))
+    write_atomically(path, [safetensors.numpy.save(encoder.tensors, metadata)])
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -91,7 +89,7 @@ def _checksum(structure: str, tensors: dict[str, Vector]) -> str:
 
 def _read(path: str) -> tuple[dict[str, str], dict[str, Vector]]:
     foreign = ValueError(f"{path} is foreign: it is not a steepest model file.")
-    _require_regular(path)
+    require_regular(path)
     with open(path, "rb") as file:
         start = file.read(9)
     # A safetensors file starts with the length of its header, which is below 2^32, and then "{".
@@ -117,27 +115,3 @@ def _check_version(path: str, metadata: dict[str, str]) -> None:
             f"{path} is of a newer format: version {version}, where steepest {__version__} reads "
             f"up to {FORMAT_VERSION}. Upgrade steepest."
         )
-
-
-def _require_regular(path: str | os.PathLike[str]) -> None:
-    """Reading a pipe could wait for ever, and replacing a device would destroy it."""
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise ValueError(f"{os.fspath(path)} is a folder, a pipe or a device, not a file.")
-
-
-def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
-    _require_regular(path)
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)

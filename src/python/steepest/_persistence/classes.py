@@ -4,6 +4,8 @@ import importlib
 
 # A name in a file, and the module that has the class today. A name, once released, must stay.
 _HOMES = {
+    "embedding.Word2Vec": "embedding",
+    "embedding.WordVectors": "embedding",
     "linear.LinearRegression": "linear",
     "linear.LogisticRegression": "linear",
     "linear.LogisticRegressionCV": "linear",
@@ -38,6 +40,14 @@ _HOMES = {
     "optimize.Simplex": "optimize",
     "linear.SGDClassifier": "linear",
     "linear.SGDRegressor": "linear",
+    "reduction.ClassicalMDS": "reduction",
+    "reduction.GaussianRandomProjection": "reduction",
+    "reduction.Isomap": "reduction",
+    "reduction.PCA": "reduction",
+    "reduction.SparseRandomProjection": "reduction",
+    "reduction.SpectralEmbedding": "reduction",
+    "reduction.TSNE": "reduction",
+    "reduction.TruncatedSVD": "reduction",
     "text.BM25Vectorizer": "text",
     "text.CountVectorizer": "text",
     "text.HashingVectorizer": "text",
@@ -48,6 +58,8 @@ _HOMES = {
     "linear.Descent": "linear._sgd.state",
     "neural.State": "neural._state",
     "neural.Task": "neural._targets",
+    "reduction.Neighbors": "reduction._neighbors",
+    "reduction.Scaling": "reduction._scaling",
     "text.Census": "text._census",
     "text.Limits": "text._census",
     "text.Recipe": "text._recipe",

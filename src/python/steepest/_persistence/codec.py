@@ -7,8 +7,10 @@ key, which says what it is.
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from steepest._persistence.classes import class_named, name_of
+from steepest._sparse_input import check_sparse
 from steepest._types import Vector
 from steepest.kernels.text import Terms
 
@@ -47,6 +49,9 @@ class Encoder:
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufUO":
             tag = "array" if isinstance(value, np.ndarray) else "scalar"
             return {tag: self._array(np.asarray(value), place, depth)}
+        if kind is sp.csr_array:
+            parts = [value.data, value.indices, value.indptr, value.shape]
+            return {"csr": self._items(parts, place, depth)}
         if isinstance(value, np.dtype) and value.kind in "biuf":
             return {"dtype": value.name}
         if kind is type and (value in _TYPES.values() or issubclass(value, np.number | np.bool_)):
@@ -111,6 +116,9 @@ class Decoder:
                 return self._array(*body)
             case "scalar":
                 return self._array(*body)[()]
+            case "csr":
+                *arrays, shape = self.decode(body)
+                return check_sparse("a sparse matrix", sp.csr_array(tuple(arrays), shape=shape))
             case "dtype":
                 return np.dtype(body)
             case "type":

@@ -2,6 +2,7 @@
 
 from steepest.plot._curves import convergence, learning_curve, loss_curves
 from steepest.plot._grids import grid_policy
+from steepest.plot._maps import scatter, word_map
 from steepest.plot._penalties import alpha_search, regularization_path
 from steepest.plot._words import top_words
 
@@ -12,5 +13,7 @@ __all__ = [
     "learning_curve",
     "loss_curves",
     "regularization_path",
+    "scatter",
     "top_words",
+    "word_map",
 ]

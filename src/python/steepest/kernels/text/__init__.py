@@ -60,6 +60,13 @@ def count_known(
     return backend.count_known(backend.Analyzer(*analyzer), texts, index, dtype)
 
 
+def number_terms(
+    analyzer: Analyzer, texts: Iterable[Any], vocabulary: Vocabulary
+) -> tuple[Indices, Indices]:
+    backend = backend_of("text")
+    return backend.number_terms(backend.Analyzer(*analyzer), texts, vocabulary.index_on(backend))
+
+
 def count_hashed(
     analyzer: Analyzer, texts: Iterable[Any], n_columns: int, signed: bool, dtype: np.dtype[Any]
 ) -> Rows:

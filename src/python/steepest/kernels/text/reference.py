@@ -22,7 +22,9 @@ Rows: TypeAlias = tuple[Indices, Indices, Vector]
 class Analyzer(NamedTuple):
     """How a text becomes terms, each of which is ``min_n`` to ``max_n`` neighbouring units."""
 
-    unit: str  # "word", "char", "char_wb", or "token" if each text is a list of strings
+    # "word", "spaced" (what lies between blanks), "char", "char_wb", or "token" if each text is a
+    # list of strings
+    unit: str
     normalize: bool  # whether to compose characters (NFC)
     lowercase: bool
     single_letters: bool  # whether one character makes a word
@@ -64,7 +66,8 @@ def analyze(analyzer: Analyzer, stop_words: frozenset[str], text: Any) -> list[s
         if unit == "char_wb":
             padded = [f" {word} " for word in text.split()]
             return [run for word in padded for run in _runs(word, min(min_n, len(word)), max_n)]
-        words = [word for word in find_words(text) if single_letters or len(word) > 1]
+        words = text.split() if unit == "spaced" else find_words(text)
+        words = [word for word in words if single_letters or len(word) > 1]
     words = [word for word in words if word not in stop_words]
     stems = [word[:n] + " " for n in stem_lengths for word in words if len(word) >= n]
     return [" ".join(run) for run in _runs(words, min_n, max_n)] + stems
@@ -141,6 +144,15 @@ def count_known(
     """Count the terms that are in the index, each in the column of its number."""
     lists = _term_lists(analyzer, texts)
     return _to_rows((Counter(index[t] for t in terms if t in index) for terms in lists), dtype)
+
+
+def number_terms(
+    analyzer: Analyzer, texts: Iterable[Any], index: TermIndex
+) -> tuple[Indices, Indices]:
+    """Return where each text starts, and the numbers of the known terms in their order."""
+    rows = [[index[t] for t in terms if t in index] for terms in _term_lists(analyzer, texts)]
+    starts = np.cumsum([0, *map(len, rows)], dtype=np.int64)
+    return starts, np.array([number for row in rows for number in row], np.int32)
 
 
 def count_hashed(

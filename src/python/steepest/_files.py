@@ -1,0 +1,62 @@
+"""Opens users' files, and writes them whole or not at all."""
+
+import gzip
+import os
+import secrets
+import shutil
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+def require_regular(path: FilePath) -> None:
+    """Reading a pipe could wait for ever, and replacing a device would destroy it."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise ValueError(f"{os.fspath(path)} is a folder, a pipe or a device, not a file.")
+
+
+def is_compressed(path: FilePath) -> bool:
+    return os.fspath(path).lower().endswith(".gz")
+
+
+@contextmanager
+def reading(
+    path: FilePath, encoding: str | None, remedy: str = "Name its encoding.", **options: Any
+) -> Iterator[Any]:
+    """Open a file, through gzip if its name says so, as bytes if there is no encoding."""
+    require_regular(path)
+    opener: Any = gzip.open if is_compressed(path) else open
+    try:
+        file = opener(path, "rb" if encoding is None else "rt", encoding=encoding, **options)
+    except LookupError as error:
+        raise ValueError(f"encoding: {error}") from None
+    try:
+        with file:
+            yield file
+    except UnicodeError as error:
+        reason = getattr(error, "reason", error)
+        raise ValueError(f"{path} is not text in {encoding} ({reason}). {remedy}") from None
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(f"{path} is not a whole gzip file ({error}).") from None
+
+
+def write_atomically(path: FilePath, pieces: Iterable[bytes]) -> None:
+    require_regular(path)
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.writelines(pieces)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,91 @@
+"""Means and scatter matrices, which stay accurate far from the origin and add up over batches."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from steepest._types import Block, Matrix, Vector
+
+_BLOCK = 1 << 22  # entries at a time
+
+
+def row_blocks(n_rows: int, width: int, *, entries: int = _BLOCK) -> Iterator[slice]:
+    step = max(entries // max(width, 1), 1)
+    return (slice(first, min(first + step, n_rows)) for first in range(0, n_rows, step))
+
+
+def column_means(X: Matrix) -> Vector:
+    if sp.issparse(X):
+        return np.bincount(X.indices, X.data, X.shape[1]) / X.shape[0]
+    return X.mean(axis=0, dtype=np.float64)
+
+
+def require_finite(result: Vector | float, X: Matrix) -> None:
+    """Name the cause if a sum of squares of X is not finite."""
+    if np.isfinite(result).all():
+        return
+    if np.isfinite(X.data if sp.issparse(X) else X).all():
+        raise ValueError("X has values whose squares overflow. Rescale it.")
+    raise ValueError("Input X contains NaN or infinity.")
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def total_scatter(X: Matrix, mean: Vector) -> float:
+    """Return the sum of the squared distances from the mean."""
+    if sp.issparse(X):
+        n_zeros = X.shape[0] - np.bincount(X.indices, minlength=X.shape[1])
+        gaps = X.data - mean[X.indices]
+        total = np.einsum("i,i", gaps, gaps) + np.einsum("i,i,i", n_zeros, mean, mean)
+    else:
+        blocks = (X[rows] - mean for rows in row_blocks(*X.shape, entries=1 << 16))
+        total = sum(np.einsum("ij,ij", block, block) for block in blocks)
+    require_finite(total, X)
+    return float(total)
+
+
+class Moments(NamedTuple):
+    n_rows: int
+    mean: Vector
+    scatter: Block  # the sum of (x - mean)(x - mean)'
+
+    @classmethod
+    def of(cls, X: Matrix) -> "Moments":
+        """Raises ValueError unless X is finite."""
+        with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+            found = _of_sparse(X) if sp.issparse(X) else _of_dense(X, X.dtype)
+            if X.dtype == np.float32 and not 1e-20 < np.trace(found.scatter) < np.inf:
+                found = found if sp.issparse(X) else _of_dense(X, np.dtype(np.float64))
+        require_finite(found.scatter, X)
+        return found
+
+    def merged(self, other: "Moments") -> "Moments":
+        n_rows, gap = self.n_rows + other.n_rows, other.mean - self.mean
+        share = other.n_rows / max(n_rows, 1)
+        between = np.outer(gap, gap * (self.n_rows * share))
+        return Moments(n_rows, self.mean + share * gap, self.scatter + other.scatter + between)
+
+
+def _of_sparse(X: Matrix) -> Moments:
+    n_rows, n_columns = X.shape
+    X, mean, gram = X.astype(np.float64), column_means(X), np.zeros((n_columns,) * 2)
+    for rows in row_blocks(n_rows, (X.nnz // n_rows + 1) ** 2, entries=16 * _BLOCK):
+        gram += (X[rows].T @ X[rows]).toarray()
+    return Moments(n_rows, mean, gram - n_rows * np.outer(mean, mean))
+
+
+def _of_dense(X: Block, dtype: np.dtype[np.floating]) -> Moments:
+    """Subtracts a guess at the mean first. A column of ones brings the sums along."""
+    n_rows, n_columns = X.shape
+    guess = column_means(X[:: n_rows // 512 + 1]).astype(dtype)
+    blocks = list(row_blocks(n_rows, min(max(n_columns, 256), 1024)))
+    shifted = np.empty((blocks[0].stop, n_columns + 1), dtype)
+    shifted[:, -1] = 1
+    gram = np.zeros((n_columns + 1,) * 2)
+    for rows in blocks:
+        block = shifted[: rows.stop - rows.start]
+        np.subtract(X[rows], guess, out=block[:, :-1])
+        gram += block.T @ block
+    error = gram[-1, :-1] / n_rows
+    return Moments(n_rows, guess + error, gram[:-1, :-1] - n_rows * np.outer(error, error))

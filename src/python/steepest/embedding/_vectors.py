@@ -1,0 +1,221 @@
+"""Words with their vectors."""
+
+import functools
+import reprlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from steepest._arrays import finite_array, real_view
+from steepest._checks import check_choice, check_flag, check_integer, refusal
+from steepest._files import FilePath
+from steepest._types import Block, Vector
+from steepest.embedding import _evaluation, _formats
+from steepest.embedding._evaluation import AnalogyScore, SimilarityScore
+
+METHODS = ("cosine", "euclidean")
+
+
+class WordVectors:
+    """Words with their vectors: ``v[word]``, ``word in v`` and ``len(v)``.
+
+    Parameters
+    ----------
+    words : sequence of str
+    matrix : array of shape (n_words, vector_size)
+        It is copied, as float32, and is then read-only.
+
+    Examples
+    --------
+    >>> v = WordVectors(["man", "woman", "king", "queen"], [[1, 0], [1, 1], [3, 0], [3, 1]])
+    >>> v.analogy("man", "woman", "king", method="euclidean")
+    [('queen', 0.0)]
+    """
+
+    def __init__(self, words: Iterable[str], matrix: Any) -> None:
+        self._keep(words, finite_array("matrix", matrix, np.float32))
+
+    def _keep(self, words: Any, matrix: Block) -> None:
+        listed = list(words) if isinstance(words, Iterable) and not isinstance(words, str) else [0]
+        if not all(isinstance(word, str) for word in listed):
+            raise refusal("words", "a list of strings", words)
+        if matrix.ndim != 2 or len(matrix) != len(listed):
+            raise ValueError(f"matrix has shape {matrix.shape}, for {len(listed)} words.")
+        self.words: list[str] = list(map(str, listed))
+        self._numbers = {word: i for i, word in enumerate(self.words)}
+        if len(self._numbers) != len(listed):
+            raise ValueError(f"words holds {Counter(self.words).most_common(1)[0][0]!r} twice.")
+        matrix.flags.writeable = False
+        self.matrix = matrix
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"words": self.words, "matrix": self.matrix}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._keep(state["words"], np.asarray(state["matrix"], np.float32))
+
+    def __repr__(self) -> str:
+        return f"<WordVectors: {len(self):,} words, {self.vector_size} dimensions>"
+
+    @property
+    def vector_size(self) -> int:
+        return self.matrix.shape[1]
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.words)
+
+    def __contains__(self, word: object) -> bool:
+        return isinstance(word, str) and word in self._numbers
+
+    def __getitem__(self, words: str | Iterable[str]) -> Vector:
+        """Return a word's vector, or a row for each of several words."""
+        if isinstance(words, str) or not isinstance(words, Iterable):
+            return self.matrix[self.index(words)]
+        return self.matrix[[self.index(word) for word in words]]
+
+    def index(self, word: str) -> int:
+        """Return the word's row. Raises KeyError if there is none."""
+        if word not in self:
+            known = isinstance(word, str) and word.lower() in self
+            hint = f", but {word.lower()!r} has" if known else ""
+            raise KeyError(f"{reprlib.repr(word)} has no vector{hint}")
+        return self._numbers[word]
+
+    @functools.cached_property
+    def _lengths(self) -> Vector:
+        return np.sqrt(np.einsum("ij,ij->i", self.matrix, self.matrix, dtype=np.float64))
+
+    def _units(self, rows: Any) -> Block:
+        lengths = self._lengths[rows, None]
+        return (self.matrix[rows] / np.where(lengths == 0, 1, lengths)).astype(np.float32)
+
+    def _cosines(self, queries: Block, limit: int | None = None) -> Block:
+        """A vector of zeros has cosine zero with all."""
+        sizes = np.linalg.norm(queries.astype(np.float64), axis=1, keepdims=True)
+        scores = (queries / np.where(sizes == 0, 1, sizes)).astype(np.float32) @ self.matrix[
+            :limit
+        ].T
+        scores /= np.where(self._lengths[:limit] == 0, 1, self._lengths[:limit]).astype(np.float32)
+        return scores
+
+    def _analogy_scores(self, triples: Block, method: str, limit: int | None = None) -> Block:
+        """Return a row for each triple of words, highest at the best answer."""
+        if method == "cosine":
+            a, b, c = map(self._units, triples.T)
+            return self._cosines(b - a + c, limit)
+        a, b, c = self.matrix[triples.T].astype(np.float64)
+        goals = b - a + c
+        if len(goals) > 1:
+            return goals @ self.matrix[:limit].T - self._lengths[:limit] ** 2 / 2
+        blocks = np.split(self.matrix[:limit], range(4096, len(self.words[:limit]), 4096))
+        return -np.concatenate([np.linalg.norm(block - goals, axis=1) for block in blocks])[None]
+
+    def _best(self, scores: Vector, n: int, left_out: list[int]) -> list[tuple[str, float]]:
+        count = min(check_integer("n", n, 0) + len(left_out), len(scores))
+        good = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+        best = good[np.argsort(-scores[good], kind="stable")[:count]].tolist()
+        return [(self.words[i], float(scores[i])) for i in best if i not in left_out][:n]
+
+    def similarity(self, a: str, b: str) -> float:
+        """Return the cosine of two words."""
+        return float(np.clip(self._units(self.index(a)) @ self._units(self.index(b)), -1, 1))
+
+    def most_similar(self, word: Any, n: int = 10) -> list[tuple[str, float]]:
+        """Return the n words nearest to a word or a vector, with their cosines, best first."""
+        if isinstance(word, str):
+            query, left_out = self[word], [self.index(word)]
+        elif real_view("word", word).shape == (self.vector_size,):
+            query, left_out = finite_array("word", word), []
+        else:
+            raise refusal("word", f"a word or a vector of {self.vector_size} numbers", word)
+        return self._best(self._cosines(query[None])[0].clip(-1, 1), n, left_out)
+
+    def analogy(
+        self, a: str, b: str, c: str, n: int = 10, *, method: str = "cosine"
+    ) -> list[tuple[str, float]]:
+        """Return the best n answers to "a is to b as c is to what?", other than those three.
+
+        By "cosine", a score is the cosine with b - a + c, each at unit length. By "euclidean", it
+        is the distance from b - a + c as they are, and the least is first.
+        """
+        given, method = list(map(self.index, (a, b, c))), check_choice("method", method, METHODS)
+        best = self._best(self._analogy_scores(np.array([given]), method)[0], n, given)
+        return best if method == "cosine" else [(word, abs(score)) for word, score in best]
+
+    def score_analogies(
+        self,
+        path: FilePath,
+        *,
+        method: str = "cosine",
+        limit: int | None = 300_000,
+        ignore_case: bool = True,
+        encoding: str = "utf-8-sig",
+    ) -> AnalogyScore:
+        """Answer a file of questions such as questions-words.txt, from the first ``limit`` words.
+
+        A question with an unknown word is skipped.
+        """
+        method = check_choice("method", method, METHODS)
+        index = _evaluation.Index.of(self.words, limit, ignore_case)
+        scores = functools.partial(self._analogy_scores, method=method, limit=limit)
+        return _evaluation.score_analogies(path, encoding, index, scores)
+
+    def score_similarity(
+        self,
+        path: FilePath,
+        *,
+        limit: int | None = 300_000,
+        ignore_case: bool = True,
+        encoding: str = "utf-8-sig",
+    ) -> SimilarityScore:
+        """Correlate cosines with a file of scored pairs such as WordSim-353 or SimLex-999.
+
+        A pair with a word that is not among the first ``limit`` is skipped.
+        """
+        index = _evaluation.Index.of(self.words, limit, ignore_case)
+        return _evaluation.score_similarity(path, encoding, index, self._units)
+
+    def save_word2vec_format(self, path: FilePath, binary: bool = False) -> None:
+        """Write word2vec's text or binary format, whole or not at all."""
+        _formats.write(path, self.words, self.matrix, True, check_flag("binary", binary))
+
+    def save_glove_format(self, path: FilePath) -> None:
+        """Write GloVe's format, which is word2vec's text without its first line."""
+        _formats.write(path, self.words, self.matrix, False, False)
+
+    @classmethod
+    def load_word2vec_format(
+        cls,
+        path: FilePath,
+        binary: bool = False,
+        *,
+        limit: int | None = None,
+        encoding: str = "utf-8-sig",
+        errors: str = "strict",
+    ) -> Self:
+        """Read word2vec's text or binary format, or only its first ``limit`` words."""
+        form = "binary" if check_flag("binary", binary) else "text"
+        return cls._of(*_formats.read(path, form, limit, encoding, errors))
+
+    @classmethod
+    def load_glove_format(
+        cls,
+        path: FilePath,
+        *,
+        limit: int | None = None,
+        encoding: str = "utf-8-sig",
+        errors: str = "strict",
+    ) -> Self:
+        """Read GloVe's format, or only its first ``limit`` words."""
+        return cls._of(*_formats.read(path, "glove", limit, encoding, errors))
+
+    @classmethod
+    def _of(cls, words: list[str], matrix: Block) -> Self:
+        vectors = cls.__new__(cls)
+        vectors._keep(words, matrix)
+        return vectors

@@ -1,0 +1,262 @@
+"""Learns word vectors from a corpus."""
+
+import codecs
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from steepest._checks import (
+    check_choice,
+    check_integer,
+    check_number,
+    check_positive,
+    refusal,
+)
+from steepest._config import get_config
+from steepest._estimator import atomic, random_key, require_fit, store_parameters, thread_limit
+from steepest._progress import progress_bar
+from steepest._types import Block, Vector, aligned_zeros
+from steepest.embedding._corpus import Corpus
+from steepest.embedding._sampling import alias_table, keep_table
+from steepest.embedding._vectors import WordVectors
+from steepest.kernels import embedding as kernels
+from steepest.kernels import text
+from steepest.kernels.text import Terms, Vocabulary
+
+_RATES = {"cbow": 0.15, "skipgram": 0.025}
+_BATCH = 1 << 20  # characters for each thread
+
+
+class Word2Vec(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Word vectors by CBOW or skip-gram, with negative sampling.
+
+    Threads update the vectors without locks, so only one thread repeats a result exactly.
+
+    Parameters
+    ----------
+    vector_size : int
+    window : int
+        Each word's context reaches a random distance, up to this, on either side.
+    negative : int
+        The number of noise words for each centre word.
+    sample : float
+        Words with more than about this share of the corpus are thinned out. 0 keeps them all.
+    min_count : int
+        Rarer words are dropped.
+    epochs : int
+    method : {"cbow", "skipgram"}
+    learning_rate : float or "auto"
+        It falls evenly to ``min_learning_rate``. "auto" is 0.15 for CBOW and 0.025 for skip-gram.
+    ns_exponent : float
+        Noise words are drawn in proportion to this power of their counts.
+    max_words : int, optional
+        Keep only the most frequent words.
+    split : {"spaces", "words"}
+        How a string becomes words: as they stand between blanks, or in lower case and without
+        punctuation. Lists of words are taken as they are.
+    encoding : str
+        Of a file.
+    n_jobs, random_state, verbose
+
+    Attributes
+    ----------
+    vectors_ : WordVectors
+        The most frequent word is first.
+    word_counts_ : ndarray
+    loss_curve_ : list of float
+        The mean loss of a prediction in each epoch.
+
+    Examples
+    --------
+    >>> corpus = ["cats chase mice", "kittens chase mice", "rain wets roads"] * 300
+    >>> model = Word2Vec(vector_size=8, sample=0, random_state=0).fit(corpus)
+    >>> model.vectors_.most_similar("cats", n=1)[0][0]
+    'kittens'
+    """
+
+    vector_size: int
+    window: int
+    negative: int
+    sample: float
+    min_count: int
+    epochs: int
+    method: str
+    learning_rate: float | str
+    min_learning_rate: float
+    ns_exponent: float
+    max_words: int | None
+    split: str
+    encoding: str
+    n_jobs: int | None
+    random_state: Any
+    verbose: bool
+
+    def __init__(
+        self,
+        vector_size: int = 100,
+        *,
+        window: int = 5,
+        negative: int = 5,
+        sample: float = 1e-3,
+        min_count: int = 5,
+        epochs: int = 5,
+        method: str = "cbow",
+        learning_rate: float | str = "auto",
+        min_learning_rate: float = 1e-4,
+        ns_exponent: float = 0.75,
+        max_words: int | None = None,
+        split: str = "spaces",
+        encoding: str = "utf-8-sig",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        store_parameters(self, locals())
+
+    @atomic
+    def fit(self, corpus: Any, y: Any = None) -> Self:
+        """Learn from lists of words, from strings, or from a file with one sentence a line."""
+        self._check_parameters()
+        key = random_key(self.random_state)
+        with thread_limit(self.n_jobs), _naming_tokens():
+            sentences = Corpus(corpus, self.split, self.encoding)
+            self._vocabulary, self.word_counts_ = self._count(sentences)
+            training = self._start(key)
+            total = int(self.word_counts_.sum()) * self.epochs
+            with progress_bar(
+                self.verbose, "training", "words", total=total, unit_scale=True
+            ) as bar:
+                self.loss_curve_ = [
+                    self._run_epoch(sentences, training, epoch, bar) for epoch in range(self.epochs)
+                ]
+        inputs = training.inputs[:, : self.vector_size]
+        del training
+        self.vectors_ = WordVectors(self._vocabulary.terms.strings(), inputs)
+        self._split, self._n_features_out = self.split, self.vector_size
+        return self
+
+    def transform(self, corpus: Any) -> Block:
+        """Return the mean vector of each sentence's known words, or zeros if it has none."""
+        require_fit(self, "vectors_")
+        if isinstance(corpus, str | os.PathLike):
+            raise refusal("corpus", "a list of sentences here", corpus)
+        sentences = Corpus(corpus, self._split, self.encoding, once=True)
+        with thread_limit(self.n_jobs), _naming_tokens():
+            starts, words = text.number_terms(
+                sentences.analyzer, sentences.rows(), self._vocabulary
+            )
+        lengths = np.diff(starts)
+        shares = np.repeat(1 / np.maximum(lengths, 1).astype(np.float32), lengths)
+        means = sp.csr_array((shares, words, starts), shape=(len(lengths), len(self.vectors_)))
+        return means @ self.vectors_.matrix
+
+    def _check_parameters(self) -> None:
+        for name, most in (("vector_size", 10_000), ("window", 10_000), ("negative", 255)):
+            check_integer(name, getattr(self, name), 1, most)
+        check_integer("min_count", self.min_count, 0)
+        check_integer("epochs", self.epochs, 1, 10**6)
+        check_number("sample", self.sample, 0, 1)
+        check_number("ns_exponent", self.ns_exponent, -10, 10, "[]")
+        check_choice("split", self.split, ["spaces", "words"])
+        check_number("min_learning_rate", self.min_learning_rate, 0, self._first_rate(), "[]")
+        if self.max_words is not None:
+            check_integer("max_words", self.max_words)
+        try:
+            codecs.lookup(self.encoding)
+        except (LookupError, TypeError):
+            raise refusal("encoding", "the name of an encoding", self.encoding) from None
+
+    def _first_rate(self) -> float:
+        usual = _RATES[check_choice("method", self.method, _RATES)]
+        if isinstance(self.learning_rate, str) and self.learning_rate == "auto":
+            return usual
+        return check_positive("learning_rate", self.learning_rate)
+
+    def _count(self, corpus: Corpus) -> tuple[Vocabulary, Vector]:
+        with progress_bar(self.verbose, "counting", "lines", iterable=corpus.sentences()) as lines:
+            tally = text.count_terms(corpus.analyzer, lines, rows=False, totals=True)
+        if not len(tally.totals):
+            raise ValueError("corpus holds no words.")
+        order = np.argsort(-tally.totals, kind="stable")[: self.max_words]
+        order = order[tally.totals[order] >= self.min_count]
+        if len(order) < 2:
+            raise ValueError(
+                f"corpus has {len(order)} words that occur min_count={self.min_count} times, and "
+                "training needs two. Lower min_count, or add text."
+            )
+        return Vocabulary(Terms(*tally.terms).take(order)), tally.totals[order]
+
+    def _start(self, key: int) -> kernels.Training:
+        counts, size, rate = self.word_counts_, int(self.vector_size), self._first_rate()
+        shape = len(counts), -(-size // kernels.PAD) * kernels.PAD
+        inputs = aligned_zeros(shape, np.float32)
+        np.random.default_rng(key).random(dtype=np.float32, out=inputs)
+        inputs -= 0.5
+        inputs *= 2 / size
+        inputs[:, size:] = 0
+        return kernels.Training(
+            inputs,
+            aligned_zeros(shape, np.float32),
+            self.method == "skipgram",
+            self.window,
+            self.negative,
+            keep_table(counts, self.sample),
+            alias_table(counts ** float(self.ns_exponent)),
+            key,
+            rate,
+            (rate - self.min_learning_rate) / (float(counts.sum()) * self.epochs),
+            self.min_learning_rate,
+        )
+
+    def _run_epoch(self, corpus: Corpus, training: kernels.Training, epoch: int, bar: Any) -> float:
+        expected = int(self.word_counts_.sum())
+        n_read, loss, n_predictions = 0, 0.0, 0
+        for batch in corpus.batches(_BATCH * get_config()["n_threads"]):
+            starts, words = text.number_terms(corpus.analyzer, batch, self._vocabulary)
+            more = kernels.train_sentences(training, epoch * expected + n_read, starts, words)
+            n_read, loss, n_predictions = (
+                n_read + len(words),
+                loss + more[0],
+                n_predictions + more[1],
+            )
+            # Guessing costs log(2) for each target.
+            if not loss <= 100 * (self.negative + 1) * n_predictions:
+                raise ValueError(
+                    f"The loss diverged in epoch {epoch + 1}. "
+                    f"Lower learning_rate from {training.first_rate:g}."
+                )
+            bar.update(len(words))
+        if 2 * n_read < expected:
+            raise ValueError(
+                f"corpus gave {expected:,} words at first, but {n_read:,} in epoch {epoch + 1}. "
+                "It must start anew each time that it is read."
+            )
+        if n_predictions == 0 and epoch == 0:
+            raise ValueError(
+                "corpus has no sentence in which two words are left to train on. Pass whole "
+                "sentences, or for a tiny corpus set sample=0 and lower min_count."
+            )
+        mean = loss / n_predictions if n_predictions else math.nan
+        bar.set_postfix_str(f"loss {mean:.4f}")
+        return mean
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        return tags
+
+
+@contextmanager
+def _naming_tokens() -> Iterator[None]:
+    try:
+        yield
+    except TypeError as error:
+        if "gives a token" not in str(error):
+            raise
+        raise ValueError(f"corpus: {error}") from None

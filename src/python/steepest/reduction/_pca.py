@@ -1,0 +1,257 @@
+"""Principal component analysis."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from steepest._checks import check_choice, check_flag, check_integer, check_number
+from steepest._estimator import atomic, random_source, require_fit, store_parameters
+from steepest._inputs import check_features
+from steepest._lapack import patiently
+from steepest._moments import Moments, column_means, row_blocks, total_scatter
+from steepest._types import Block, Matrix, Vector
+from steepest.reduction._base import Reducer, check_count, check_reduced, turn_rows
+from steepest.reduction._operators import project, shifted, stacked
+from steepest.reduction._rank import rank_by_evidence, rank_by_share
+from steepest.reduction._svd import check_normalizer, dense_eigenpairs, lanczos_svd, randomized_svd
+
+# Up to this many columns, a model keeps its scatter matrix, and partial_fit is exact.
+KEPT_COLUMNS = 1024
+MAX_COVARIANCE = 20_000
+
+
+class PCA(Reducer):
+    """Projects onto the directions of greatest variance. The parameters are scikit-learn's.
+
+    Sparse data is centred implicitly, and works with every solver but "full".
+
+    Examples
+    --------
+    >>> model = PCA(1).fit([[0, 0], [3, 4], [6, 8]])
+    >>> model.components_.round(2), model.explained_variance_.round(2)
+    (array([[0.6, 0.8]]), array([25.]))
+    """
+
+    n_components: Any
+    copy: bool
+    whiten: bool
+    svd_solver: str
+    tol: float
+    iterated_power: Any
+    n_oversamples: int
+    power_iteration_normalizer: str
+    random_state: Any
+    _scatter: Block | None
+    _factor: Block | None
+
+    def __init__(
+        self,
+        n_components: float | str | None = None,
+        *,
+        copy: bool = True,
+        whiten: bool = False,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        store_parameters(self, locals())
+
+    @atomic
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self._check_parameters()
+        # Every solver starts from sums of squares, which show what is not finite.
+        X = check_features(self, X, reset=True, finite=False)
+        solver, k = self._plan(X)
+        if solver == "covariance_eigh":
+            return self._fit_moments(Moments.of(X), X.dtype, min(X.shape))
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = column_means(X)
+        total, source = total_scatter(X, mean), random_source(self.random_state)
+        self._scatter = self._factor = None
+        if solver == "full":
+            centred = np.subtract(X, mean, out=np.empty(X.shape, X.dtype), casting="same_kind")
+            if X.shape[0] > 2 * X.shape[1]:
+                centred = patiently(np.linalg.qr, centred, mode="r")
+            _, values, axes = patiently(np.linalg.svd, centred, full_matrices=False)
+            if X.shape[1] <= KEPT_COLUMNS:
+                self._scatter = (axes.T * values.astype(np.float64) ** 2) @ axes
+        elif solver == "arpack":
+            values, axes = lanczos_svd(shifted(X, mean), k, self.tol, source)
+        else:
+            n_iter = self._power(7 if k < 0.1 * min(X.shape) else 4)
+            values, axes = randomized_svd(shifted(X, mean), k, self.n_oversamples, n_iter, source)
+        return self._keep(X.shape[0], mean, total, values.astype(np.float64) ** 2, axes, X.dtype)
+
+    @atomic
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add rows to those already seen.
+
+        Up to 1,024 columns the result is that of one exact fit, unless a "randomized" or "arpack"
+        fit began it. Otherwise ``n_components + n_oversamples`` directions carry over.
+        """
+        self._check_parameters()
+        first = not hasattr(self, "components_")
+        X = check_features(self, X, reset=first)
+        dtype, n_columns = X.dtype if first else self.components_.dtype, X.shape[1]
+        if isinstance(self.n_components, Integral):
+            check_count("n_components", self.n_components, n_columns, X)
+        if n_columns <= KEPT_COLUMNS and first:
+            return self._fit_moments(Moments.of(X), dtype, n_columns)
+        if not first and self._scatter is not None:
+            earlier = Moments(self.n_samples_, self._mean, self._scatter)
+            return self._fit_moments(earlier.merged(Moments.of(X)), dtype, n_columns)
+        return self._extend_sketch(X, dtype, first)
+
+    def _extend_sketch(self, X: Matrix, dtype: Any, first: bool) -> Self:
+        if not isinstance(self.n_components, Integral):
+            raise ValueError("n_components must be an integer for partial_fit on this model.")
+        n_rows, mean = X.shape[0], column_means(X)
+        total, A = total_scatter(X, mean), shifted(X, mean)
+        if first:
+            check_count("n_components", self.n_components, n_rows, X)
+        else:
+            share, gap = n_rows / (n_rows + self.n_samples_), mean - self._mean
+            between = gap * np.sqrt(self.n_samples_ * share)
+            factor = self._factor
+            if factor is None:
+                factor = self.singular_values_[:, None] * self.components_
+            A, total = stacked(np.vstack([factor, between]), A), total + between @ between
+            n_rows, mean, total = (
+                n_rows + self.n_samples_,
+                self._mean + share * gap,
+                total + self._total,
+            )
+        rank, source = int(self.n_components) + self.n_oversamples, random_source(self.random_state)
+        values, axes = randomized_svd(A, rank, self.n_oversamples, self._power(4), source)
+        self._scatter, self._factor = None, values[:, None] * axes
+        return self._keep(n_rows, mean, total, values**2, axes, dtype)
+
+    def _check_parameters(self) -> None:
+        check_flag("copy", self.copy)
+        check_flag("whiten", self.whiten)
+        check_number("tol", self.tol)
+        check_integer("n_oversamples", self.n_oversamples)
+        check_normalizer(self.power_iteration_normalizer)
+        solvers = ["auto", "full", "covariance_eigh", "arpack", "randomized"]
+        check_choice("svd_solver", self.svd_solver, solvers)
+        random_source(self.random_state)
+        self._power(0)
+        if isinstance(self.n_components, str):
+            check_choice("n_components", self.n_components, ["mle"])
+        elif not isinstance(self.n_components, Integral | None):
+            check_number("n_components", self.n_components, 0, 1, "()")
+
+    def _power(self, usual: int) -> int:
+        if isinstance(self.iterated_power, str) and self.iterated_power == "auto":
+            return usual
+        return check_integer("iterated_power", self.iterated_power, 0)
+
+    def _plan(self, X: Matrix) -> tuple[str, int]:
+        """Return the solver, and how many components it must find."""
+        (n_rows, n_columns), solver, most = X.shape, self.svd_solver, min(X.shape)
+        counted = isinstance(self.n_components, Integral)
+        k = check_count("n_components", self.n_components, most, X) if counted else most
+        if solver == "auto" and n_columns <= 1000 and n_rows >= 10 * n_columns:
+            solver = "covariance_eigh"
+        elif solver == "auto" and sp.issparse(X):
+            solver = "arpack" if counted or n_rows < n_columns else "covariance_eigh"
+        elif solver == "auto":
+            solver = "full" if max(X.shape) <= 500 or k >= 0.8 * most else "randomized"
+        if solver == "full" and sp.issparse(X):
+            raise ValueError("svd_solver='full' would make sparse X dense. Use 'auto'.")
+        if not counted and solver != "full" and most > MAX_COVARIANCE:
+            raise ValueError(f"n_components must be an integer for X of shape {X.shape}.")
+        if solver == "covariance_eigh" and n_columns > MAX_COVARIANCE:
+            raise ValueError(f"svd_solver={solver!r} takes at most {MAX_COVARIANCE:,} columns.")
+        return solver, k
+
+    def _fit_moments(self, moments: Moments, dtype: Any, most: int) -> Self:
+        n_rows, mean, scatter = moments
+        k = int(self.n_components) if isinstance(self.n_components, Integral) else most
+        squares, axes = dense_eigenpairs(scatter, k)
+        self._scatter, self._factor = scatter if len(mean) <= KEPT_COLUMNS else None, None
+        return self._keep(n_rows, mean, np.trace(scatter), np.maximum(squares, 0), axes.T, dtype)
+
+    def _keep(
+        self, n_rows: int, mean: Vector, total: float, squares: Vector, axes: Block, dtype: Any
+    ) -> Self:
+        """``squares`` are the top eigenvalues of the scatter matrix, whose trace is ``total``."""
+        freedom, rank, k = max(n_rows - 1, 1), min(n_rows, len(mean)), self.n_components
+        if isinstance(k, str):
+            if n_rows < len(mean):
+                raise ValueError("n_components='mle' needs as many rows as columns.")
+            k = rank_by_evidence(squares / freedom, n_rows)
+        elif not isinstance(k, Integral):
+            k = len(squares) if k is None else rank_by_share(squares, k)
+        squares = squares[:k]
+        self.components_ = turn_rows(np.array(axes[:k], dtype, order="C"))
+        self.singular_values_ = np.sqrt(squares).astype(dtype)
+        self.explained_variance_ = (squares / freedom).astype(dtype)
+        self.explained_variance_ratio_ = (squares / (total or 1)).astype(dtype)
+        rest = max(total - squares.sum(), 0) / freedom
+        self.noise_variance_ = float(rest / (rank - k)) if rank > k else 0.0
+        self.mean_, self._mean, self._total = mean.astype(dtype), mean, float(total)
+        self.n_samples_: int = n_rows
+        self.n_components_ = self._n_features_out = len(squares)
+        return self
+
+    def _scales(self) -> Vector:
+        spreads = np.sqrt(self.explained_variance_)
+        floor = np.finfo(spreads.dtype).eps * spreads[0] or 1
+        return np.maximum(spreads, floor) if self.whiten else np.ones_like(spreads)
+
+    def transform(self, X: Any) -> Block:
+        require_fit(self, "components_")
+        X = check_features(self, X, reset=False)
+        scores = project(X, self.components_, self.mean_)
+        return scores / self._scales() if self.whiten else scores
+
+    def inverse_transform(self, X: Any) -> Block:
+        require_fit(self, "components_")
+        X = check_reduced(X, self.n_components_)
+        return X @ (self._scales()[:, None] * self.components_) + self.mean_
+
+    def get_covariance(self) -> Block:
+        """The covariance of probabilistic PCA: the components, and even noise across the rest."""
+        require_fit(self, "components_")
+        return self._with_spectrum(self._variances(), self.noise_variance_)
+
+    def get_precision(self) -> Block:
+        variances, noise = self._positive_variances()
+        return self._with_spectrum(1 / variances, 1 / noise)
+
+    def score_samples(self, X: Any) -> Vector:
+        """Return each row's log density under probabilistic PCA."""
+        variances, noise = self._positive_variances()
+        X, (k, d) = check_features(self, X, reset=False), self.components_.shape
+        energies = np.empty(X.shape[0])
+        for rows in row_blocks(*X.shape):
+            gaps = (X[rows].toarray() if sp.issparse(X) else X[rows]) - self._mean
+            scores = gaps @ self.components_.T
+            outside = ((gaps - scores @ self.components_) ** 2).sum(axis=1) if k < d else 0
+            energies[rows] = (scores**2 / variances).sum(axis=1) + outside / noise
+        volume = np.log(variances).sum() + (d - k) * np.log(noise) + d * np.log(2 * np.pi)
+        return -(energies + volume) / 2
+
+    def score(self, X: Any, y: Any = None) -> float:
+        return float(self.score_samples(X).mean())
+
+    def _variances(self) -> Vector:
+        return np.maximum(self.explained_variance_.astype(np.float64), self.noise_variance_)
+
+    def _positive_variances(self) -> tuple[Vector, float]:
+        require_fit(self, "components_")
+        variances = self._variances()
+        noise = self.noise_variance_ if len(variances) < len(self.mean_) else variances[-1]
+        if noise <= 0:
+            raise ValueError("The model has no variance in some direction. Lower n_components.")
+        return variances, noise
+
+    def _with_spectrum(self, values: Vector, rest: float) -> Block:
+        matrix = (self.components_.T * (values - rest)) @ self.components_
+        return (matrix + rest * np.eye(len(matrix))).astype(self.components_.dtype)

@@ -1,0 +1,36 @@
+"""Chooses the number of principal components from their variances."""
+
+import numpy as np
+from scipy.special import gammaln
+
+from steepest._types import Vector
+
+
+def rank_by_share(variances: Vector, share: float) -> int:
+    """The fewest components that explain more than this share."""
+    explained = np.cumsum(variances)
+    return min(int(np.searchsorted(explained, share * explained[-1], "right")) + 1, len(variances))
+
+
+@np.errstate(divide="ignore")
+def rank_by_evidence(variances: Vector, n_rows: int) -> int:
+    """The rank with the most evidence, in Laplace's approximation (Minka, 2000)."""
+    d = len(variances)
+    evidence, among_kept = np.full(d, -np.inf), 0.0
+    halves = (d - np.arange(d)) / 2
+    prior = np.cumsum(gammaln(halves) - halves * np.log(np.pi) - np.log(2))
+    tiny, gaps = 1e-15 * variances[0], 0.0
+    for k in range(1, min(d, int((variances > tiny).sum()) + 1)):
+        kept, noise = variances[:k], max(tiny, variances[k:].mean())
+        # The Hessian's determinant has a factor for each kept axis and each later one.
+        gaps += np.log(kept[-1] - variances[k:]).sum()
+        among_kept += np.log(1 / kept[-1] - 1 / kept[:-1]).sum()
+        with_noise = (d - k) * np.log(np.maximum(1 / noise - 1 / kept, 0)).sum()
+        n_free = d * k - k * (k + 1) / 2
+        evidence[k] = (
+            prior[k - 1]
+            - n_rows / 2 * (np.log(kept).sum() + (d - k) * np.log(noise))
+            + (n_free + k) / 2 * np.log(2 * np.pi / n_rows)
+            - (gaps + among_kept + with_noise) / 2
+        )
+    return max(int(evidence.argmax()), 1)

@@ -1,0 +1,163 @@
+"""Laplacian eigenmaps."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.linalg import splu
+
+from steepest._checks import check_choice, check_integer, check_number
+from steepest._estimator import atomic, forget_fit, random_source, store_parameters, thread_limit
+from steepest._inputs import check_features, check_matrix
+from steepest._lapack import patiently
+from steepest._types import Block, Indices, Matrix, Vector
+from steepest._warn import warn
+from steepest.reduction._base import Embedder, check_count, check_signs, check_square, turn_rows
+from steepest.reduction._graphs import describe_pieces, directed, find_pieces
+from steepest.reduction._metrics import check_pairwise, distances
+from steepest.reduction._neighbors import Neighbors
+from steepest.reduction._operators import operator
+from steepest.reduction._svd import UnconvergedError, top_eigenpairs
+
+_AFFINITIES = ["nearest_neighbors", "rbf", "precomputed", "precomputed_nearest_neighbors"]
+
+
+class SpectralEmbedding(Embedder):
+    """Places neighbours close together (Belkin and Niyogi, 2003).
+
+    The parameters are scikit-learn's. As there, new rows cannot be placed.
+
+    Examples
+    --------
+    >>> path = [[0, 1, 0], [1, 0, 1], [0, 1, 0]]
+    >>> abs(SpectralEmbedding(1, affinity="precomputed").fit_transform(path)).round(3).ravel()
+    array([0.707, 0.   , 0.707])
+    """
+
+    n_components: int
+    affinity: Any
+    gamma: float | None
+    random_state: Any
+    eigen_solver: str | None
+    eigen_tol: Any
+    n_neighbors: int | None
+    n_jobs: int | None
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        affinity: Any = "nearest_neighbors",
+        gamma: float | None = None,
+        random_state: Any = None,
+        eigen_solver: str | None = None,
+        eigen_tol: float | str = "auto",
+        n_neighbors: int | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        store_parameters(self, locals())
+
+    @atomic
+    def fit(self, X: Any, y: Any = None) -> Self:
+        forget_fit(self)
+        check_choice("eigen_solver", self.eigen_solver, [None, "arpack"])
+        automatic = isinstance(self.eigen_tol, str) and self.eigen_tol == "auto"
+        tol = 1e-12 if automatic else check_number("eigen_tol", self.eigen_tol)
+        source, X = random_source(self.random_state), check_features(self, X, reset=True)
+        k = check_count("n_components", self.n_components, X.shape[0] - 1, X)
+        with thread_limit(self.n_jobs):
+            self.affinity_matrix_ = self._affinities(X)
+        vectors = _smoothest(_edges(self.affinity_matrix_), k, tol, source)
+        self.embedding_ = turn_rows(vectors.T).T.astype(X.dtype, order="C")
+        return self
+
+    def _affinities(self, X: Matrix) -> Matrix:
+        gamma = 1 / X.shape[1] if self.gamma is None else check_number("gamma", self.gamma)
+        n_points, k = X.shape[0], self.n_neighbors
+        k = max(n_points // 10, 1) if k is None else check_integer("n_neighbors", k)
+        if callable(self.affinity):
+            weights = check_matrix("affinity", self.affinity(X))
+            if weights.shape != (n_points, n_points):
+                raise ValueError(f"affinity gave shape {weights.shape} for {n_points} rows.")
+            return weights
+        kind = check_choice("affinity", self.affinity, _AFFINITIES)
+        if kind == "precomputed":
+            check_square(X, "affinities")
+            return X.copy()
+        if kind == "rbf":
+            check_pairwise(n_points, "Use affinity='nearest_neighbors'.")
+            self.gamma_ = gamma
+            return np.exp(-gamma * distances(X, X, "euclidean", {}) ** 2)
+        self.n_neighbors_ = check_count("n_neighbors", k, n_points, X)
+        # A point is its own first neighbour.
+        numbers = np.arange(n_points, dtype=np.int32)[:, None]
+        search = Neighbors(X, "precomputed" if self._is_pairwise() else "euclidean", {})
+        if k > 1:
+            numbers = np.hstack([numbers, search.of_points(X, k - 1)[0]])
+        halves = directed(numbers, np.full(numbers.shape, 0.5), n_points)
+        return halves + halves.T
+
+
+def _edges(affinities: Matrix) -> Matrix:
+    check_signs(affinities, "affinities")
+    weights = affinities.astype(np.float64)
+    if abs(weights - weights.T).max() > 1e-6 * weights.max():
+        warn("The affinities are not symmetric, so each pair takes its mean.")
+    weights = (weights + weights.T) / 2
+    if not sp.issparse(weights):
+        np.fill_diagonal(weights, 0)
+        return weights
+    weights = sp.csr_array(weights - sp.diags_array(weights.diagonal()))
+    weights.eliminate_zeros()
+    return weights
+
+
+def _smoothest(weights: Matrix, k: int, tol: float, source: np.random.RandomState) -> Block:
+    """Solve (D - W) y = lambda D y for the k least lambda, without the constant y."""
+    degrees = weights.sum(axis=1)
+    roots, (n_pieces, pieces) = np.sqrt(np.where(degrees > 0, degrees, 1)), find_pieces(weights)
+    if n_pieces > 1:
+        warn(
+            f"{describe_pieces(pieces)} The first coordinates only tell those apart. "
+            "Raise n_neighbors, or embed each piece alone."
+        )
+    # Each piece has an eigenvalue of zero, whose vector is known. Lanczos would miss some.
+    volumes = np.bincount(pieces, roots**2)
+    largest = np.argsort(-volumes, kind="stable")[: min(k, n_pieces - 1)]
+    known = np.linalg.qr(np.c_[roots, roots[:, None] * (pieces[:, None] == largest)])[0][:, 1:]
+    if len(largest) < k:
+        normalized = weights * (1 / roots) * (1 / roots[:, None])
+        others = _past_null_space(
+            normalized, roots / np.sqrt(volumes[pieces]), pieces, k - len(largest), tol, source
+        )
+        known = np.hstack([known, others])
+    return known / roots[:, None]
+
+
+def _past_null_space(
+    normalized: Matrix, units: Vector, pieces: Indices, k: int, tol: float, source: Any
+) -> Block:
+    size = len(units)
+    null = sp.csr_array((units, (pieces, np.arange(size))))
+
+    def deflated(product: Any) -> Any:
+        def multiply(vectors: Block) -> Block:
+            image = product(vectors - null.T @ (null @ vectors))
+            return image - null.T @ (null @ image)
+
+        return operator((size, size), multiply, multiply)
+
+    if sp.issparse(normalized):
+        normalized = normalized.tocsr()
+    try:
+        return top_eigenpairs(deflated(lambda v: normalized @ v + 2 * v), k, tol, 30, source)[1]
+    except UnconvergedError:
+        # Eigenvalues crowd near zero on a long, thin graph, which is cheap to factorise.
+        laplacian = sp.csc_array((1 + 1e-10) * sp.eye_array(size) - normalized)
+        order = {
+            "permc_spec": "MMD_AT_PLUS_A",
+            "diag_pivot_thresh": 0,
+            "options": {"SymmetricMode": True},
+        }
+        factors = patiently(splu, laplacian, large=size > 2000, **order)
+        return top_eigenpairs(deflated(factors.solve), k, max(tol, 1e-10), 1000, source)[1]
