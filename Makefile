@@ -10,8 +10,9 @@ CPP := $(shell find src/cpp -name '*.[ch]pp')
 demo: $(VENV)/built
 	$(BIN)/python -m examples.reviews
 
+# The BLAS threads of two processes would spin against each other.
 test: $(VENV)/with-test
-	$(BIN)/python -m pytest --numprocesses=2
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=2
 
 # These two variables would hold the peers to slow kernels.
 bench: $(VENV)/with-bench

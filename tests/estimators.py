@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from steepest import linear, neural, text
+from steepest import embedding, linear, neural, reduction, text
 from tests.samples import reviews
 
 NUMERIC = [
@@ -26,6 +26,14 @@ NUMERIC = [
         max_iter=30,
         random_state=0,
     ),
+    reduction.PCA(2),
+    reduction.TruncatedSVD(random_state=0),
+    reduction.GaussianRandomProjection(2, random_state=0),
+    reduction.SparseRandomProjection(2, random_state=0),
+    reduction.ClassicalMDS(),
+    reduction.Isomap(n_neighbors=7),
+    reduction.SpectralEmbedding(n_neighbors=9, random_state=0),
+    reduction.TSNE(perplexity=5, max_iter=250, init="random", random_state=0),
 ]
 TEXTUAL = [
     text.CountVectorizer(),
@@ -34,6 +42,7 @@ TEXTUAL = [
     text.HashingVectorizer(n_features=64),
     text.ReviewScorer(),
     text.ReviewClassifier(),
+    embedding.Word2Vec(4, min_count=1, sample=0, random_state=0),
 ]
 ALL = NUMERIC + TEXTUAL
 
@@ -57,6 +66,6 @@ def fitted(estimator):
 
 
 def output(model, X):
-    method = next(m for m in ("decision_function", "predict", "transform") if hasattr(model, m))
-    result = getattr(model, method)(X)
+    methods = (m for m in ("decision_function", "predict", "transform") if hasattr(model, m))
+    result = getattr(model, method)(X) if (method := next(methods, None)) else model.embedding_
     return result.toarray() if hasattr(result, "toarray") else result

@@ -12,7 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.validation import has_fit_parameter
 
 import steepest
 from steepest import linear, text
@@ -77,27 +79,37 @@ def spoil(array, value):
     return array
 
 
-@numeric
+BAD_DATA = [
+    ("X", lambda X: spoil(X, np.nan)),
+    ("X", lambda X: sp.csr_array(spoil(X, np.inf))),
+    ("X", lambda X: X[:0]),
+    ("X", lambda X: X[:, 0]),
+    ("y", lambda y: spoil(y, np.nan)),
+    ("y", lambda y: spoil(y, np.inf)),
+    ("y", lambda y: y[1:]),
+    ("y", lambda y: np.r_[y, y]),
+    ("sample_weight", lambda w: spoil(w, np.nan)),
+    ("sample_weight", lambda w: spoil(w, -1)),
+    ("sample_weight", lambda w: w[1:]),
+    ("sample_weight", lambda w: 0 * w),
+]
+
+
+def arguments_for(estimator):
+    X, y = data_for(estimator)
+    arguments = {"X": X, "y": y} if get_tags(estimator).target_tags.required else {"X": X}
+    weighted = has_fit_parameter(estimator, "sample_weight")
+    return arguments | {"sample_weight": np.ones(len(y))} if weighted else arguments
+
+
 @pytest.mark.parametrize(
-    ("name", "change"),
-    [
-        ("X", lambda X: spoil(X, np.nan)),
-        ("X", lambda X: sp.csr_array(spoil(X, np.inf))),
-        ("X", lambda X: X[:0]),
-        ("X", lambda X: X[:, 0]),
-        ("X", lambda X: X[:-1, :2]),
-        ("y", lambda y: spoil(y, np.nan)),
-        ("y", lambda y: spoil(y, np.inf)),
-        ("y", lambda y: y[1:]),
-        ("sample_weight", lambda w: spoil(w, np.nan)),
-        ("sample_weight", lambda w: spoil(w, -1)),
-        ("sample_weight", lambda w: w[1:]),
-        ("sample_weight", lambda w: 0 * w),
-    ],
+    ("estimator", "name", "change"),
+    [(each, *case) for each in NUMERIC for case in BAD_DATA if case[0] in arguments_for(each)],
+    ids=lambda value: value if isinstance(value, str) else name_of(value),
 )
 def test_bad_data_is_named_and_the_earlier_fit_survives(estimator, name, change):
-    model, (X, y) = fitted(estimator), data_for(estimator)
-    expected, arguments = output(model, X), {"X": X, "y": y, "sample_weight": np.ones(len(y))}
+    model, arguments = fitted(estimator), arguments_for(estimator)
+    expected = output(model, X := arguments["X"])
     with pytest.raises(ValueError, match=rf"\b{name}\b"):
         model.fit(**arguments | {name: change(arguments[name])})
     assert_array_equal(output(model, X), expected)
@@ -183,8 +195,9 @@ def test_a_broken_sparse_matrix_is_refused(estimator, container, array, place, v
     getattr(broken, array)[place] = value
     with pytest.raises(ValueError, match=r"X.*(index|indptr)"):
         clone(estimator).fit(broken, y)
-    with pytest.raises(ValueError, match=r"X.*(index|indptr)"):
-        fitted(estimator).predict(broken)
+    if hasattr(estimator, "predict") or hasattr(estimator, "transform"):
+        with pytest.raises(ValueError, match=r"X.*(index|indptr)"):
+            output(fitted(estimator), broken)
 
 
 @every

@@ -4,6 +4,7 @@
 #include "bindings/arrays.hpp"
 #include "core/isa.hpp"
 #include "kernels/manifold/forces.hpp"
+#include "kernels/manifold/gram.hpp"
 #include "kernels/manifold/neighbors.hpp"
 #include "kernels/manifold/order.hpp"
 #include "kernels/manifold/paths.hpp"
@@ -25,6 +26,17 @@ Block<const T> points_of(const py::array& array) {
 const int64_t* order_of(const py::array& order, size_t n_points) {
   require(indices_below(order, n_points).size() == n_points, "each point needs a place");
   return data_of<const int64_t>(order, 1);
+}
+
+py::tuple gram_of(const py::array& X, const py::array& shift) {
+  return with_float_type(X, [&]<class T>(T) -> py::tuple {
+    const auto rows = points_of<T>(X);
+    const T* centre = sized<const T>(shift, rows.columns);
+    const py::array_t<double> sums(rows.columns), gram({rows.columns, rows.columns});
+    double *first = data_of<double>(sums, 1), *second = data_of<double>(gram, 2);
+    without_gil([&] { shifted_gram(rows, centre, first, second); });
+    return py::make_tuple(sums, gram);
+  });
 }
 
 py::array order_points(const py::array& points, size_t leaf) {
@@ -123,6 +135,7 @@ py::tuple repel(const py::array& targets, const py::array& target_order, const p
 }  // namespace
 
 void bind_manifold(py::module_& module) {
+  module.def("shifted_gram", gram_of);
   module.def("spatial_order", order_points);
   module.def("nearest_neighbors", find_neighbors);
   module.def("shortest_paths", find_paths);

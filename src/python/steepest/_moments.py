@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from steepest._types import Block, Matrix, Vector
+from steepest.kernels.manifold import shifted_gram
 
 _BLOCK = 1 << 22  # entries at a time
 
@@ -76,16 +77,8 @@ def _of_sparse(X: Matrix) -> Moments:
 
 
 def _of_dense(X: Block, dtype: np.dtype[np.floating]) -> Moments:
-    """Subtracts a guess at the mean first. A column of ones brings the sums along."""
-    n_rows, n_columns = X.shape
-    guess = column_means(X[:: n_rows // 512 + 1]).astype(dtype)
-    blocks = list(row_blocks(n_rows, min(max(n_columns, 256), 1024)))
-    shifted = np.empty((blocks[0].stop, n_columns + 1), dtype)
-    shifted[:, -1] = 1
-    gram = np.zeros((n_columns + 1,) * 2)
-    for rows in blocks:
-        block = shifted[: rows.stop - rows.start]
-        np.subtract(X[rows], guess, out=block[:, :-1])
-        gram += block.T @ block
-    error = gram[-1, :-1] / n_rows
-    return Moments(n_rows, guess + error, gram[:-1, :-1] - n_rows * np.outer(error, error))
+    """Subtracts a guess at the mean first, so that the sums lose no digits."""
+    guess = column_means(X[:: len(X) // 512 + 1]).astype(dtype)
+    sums, gram = shifted_gram(X, guess)
+    error = sums / len(X)
+    return Moments(len(X), guess + error, gram - np.outer(sums, error))

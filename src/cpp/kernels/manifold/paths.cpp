@@ -37,15 +37,14 @@ class Queue {
   uint32_t pop() {
     const uint32_t top = heap_[0].node;
     const Entry last = heap_.back();
-    // The gap sinks to the bottom without a branch on the keys, and the last entry rises from
-    // there.
+    heap_.pop_back();
+    // The gap sinks to the bottom, and the last entry rises from there.
     size_t place = 0;
-    for (size_t child = 1; child + 1 < heap_.size(); place = child, child = 2 * child + 1) {
-      child += heap_[child + 1].key < heap_[child].key;
+    for (size_t child = 1; child < heap_.size(); place = child, child = 2 * child + 1) {
+      child += heap_[std::min(child + 1, heap_.size() - 1)].key < heap_[child].key;
       put(place, heap_[child]);
     }
-    rise(place, last);
-    heap_.pop_back();
+    if (!heap_.empty()) rise(place, last);
     places_[top] = kAbsent;
     return top;
   }

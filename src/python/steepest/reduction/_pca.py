@@ -63,9 +63,16 @@ class PCA(Reducer):
 
     @atomic
     def fit(self, X: Any, y: Any = None) -> Self:
-        self._check_parameters()
-        # Every solver starts from sums of squares, which show what is not finite.
+        return self._fit(check_features(self, X, reset=True, finite=False))
+
+    @atomic
+    def fit_transform(self, X: Any, y: Any = None) -> Block:
         X = check_features(self, X, reset=True, finite=False)
+        return self._fit(X)._project(X)
+
+    def _fit(self, X: Matrix) -> Self:
+        """Every solver starts from sums of squares, which show if X is not finite."""
+        self._check_parameters()
         solver, k = self._plan(X)
         if solver == "covariance_eigh":
             return self._fit_moments(Moments.of(X), X.dtype, min(X.shape))
@@ -207,7 +214,9 @@ class PCA(Reducer):
 
     def transform(self, X: Any) -> Block:
         require_fit(self, "components_")
-        X = check_features(self, X, reset=False)
+        return self._project(check_features(self, X, reset=False))
+
+    def _project(self, X: Matrix) -> Block:
         scores = project(X, self.components_, self.mean_)
         return scores / self._scales() if self.whiten else scores
 

@@ -1,4 +1,4 @@
-"""Neighbours, paths through them, and the forces of t-SNE."""
+"""Scatter matrices, neighbours, paths through them, and the forces of t-SNE."""
 
 import numpy as np
 
@@ -9,6 +9,12 @@ from steepest.kernels.manifold.reference import CELL, LEAF
 from steepest.kernels.sparse import offsets_of
 
 __all__ = ["CELL", "LEAF"]
+
+
+def shifted_gram(X: Block, shift: Vector) -> tuple[Vector, Block]:
+    # Each native thread keeps a whole matrix of sums, so wide data is left to BLAS.
+    backend = backend_of("manifold") if X.shape[1] <= 2048 else reference
+    return backend.shifted_gram(contiguous(X, shift.dtype), shift)
 
 
 def spatial_order(points: Block, leaf: int) -> Indices:

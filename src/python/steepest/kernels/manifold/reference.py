@@ -1,4 +1,4 @@
-"""The definitions of the kernels for manifolds."""
+"""The definitions of the kernels that reduce dimensions."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,6 +10,16 @@ from steepest.kernels.sparse.reference import row_of_entries
 
 CELL = 256  # points in a cell of the search for neighbours
 LEAF = 16  # points in a leaf of t-SNE's tree
+
+
+def shifted_gram(X: Block, shift: Vector) -> tuple[Vector, Block]:
+    """Return the sum of the rows less the shift, and the sum of their outer products."""
+    sums, gram = np.zeros(len(shift)), np.zeros((len(shift),) * 2)
+    for first in range(0, len(X), 2048):
+        rows = X[first : first + 2048] - shift
+        sums += rows.sum(axis=0, dtype=np.float64)
+        gram += rows.T @ rows
+    return sums, gram
 
 
 def spatial_order(points: Block, leaf: int) -> Indices:

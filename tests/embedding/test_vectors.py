@@ -1,0 +1,202 @@
+import struct
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import pearsonr, spearmanr
+
+from steepest import plot
+from steepest.embedding import WordVectors
+
+ROYALS = WordVectors(
+    ["man", "woman", "king", "queen", "Queen", "void"],
+    [[1, 0, 0], [1, 1, 0], [1, 0, 2], [1, 1, 2], [5, 6, 9], [0, 0, 0]],
+)
+FORMATS = {
+    "text": (WordVectors.save_word2vec_format, WordVectors.load_word2vec_format),
+    "binary": (
+        lambda v, path: v.save_word2vec_format(path, binary=True),
+        lambda path, **options: WordVectors.load_word2vec_format(path, binary=True, **options),
+    ),
+    "glove": (WordVectors.save_glove_format, WordVectors.load_glove_format),
+}
+
+
+def test_look_up():
+    assert (len(ROYALS), "man" in ROYALS, "Man" in ROYALS) == (6, True, False)
+    assert ROYALS[["king", "man"]].tolist() == [[1, 0, 2], [1, 0, 0]]
+    with pytest.raises(KeyError, match="'Man' has no vector, but 'man' has"):
+        ROYALS.most_similar("Man")
+    with pytest.raises(ValueError, match="read-only"):
+        ROYALS["man"][0] = 2
+
+
+def test_nearest_words_and_analogies_follow_their_formulas(rng):
+    matrix = rng.normal(size=(5000, 6)) * rng.uniform(0.5, 2, (5000, 1))
+    v = WordVectors(map(str, range(5000)), matrix)
+    units = matrix / np.linalg.norm(matrix, axis=1, keepdims=True)
+    goal = units[1] - units[0] + units[2]
+    for found, scores, first in [
+        (v.most_similar("0", 7), units @ units[0], 1),
+        (v.most_similar(matrix[0], 7), units @ units[0], 0),
+        (v.analogy("0", "1", "2", 7), units @ goal / np.linalg.norm(goal), 3),
+        (
+            [(word, -gap) for word, gap in v.analogy("0", "1", "2", 7, method="euclidean")],
+            -np.linalg.norm(matrix - matrix[2] - matrix[1] + matrix[0], axis=1),
+            3,
+        ),
+    ]:
+        best = first + np.argsort(-scores[first:])[:7]
+        assert [int(word) for word, _ in found] == best.tolist()
+        assert_allclose([score for _, score in found], scores[best], atol=1e-6)
+    assert ROYALS.most_similar("man", 99)[-1] == ("void", 0)
+
+
+@pytest.mark.parametrize(
+    ("words", "matrix", "message"),
+    [
+        (["a", "a"], np.eye(2), "'a' twice"),
+        (["a"], np.eye(2), "shape"),
+        ("ab", np.eye(2), "list of strings"),
+        (["a"], [[np.nan]], "NaN"),
+    ],
+)
+def test_bad_vectors(words, matrix, message):
+    with pytest.raises(ValueError, match=message):
+        WordVectors(words, matrix)
+
+
+@pytest.mark.parametrize("method", ["cosine", "euclidean"])
+@pytest.mark.parametrize("separator", [" ", "\t", ","])
+def test_scoring_analogies(tmp_path, method, separator):
+    lines = [
+        "man woman king QUEEN",
+        "man woman king void",
+        "man woman cat cat",
+        "",
+        "king queen man woman",
+    ]
+    lines = [line.replace(" ", separator) for line in lines]
+    (tmp_path / "q").write_text("\r\n".join([": royal", *lines[:4], ": back", lines[4]]))
+    score = ROYALS.score_analogies(tmp_path / "q", method=method)
+    assert score == (2 / 3, 3, 1, {"royal": (1, 2), "back": (1, 1)})
+    assert ROYALS.score_analogies(tmp_path / "q", ignore_case=False, limit=4)[:3] == (1, 1, 3)
+    (tmp_path / "q").write_text(": one\nman woman king\n")
+    with pytest.raises(ValueError, match="line 2"):
+        ROYALS.score_analogies(tmp_path / "q")
+
+
+@pytest.mark.parametrize(
+    ("head", "row", "point"),
+    [
+        ("# a comment\n", "{}\t{}\t{}\n", "."),
+        ("Word 1,Word 2,Human (mean)\n", '"{}",{},{}\n', "."),
+        ("word1\tword2\tPOS\tSimLex999\tconc(w1)\n", "{}\t{}\tN\t{}\t1.5\n", "."),
+        ("A title\n\n", "{};{};{};;\r\n", ","),
+        ("", "{}  {} {}\n", ","),
+    ],
+)
+def test_scoring_similarities(tmp_path, head, row, point):
+    pairs = [("man", "WOMAN", 8.5), ("man", "king", 3), ("king", "queen", 7.25), ("man", "x", 1)]
+    text = "".join(row.format(a, b, str(score).replace(".", point)) for a, b, score in pairs)
+    (tmp_path / "pairs").write_text(head + text)
+    both = [0.5**0.5, 0.2**0.5, (5 / 6) ** 0.5], [8.5, 3, 7.25]
+    expected = spearmanr(*both)[0], pearsonr(*both)[0], 3, 1
+    assert ROYALS.score_similarity(tmp_path / "pairs") == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@given(
+    st.lists(st.text('aé#1.\xa0\x85\u2028😀"', min_size=1), min_size=3, max_size=3, unique=True),
+    arrays(np.float32, (3, 2), elements=st.floats(width=32, allow_nan=False, allow_infinity=False)),
+    st.sampled_from(["v", "v.gz"]),
+)
+def test_a_file_brings_back_every_bit(tmp_path, form, words, matrix, name):
+    save, load = FORMATS[form]
+    save(WordVectors(words, matrix), tmp_path / name)
+    assert load(tmp_path / name).words == words
+    assert load(tmp_path / name).matrix.tobytes() == matrix.tobytes()
+    assert load(tmp_path / name, limit=2).words == words[:2]
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_file_of_several_blocks(tmp_path, rng, form):
+    v = WordVectors(map(str, range(700)), rng.normal(size=(700, 400)))
+    FORMATS[form][0](v, tmp_path / "v")
+    assert_array_equal(FORMATS[form][1](tmp_path / "v").matrix, v.matrix)
+
+
+def entry(word, *numbers):
+    return word + b" " + struct.pack(f"<{len(numbers)}f", *numbers)
+
+
+@pytest.mark.parametrize(
+    ("form", "content"),
+    [
+        ("text", b"2 2\na 1 2 \nb 3.0 4e0 \n"),
+        ("text", b"\xef\xbb\xbf\r\n2\t2\r\n\r\na\t1\t2\r\n b  3  4"),
+        ("glove", b"a 1 2\nb 3 4\n\n"),
+        ("binary", b"2 2\n" + entry(b"a", 1, 2) + b"\n" + entry(b"b", 3, 4) + b"\n"),
+        ("binary", b"2 2\n" + entry(b"a", 1, 2) + entry(b"b", 3, 4)),
+    ],
+)
+def test_files_as_others_write_them(tmp_path, form, content):
+    (tmp_path / "v").write_bytes(content)
+    v = FORMATS[form][1](tmp_path / "v")
+    assert (v.words, v.matrix.tolist()) == (["a", "b"], [[1, 2], [3, 4]])
+
+
+def test_gloves_words_with_spaces_and_repeats(tmp_path):
+    (tmp_path / "v").write_text("a 1 2\n. . . 3 4\na 5 6\n")
+    with pytest.warns(UserWarning, match=r"repeats \['a'\]"):
+        v = WordVectors.load_glove_format(tmp_path / "v")
+    assert (v.words, v.matrix.tolist()) == (["a", ". . ."], [[1, 2], [3, 4]])
+
+
+@pytest.mark.parametrize(
+    ("form", "content", "message"),
+    [
+        ("text", b"", "not the number of words"),
+        ("text", b"a 1 2\n", "load_glove_format"),
+        ("glove", b"1 2\na 1 2\n", "load_word2vec_format"),
+        ("text", b"999999999999 2\na 1 2\n", "cut short"),
+        ("text", b"1 999999999\na 1 2\n", "1 to 100,000 numbers"),
+        ("text", b"1 2\na 1 2\nb 1 2\n", "header says 1"),
+        ("text", b"2 2\na 1 2\nb 1\n", "line 3: 'b' has 1 numbers"),
+        ("text", b"2 2\na 1 2\nb\n", "line 3: 'b' has 0 numbers"),
+        ("text", b"1 2\na 1 2 3\n", "has 3 numbers"),
+        ("text", b"1 2\na 1,5 2\n", "'1,5' is not a number"),
+        ("text", b"1 2\na 1 1e99\n", "'a' holds NaN or infinity"),
+        ("text", b"1 2\n" + entry(b"a", 1, 2), "binary=True"),
+        ("binary", b"1 2\na 1.5 2.5\n", "binary=False"),
+        ("binary", b"2 2\n" + entry(b"a", 1, 2) + entry(b"b", 1), "cut short"),
+        ("binary", b"999999999999 2\n" + entry(b"a", 1, 2), "cut short"),
+        ("binary", b"1 2\n" + entry(b"\xff", 1, 2), "errors='replace'"),
+    ],
+    ids=lambda value: ascii(value)[:20],
+)
+def test_a_bad_file_is_refused_by_its_fault(tmp_path, form, content, message):
+    (tmp_path / "v").write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        FORMATS[form][1](tmp_path / "v")
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("word", ["new york", "a\nb", ""])
+def test_a_word_with_a_space_is_refused_by_name(tmp_path, form, word):
+    (tmp_path / "v").write_text("earlier")
+    with pytest.raises(ValueError, match="The word") as caught:
+        FORMATS[form][0](WordVectors(["a", word], np.eye(2)), tmp_path / "v")
+    assert repr(word) in str(caught.value)
+    assert (tmp_path / "v").read_text() == "earlier"
+
+
+@pytest.mark.parametrize("method", ["pca", "tsne"])
+def test_a_map_shows_words_as_text(method):
+    words = ["$\\oops$", "b", "c"]
+    ax = plot.word_map(WordVectors(words, np.eye(3)), method=method)
+    ax.figure.canvas.draw()
+    assert [text.get_text() for text in ax.texts] == words
