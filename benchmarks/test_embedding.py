@@ -60,6 +60,10 @@ def test_memory_follows_the_vocabulary(record, corpus, tmp_path):
     record("peak memory; on the corpus ten times over", "{:.0f} MB; {:.0f} MB".format(*sizes))
 
 
+# gensim leaves a file without a header open.
+@pytest.mark.filterwarnings(
+    "ignore::pytest.PytestUnraisableExceptionWarning", "ignore::ResourceWarning"
+)
 def test_gensim_reads_our_files_and_we_read_its(record, corpus, tmp_path):
     ours, path = Word2Vec(32, epochs=1, max_words=5000).fit(corpus).vectors_, str(tmp_path / "v")
     for binary, glove in ((False, False), (True, False), (False, True)):

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from steepest import embedding, linear, neural, reduction, text
+from steepest import embedding, latent, linear, neural, reduction, text
 from tests.samples import reviews
 
 NUMERIC = [
@@ -34,6 +34,16 @@ NUMERIC = [
     reduction.Isomap(n_neighbors=7),
     reduction.SpectralEmbedding(n_neighbors=9, random_state=0),
     reduction.TSNE(perplexity=5, max_iter=250, init="random", random_state=0),
+    latent.GaussianMixture(2, reg_covar=0.01, random_state=0),
+    latent.LatentDirichletAllocation(2, max_iter=5, random_state=0),
+    latent.IndianBuffet(max_iter=4, n_init=1, random_state=0),
+]
+# scikit-learn's checks do not apply: their data is not counts, sequences or categories.
+OTHER = [
+    latent.HierarchicalLDA(2, max_iter=5, random_state=0),
+    latent.CategoricalHMM(2, tol=None, random_state=0),
+    latent.GaussianHMM(2, tol=None, random_state=0),
+    latent.GradeOfMembership(n_init=1, tol=0.01, random_state=0),
 ]
 TEXTUAL = [
     text.CountVectorizer(),
@@ -44,7 +54,7 @@ TEXTUAL = [
     text.ReviewClassifier(),
     embedding.Word2Vec(4, min_count=1, sample=0, random_state=0),
 ]
-ALL = NUMERIC + TEXTUAL
+ALL = NUMERIC + OTHER + TEXTUAL
 
 
 def name_of(estimator):
@@ -58,6 +68,8 @@ def data_for(estimator):
     rng = np.random.default_rng(0)
     X = rng.integers(0, 2, (60, 5)).astype(float)
     y = X @ [1, -2, 0, 1, 3] + rng.integers(0, 3, 60)
+    if isinstance(estimator, latent.CategoricalHMM | latent.GaussianHMM):
+        return X[:, :1], [20, 40]
     return X, (y > 2).astype(int) if is_classifier(estimator) else y
 
 

@@ -172,6 +172,10 @@ def test_every_form_of_the_data_gives_the_same_model_and_is_unchanged(estimator,
     np.save(tmp_path / "X.npy", X)
     given = np.load(tmp_path / "X.npy", mmap_mode="r") if form == "memory map" else form(X)
     before = pickle.dumps(given)
+    if not get_tags(estimator).input_tags.sparse and (sp.issparse(given) or form is FORMS[-1]):
+        with pytest.raises(ValueError, match="X must be dense"):
+            clone(estimator).fit(given, y)
+        return
     found = output(clone(estimator).fit(given, y), given)
     assert_allclose(found, output(fitted(estimator), X), atol=1e-8)
     assert pickle.dumps(given) == before
@@ -193,10 +197,11 @@ def test_a_broken_sparse_matrix_is_refused(estimator, container, array, place, v
     X, y = data_for(estimator)
     broken = container(X + 1)
     getattr(broken, array)[place] = value
-    with pytest.raises(ValueError, match=r"X.*(index|indptr)"):
+    message = r"X.*(index|indptr)" if get_tags(estimator).input_tags.sparse else "X must be dense"
+    with pytest.raises(ValueError, match=message):
         clone(estimator).fit(broken, y)
     if hasattr(estimator, "predict") or hasattr(estimator, "transform"):
-        with pytest.raises(ValueError, match=r"X.*(index|indptr)"):
+        with pytest.raises(ValueError, match=message):
             output(fitted(estimator), broken)
 
 

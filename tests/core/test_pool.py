@@ -82,6 +82,27 @@ def test_ctrl_c_ends_a_long_solve(method):
     assert run(code) == "interrupted"
 
 
+def test_ctrl_c_ends_long_unsupervised_fits():
+    code = """
+        from steepest import embedding, latent, reduction
+        X = np.random.default_rng(0).integers(0, 3, (3000, 40))
+        for model, data in [
+            (embedding.Word2Vec(epochs=10**6), X.astype(str).tolist()),
+            (reduction.TSNE(max_iter=10**9, n_iter_without_progress=10**9, min_grad_norm=0), X),
+            (latent.CategoricalHMM(1000, n_iter=10**9), X.ravel()),
+            (latent.LatentDirichletAllocation(max_iter=10**9), X),
+            (latent.HierarchicalLDA(max_iter=10**9), X),
+            (latent.IndianBuffet(max_iter=10**9), X),
+        ]:
+            threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+            try:
+                model.fit(data)
+            except KeyboardInterrupt:
+                print(len(vars(model)) == len(model.get_params()), end=" ")
+    """
+    assert run(code).split() == ["True"] * 6
+
+
 def test_the_interpreter_exits_while_a_daemon_thread_is_in_a_kernel():
     assert (
         run("""

@@ -14,6 +14,10 @@ extern "C" PYBIND11_EXPORT void steepest_set_num_threads(int count) {
 namespace steepest::bindings {
 
 void bind_bellman(py::module_& module);
+void bind_buffet(py::module_& module);
+void bind_gaussians(py::module_& module);
+void bind_markov(py::module_& module);
+void bind_topics(py::module_& module);
 void bind_dual(py::module_& module);
 void bind_embedding(py::module_& module);
 void bind_logistic(py::module_& module);
@@ -48,6 +52,10 @@ PYBIND11_MODULE(_native, module) {
   bind_bellman(module);
   bind_embedding(module);
   bind_manifold(module);
+  bind_buffet(module);
+  bind_gaussians(module);
+  bind_markov(module);
+  bind_topics(module);
 }
 
 }  // namespace steepest::bindings

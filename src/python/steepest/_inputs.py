@@ -40,6 +40,13 @@ def check_features(
         return check_sparse("X", X) if sp.issparse(X) and X.format != "csr" else X
 
 
+def check_dense(estimator: Any, X: Any, *, reset: bool) -> Vector:
+    """The same for an estimator that takes only dense data, which comes back in C order."""
+    if sp.issparse(X) or sp.issparse(X := check_features(estimator, X, reset=reset)):
+        raise ValueError("X must be dense: sparse input is not supported. Call toarray() on it.")
+    return contiguous(X, X.dtype.newbyteorder("="))
+
+
 def check_matrix(name: str, X: Any) -> Matrix:
     """The same for a matrix that is no estimator's features."""
     with naming(name):

@@ -21,10 +21,10 @@ class Stream {
       : model_(model),
         sampling_(sampling),
         progress_(progress),
-        block_(std::clamp<size_t>(kBlockWork / (sampling.window * model.n_targets * model.width), 1,
-                                  512)),
+        block_(std::clamp<size_t>(kBlockWork / ((sampling.window + model.n_targets) * model.width),
+                                  1, 512)),
         targets_(block_ * model.n_targets),
-        pool_(kRun / kReuse * (model.n_targets - 1)),
+        pool_(kRun / kReuse * (model.n_targets - 1) * (model.skipgram ? 2 : 1)),
         scratch_(2 * model.width) {}
 
   void add(const int32_t* words, size_t begin, size_t end) {
@@ -36,7 +36,7 @@ class Stream {
     for (size_t i = begin; i < end; ++i) {
       kept_[first + size] = words[i];
       positions_[size] = progress_.position + i;
-      size += draw(positions_[size], 0) >> 32 <= sampling_.keep[words[i]];
+      size += random_bits(sampling_.key, positions_[size]) >> 32 <= sampling_.keep[words[i]];
     }
     kept_.resize(first + size);
     if (size < 2) return;
@@ -56,10 +56,6 @@ class Stream {
   }
 
  private:
-  uint64_t draw(uint64_t position, size_t k) const {
-    return random_bits(sampling_.key, position * model_.n_targets + k);
-  }
-
   void fill_pool(uint64_t run) {
     run_ = run;
     for (size_t i = 0; i < pool_.size(); ++i) {
@@ -71,20 +67,24 @@ class Stream {
   }
 
   void add_window(uint64_t position, size_t begin, size_t centre, size_t end) {
-    const size_t reach = 1 + (uint32_t(draw(position, 0)) * sampling_.window >> 32);
-    const double rate = progress_.first_rate - progress_.slope * static_cast<double>(position);
-    const Window window{centre - std::min(reach, centre - begin), centre,
-                        std::min(centre + reach + 1, end),
-                        static_cast<float>(std::max(rate, progress_.last_rate))};
-    int32_t* targets = &targets_[windows_.size() * model_.n_targets];
-    targets[0] = kept_[centre];
+    const uint64_t bits = random_bits(sampling_.key, position);
+    const size_t reach = 1 + (uint32_t(bits) * sampling_.window >> 32);
+    const size_t first = centre - std::min(reach, centre - begin),
+                 last = std::min(centre + reach, end - 1);
+    const size_t group = model_.skipgram ? kGroup : last - first;
+    const float rate =
+        std::max(progress_.first_rate - progress_.slope * position, progress_.last_rate);
     if (position / kRun != run_) fill_pool(position / kRun);
-    for (size_t k = 1; k < model_.n_targets; ++k) {
-      targets[k] = pool_[(draw(position, k) >> 32) * pool_.size() >> 32];
+    for (size_t at = first, n_drawn = 0; at < last; at += group) {
+      int32_t* targets = &targets_[windows_.size() * model_.n_targets];
+      targets[0] = kept_[centre];
+      for (size_t k = 1; k < model_.n_targets; ++k) {
+        targets[k] = pool_[(random_bits(bits, n_drawn++) >> 32) * pool_.size() >> 32];
+      }
+      windows_.push_back({at, centre, std::min(at + group, last) + 1, rate});
+      if (windows_.size() == block_) train();
     }
-    outcome_.n_predictions += model_.skipgram ? window.end - window.begin - 1 : 1;
-    windows_.push_back(window);
-    if (windows_.size() == block_) train();
+    outcome_.n_predictions += model_.skipgram ? last - first : 1;
   }
 
   const Model model_;

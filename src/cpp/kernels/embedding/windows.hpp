@@ -8,7 +8,7 @@
 namespace steepest::embedding {
 
 // One step takes up to this many context words of skip-gram, and this many targets.
-inline constexpr size_t kGroup = 16, kTargets = 6;
+inline constexpr size_t kGroup = 3, kTargets = 6;
 
 struct Model {
   float* inputs;
@@ -18,7 +18,8 @@ struct Model {
   size_t n_targets;  // the centre word and the noise words
 };
 
-// Places in an array of words. At least one word lies beside the centre.
+// Places in an array of words. The context is the end - begin - 1 words from `begin` on, with those
+// from `centre` on moved up by one. It is not empty, and for skip-gram has at most kGroup words.
 struct Window {
   size_t begin, centre, end;
   float rate;

@@ -49,12 +49,10 @@ class Trainer {
   }
 
   void skipgram(const int32_t* words, const embedding::Window& window, const int32_t* targets) {
-    for (size_t first = window.begin; first + 1 < window.end; first += kGroup) {
-      const size_t count = smaller(kGroup, window.end - 1 - first);
-      float* rows[kGroup];
-      for (size_t i = 0; i < count; ++i) rows[i] = context(words, window, first + i);
-      steps(rows, rows, count, targets, window.rate);
-    }
+    const size_t count = window.end - 1 - window.begin;
+    float* rows[kGroup];
+    for (size_t i = 0; i < count; ++i) rows[i] = context(words, window, window.begin + i);
+    steps(rows, rows, count, targets, window.rate);
   }
 
   void cbow(const int32_t* words, const embedding::Window& window, const int32_t* targets) {

@@ -6,6 +6,13 @@ import importlib
 _HOMES = {
     "embedding.Word2Vec": "embedding",
     "embedding.WordVectors": "embedding",
+    "latent.CategoricalHMM": "latent",
+    "latent.GaussianHMM": "latent",
+    "latent.GaussianMixture": "latent",
+    "latent.GradeOfMembership": "latent",
+    "latent.HierarchicalLDA": "latent",
+    "latent.IndianBuffet": "latent",
+    "latent.LatentDirichletAllocation": "latent",
     "linear.LinearRegression": "linear",
     "linear.LogisticRegression": "linear",
     "linear.LogisticRegressionCV": "linear",

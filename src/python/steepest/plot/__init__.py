@@ -4,7 +4,7 @@ from steepest.plot._curves import convergence, learning_curve, loss_curves
 from steepest.plot._grids import grid_policy
 from steepest.plot._maps import scatter, word_map
 from steepest.plot._penalties import alpha_search, regularization_path
-from steepest.plot._words import top_words
+from steepest.plot._words import top_words, topics
 
 __all__ = [
     "alpha_search",
@@ -15,5 +15,6 @@ __all__ = [
     "regularization_path",
     "scatter",
     "top_words",
+    "topics",
     "word_map",
 ]

@@ -19,3 +19,16 @@ def top_words(model: Any, n: int = 15, *, ax: Any = None) -> Any:
     ax.margins(y=0.01)
     ax.set_xlabel("weight")
     return ax
+
+
+def topics(model: Any, vocabulary: Any = None, n: int = 6, *, ax: Any = None) -> Any:
+    """Draw a bar for each topic's share of the words, named by its n top words."""
+    words, sizes = model.top_words(vocabulary, n), model.components_.sum(axis=1)
+    order = sizes.argsort(kind="stable")
+    ax = axes(ax, height=min(1 + 0.2 * len(order), 40))
+    ax.barh(range(len(order)), sizes[order] / sizes.sum())
+    names = [f"{', '.join(map(str, words[k]))} ({k})" for k in order]
+    ax.set_yticks(range(len(order)), names, parse_math=False, usetex=False)
+    ax.margins(y=0.01)
+    ax.set_xlabel("share of the words")
+    return ax

@@ -10,7 +10,7 @@ from steepest._types import Block, Indices, Vector
 from steepest.kernels.random.reference import random_bits
 
 # One step takes up to this many context words of skip-gram, and this many targets.
-GROUP, TARGETS = 16, 6
+GROUP, TARGETS = 3, 6
 # A run of positions takes its noise from one pool, in which each word serves about REUSE times.
 RUN, REUSE = 512, 8
 
@@ -38,26 +38,29 @@ def train_sentences(*arguments: Any) -> tuple[float, int]:
     offsets of the sentences, and the words' numbers.
     """
     (position, starts, words), training = arguments[-3:], Training(*arguments[:-3])
-    n_draws, loss, n_predictions = training.negative + 1, 0.0, 0
+    loss, n_predictions = 0.0, 0
     for begin, end in itertools.pairwise(starts.tolist()):
-        bits = random_bits(training.key, (position + begin) * n_draws, (end - begin) * n_draws)
-        high, low = (half.reshape(-1, n_draws) for half in np.divmod(bits, np.uint64(2**32)))
-        places = np.flatnonzero(high[:, 0] <= training.keep[words[begin:end]])
+        bits = random_bits(training.key, position + begin, end - begin)
+        places = np.flatnonzero(bits >> 32 <= training.keep[words[begin:end]])
         kept = words[begin + places]
-        for centre, place in enumerate(places if len(places) > 1 else []):
-            reach = 1 + int(low[place, 0]) * training.window // 2**32
+        for centre, place in enumerate(places.tolist() if len(places) > 1 else []):
+            key, now = int(bits[place]), position + begin + place
+            reach = 1 + key % 2**32 * training.window // 2**32
             context = np.r_[kept[:centre][-reach:], kept[centre + 1 :][:reach]]
-            pool = noise_pool(training, (position + begin + int(place)) // RUN)
-            targets = np.r_[kept[centre], pool[high[place, 1:] * len(pool) >> 32]]
-            fall = training.slope * (position + begin + place)
-            rate = max(training.first_rate - fall, training.last_rate)
-            loss += train_window(training, context, targets.astype(np.int64), float(rate))
+            groups = np.split(context, range(GROUP, len(context) * training.skipgram, GROUP))
+            pool = noise_pool(training, now // RUN).astype(np.int64)
+            noise = pool[
+                (random_bits(key, 0, len(groups) * training.negative) >> 32) * len(pool) >> 32
+            ]
+            rate = max(training.first_rate - training.slope * now, training.last_rate)
+            for group, drawn in zip(groups, noise.reshape(len(groups), -1), strict=True):
+                loss += train_window(training, group, np.r_[kept[centre], drawn], rate)
             n_predictions += len(context) if training.skipgram else 1
     return loss, n_predictions
 
 
 def noise_pool(training: Training, run: int) -> Indices:
-    size = RUN // REUSE * training.negative
+    size = RUN // REUSE * training.negative * (2 if training.skipgram else 1)
     high, low = np.divmod(random_bits(2**64 - 1 - training.key, run * size, size), np.uint64(2**32))
     drawn = high * len(training.noise) >> 32
     return np.where(low <= training.noise[drawn, 0], drawn, training.noise[drawn, 1])
@@ -68,8 +71,7 @@ def train_window(training: Training, context: Indices, targets: Indices, rate: f
     """Tell the centre word, which is the first target, from the noise words."""
     inputs, outputs = training.inputs, training.outputs
     if training.skipgram:
-        groups = np.split(context, range(GROUP, len(context), GROUP))
-        return sum(_steps(inputs, inputs, rows, outputs, targets, rate) for rows in groups)
+        return _steps(inputs, inputs, context, outputs, targets, rate)
     mean = inputs[context].mean(axis=0, keepdims=True)
     change = np.zeros_like(mean)
     loss = _steps(mean, change, np.array([0]), outputs, targets, rate)

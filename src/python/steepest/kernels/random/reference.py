@@ -26,3 +26,9 @@ def random_permutation(key: int, start: int, size: int) -> Indices:
     for i, place in enumerate(places.tolist()):
         order[i], order[place] = order[place], order[i]
     return np.array(order, dtype=np.int64)
+
+
+def draw_weighted(weights: Vector, uniform: float) -> int:
+    """Return the outcome at which the running sum first passes a share of the whole."""
+    sums = np.cumsum(weights)
+    return int((sums[:-1] <= uniform * sums[-1]).sum())

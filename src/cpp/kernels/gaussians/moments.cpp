@@ -1,0 +1,73 @@
+#include "kernels/gaussians/moments.hpp"
+
+#include <limits>
+
+#include "core/isa.hpp"
+#include "core/pool.hpp"
+#include "core/sums.hpp"
+#include "kernels/neural/product.hpp"
+
+namespace steepest::gaussians {
+namespace {
+
+constexpr size_t kBlock = 512;
+
+template <class T>
+void add_moments(Block<const T> points, const T* weights, Block<const T> centres, bool full,
+                 Range range, double* moments) {
+  // Most points have no weight to speak of in most components, and are skipped there.
+  constexpr T kNegligible = std::numeric_limits<T>::epsilon() / 1024;
+  const size_t d = points.columns, width = neural::padded(d + 1), height = full ? d + 1 : 2;
+  const size_t right_width = full ? width : 2 * width, left_width = full ? height : 1;
+  Array<T> left(kBlock * left_width), right(kBlock * right_width, T{0}), sums(height * width);
+  for (size_t first = range.begin; first < range.end; first += kBlock) {
+    const size_t end = std::min(first + kBlock, range.end);
+    for (size_t k = 0; k < centres.rows; ++k, checkpoint()) {
+      size_t chosen[kBlock], count = 0;
+      for (size_t i = first; i < end; ++i) {
+        chosen[count] = i;
+        count += weights[i * centres.rows + k] > kNegligible;
+      }
+      if (count == 0) continue;
+      for (size_t c = 0; c < count; ++c) {
+        const T *point = points.data + chosen[c] * d, *centre = centres.data + k * d;
+        const T weight = left[c * left_width] = weights[chosen[c] * centres.rows + k];
+        T* __restrict gap = &right[c * right_width];
+        T* __restrict more = full ? &left[c * left_width + 1] : gap + width;
+        for (size_t j = 0; j < d; ++j) gap[j] = point[j] - centre[j];
+        for (size_t j = 0; j < d; ++j) more[j] = gap[j] * (full ? weight : gap[j]);
+        gap[d] = 1;
+        if (!full) more[d] = 1;
+      }
+      const neural::Product<T> product{
+          left.data(), {1},           {left_width}, {right.data(), count, right_width, right_width},
+          sums.data(), {right_width}, left_width};
+      STEEPEST_DISPATCH(neural::multiply, product);
+      for (size_t r = 0; r < height; ++r) {
+        for (size_t j = 0; j <= d; ++j)
+          moments[(k * height + r) * (d + 1) + j] += sums[r * width + j];
+      }
+    }
+  }
+}
+
+}  // namespace
+
+template <class T>
+void weighted_moments(Block<const T> points, const T* weights, Block<const T> centres, bool full,
+                      double* moments) {
+  const size_t size = centres.rows * (full ? points.columns + 1 : 2) * (points.columns + 1);
+  std::vector<Array<double>> parts(count_parts(points.rows, 2 * kBlock));
+  parallel_for(parts.size(), [&](size_t p) {
+    parts[p].assign(size, 0.0);
+    add_moments(points, weights, centres, full, even_part(points.rows, p, parts.size()),
+                parts[p].data());
+  });
+  add_up(parts, moments);
+}
+
+template void weighted_moments(Block<const float>, const float*, Block<const float>, bool, double*);
+template void weighted_moments(Block<const double>, const double*, Block<const double>, bool,
+                               double*);
+
+}  // namespace steepest::gaussians

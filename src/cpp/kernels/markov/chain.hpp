@@ -1,0 +1,32 @@
+// Inference in a hidden Markov model, over many sequences.
+#pragma once
+
+#include "core/array.hpp"
+
+namespace steepest::markov {
+
+inline constexpr size_t kMaxStates = 4096;
+
+struct Chain {
+  size_t n_states;
+  const double *start, *transitions;
+  Block<const double> log_table;  // a row of each state's log chance, for each symbol
+  const int64_t* symbols;         // of the steps; if null, each step has its own row
+  span<const int64_t> starts;     // of the sequences, none of which is empty
+
+  size_t row_of(size_t step) const { return symbols ? symbols[step] : step; }
+};
+
+// Sums of posteriors: at first steps, of pairs of states, and for each row of the table.
+struct Expected {
+  double *first, *moves, *rows;
+};
+
+// Each writes the log chance of every sequence. Expected counts are added unless they are null.
+void forward_backward(const Chain& chain, bool scaled, double* logs, const Expected* expected);
+void viterbi(const Chain& chain, double* logs, int64_t* states);
+
+// One sequence, in logarithms: several times slower, but nothing underflows.
+double smooth_logs(const Chain& chain, Range steps, const Expected* expected);
+
+}  // namespace steepest::markov

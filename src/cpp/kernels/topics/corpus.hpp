@@ -1,0 +1,35 @@
+// Topic models' passes over a corpus.
+#pragma once
+
+#include "kernels/sparse/csr.hpp"
+#include "kernels/topics/documents.hpp"
+
+namespace steepest::topics {
+
+// Each document's words rise. Each token has a topic, or a level in a tree.
+struct Tokens {
+  span<const int64_t> starts;
+  const int32_t* words;
+  int32_t* topics;
+};
+
+// Documents and words are each cut into parts. In a round, no two threads share a document or a
+// word, so only the totals of the topics are out of date.
+void gibbs_sweep(const Sampler& sampler, const Tokens& tokens, int32_t* document_counts,
+                 span<const int64_t> document_cuts, span<const int64_t> word_cuts,
+                 uint64_t position);
+
+void infer_mixtures(const Inference& inference, const sparse::Csr<int32_t, const double>& corpus,
+                    size_t n_words, size_t max_iter, double* mixtures, double* logs);
+
+struct TreePrior {
+  size_t n_words;
+  double alpha, gamma;
+  span<const double> etas;  // one for each level
+};
+
+// `paths` has each document's node at each level. A child's number is above its parent's.
+void tree_sweep(const TreePrior& prior, const Tokens& tokens, int64_t* paths, uint64_t key,
+                uint64_t position);
+
+}  // namespace steepest::topics

@@ -1,0 +1,48 @@
+// Topic models' work on one document. Rows of topics are padded with zeros.
+#pragma once
+
+#include "core/array.hpp"
+
+namespace steepest::topics {
+
+inline constexpr size_t kPad = 16;
+
+struct Sampler {
+  size_t n_topics, width, n_words;
+  float alpha, beta;
+  int32_t* word_counts;
+  int64_t* totals;
+  float* scratch;  // two rows
+  uint64_t key;
+};
+
+// Draws a new topic for each of some tokens of a document, whose counts by topic are given.
+template <class Target>
+void resample_tokens(const Sampler& sampler, const int32_t* words, int32_t* topics, size_t size,
+                     uint64_t position, int32_t* document_counts);
+
+struct Inference {
+  size_t n_topics, width;
+  const double* weights;  // a row for each word
+  double prior, tol;
+  bool plain;
+  double* counts;   // like the weights, or null
+  double* scratch;  // two rows
+};
+
+struct Document {
+  const int32_t* words;
+  const double* counts;
+  size_t size;
+  double* mixture;  // not padded
+};
+
+// Takes up to n_steps steps, and returns whether the mixture has settled.
+template <class Target>
+bool refine_mixture(const Inference& inference, const Document& document, size_t n_steps);
+
+// Adds the document's expected counts, and returns the sum of count * log(affinities . weights).
+template <class Target>
+double count_topics(const Inference& inference, const Document& document);
+
+}  // namespace steepest::topics

@@ -1,0 +1,165 @@
+#include "kernels/topics/documents.hpp"
+
+#include "core/exponential.hpp"
+#include "core/random.hpp"
+#include "core/shuffles.hpp"
+#include "core/tiles.hpp"
+
+namespace steepest::STEEPEST_ISA {
+namespace {
+
+using topics::kPad;
+using Floats = Vector<float>;
+using Doubles = Vector<double>;
+constexpr size_t kParts = kPad / kLanes<float>, kStep = kLanes<double>;
+
+// Topic t is in row t / kPad and column t % kPad. `sums` holds each column's running sums. A
+// column is drawn first, and then a row.
+STEEPEST_INLINE size_t draw_topic(const float* sums, size_t n_topics, size_t width, float uniform) {
+  const float* totals = sums + width - kPad;
+  alignas(64) float before[kPad];
+  Floats running[kParts];
+  for (size_t part = 0; part < kParts; ++part) {
+    const Floats columns = lane_numbers<float>() + float(part * kLanes<float>);
+    Floats chains[4] = {};
+    STEEPEST_UNROLL
+    for (size_t c = 0; c + 1 < kPad; ++c)
+      chains[c % 4] += totals[c] * (columns > float(c) ? Floats{} + 1 : 0);
+    running[part] = (chains[0] + chains[1]) + (chains[2] + chains[3]);
+    store(before + part * kLanes<float>, running[part]);
+  }
+  const float goal = uniform * (before[kPad - 1] + totals[kPad - 1]);
+  uint64_t passed = 1;
+  for (size_t part = 0; part < kParts; ++part)
+    passed |= lane_bits(running[part] <= goal) << part * kLanes<float>;
+  const size_t column = smaller<size_t>(63 - __builtin_clzll(passed), n_topics - 1);
+  const float rest = goal - before[column];
+  size_t topic = column;
+  for (size_t row = 0; row + kPad < width; row += kPad)
+    topic += kPad * (sums[row + column] <= rest);
+  return topic < n_topics ? topic : topic - kPad;
+}
+
+STEEPEST_INLINE Doubles digamma(Doubles x) {
+  Doubles shift = {};
+  for (int k = 0; k < 4; ++k, x += 2) shift += (2 * x + 1) / (x * (x + 1));
+  const Doubles r = 1 / x, s = r * r;
+  const Doubles series =
+      s * (1. / 12 -
+           s * (1. / 120 - s * (1. / 252 - s * (1. / 240 - s * (1. / 132 - s * (691. / 32760))))));
+  return logarithm<double>(x) - 0.5 * r - series - shift;
+}
+
+// Writes the mixture, or exp(digamma(mixture)), over a factor whose logarithm is returned.
+double affinities_of(const topics::Inference& in, const double* mixture, double* affinities) {
+  for (size_t k = 0; k < in.width; ++k) affinities[k] = k < in.n_topics ? mixture[k] : in.prior;
+  if (in.plain) return 0;
+  for (size_t k = 0; k < in.width; k += kStep) store(affinities + k, digamma(load(affinities + k)));
+  double most = affinities[0];
+  for (size_t k = 1; k < in.n_topics; ++k) most = larger(most, affinities[k]);
+  for (size_t k = 0; k < in.width; k += kStep) {
+    const Doubles gap = larger(load(affinities + k) - most, Doubles{} - 300);
+    store(affinities + k, Exponential<double>(smaller(gap, Doubles{})).value());
+  }
+  return most;
+}
+
+STEEPEST_INLINE double dot(const double* a, const double* b, size_t width) {
+  Doubles even = {}, odd = {};
+  for (size_t k = 0; k < width; k += 2 * kStep) {
+    even += load(a + k) * load(b + k);
+    odd += load(a + k + kStep) * load(b + k + kStep);
+  }
+  return sum_lanes<double>(even + odd);
+}
+
+}  // namespace
+}  // namespace steepest::STEEPEST_ISA
+
+namespace steepest::topics {
+
+using namespace STEEPEST_ISA;
+
+template <class>
+void resample_tokens(const Sampler& sampler, const int32_t* words, int32_t* topics, size_t size,
+                     uint64_t position, int32_t* document_counts) {
+  const Sampler s = sampler;
+  float *factors = s.scratch, *sums = s.scratch + s.width;
+  const float smoothing = s.beta * s.n_words;
+  const auto refresh = [&](size_t k) {
+    factors[k] = (document_counts[k] + s.alpha) / (s.totals[k] + smoothing);
+  };
+  for (size_t k = 0; k < s.n_topics; ++k) refresh(k);
+  for (size_t i = 0; i < size; ++i) {
+    const int32_t* ahead = s.word_counts + words[smaller(i + 2, size - 1)] * s.width;
+    for (size_t k = 0; k < smaller<size_t>(s.width, 128); k += kPad)
+      __builtin_prefetch(ahead + k, 1);
+    int32_t* counts = s.word_counts + words[i] * s.width;
+    const auto change = [&](size_t k, int by) {
+      counts[k] += by;
+      document_counts[k] += by;
+      s.totals[k] += by;
+      refresh(k);
+    };
+    change(topics[i], -1);
+    Floats running[kParts] = {};
+    for (size_t row = 0; row < s.width; row += kPad) {
+      for (size_t part = 0, k = row; part < kParts; ++part, k += kLanes<float>) {
+        running[part] +=
+            (__builtin_convertvector(load(counts + k), Floats) + s.beta) * load(factors + k);
+        store(sums + k, running[part]);
+      }
+    }
+    const float uniform = static_cast<int32_t>(random_bits(s.key, position + i) >> 40) * 0x1p-24f;
+    change(topics[i] = draw_topic(sums, s.n_topics, s.width, uniform), 1);
+  }
+}
+
+template <class>
+bool refine_mixture(const Inference& inference, const Document& document, size_t n_steps) {
+  const Inference in = inference;
+  double *affinities = in.scratch, *sums = in.scratch + in.width;
+  for (size_t step = 0; step < n_steps; ++step) {
+    affinities_of(in, document.mixture, affinities);
+    for (size_t k = 0; k < in.width; ++k) sums[k] = 0;
+    for (size_t i = 0; i < document.size; ++i) {
+      const double* row = in.weights + document.words[i] * in.width;
+      const double ratio = document.counts[i] / dot(affinities, row, in.width);
+      for (size_t k = 0; k < in.width; k += kStep)
+        store(sums + k, load(sums + k) + ratio * load(row + k));
+    }
+    double change = 0;
+    for (size_t k = 0; k < in.n_topics; ++k) {
+      const double next = in.prior + affinities[k] * sums[k];
+      change += __builtin_fabs(next - document.mixture[k]);
+      document.mixture[k] = next;
+    }
+    if (!(change >= in.tol * in.n_topics)) return true;
+  }
+  return false;
+}
+
+template <class>
+double count_topics(const Inference& inference, const Document& document) {
+  const Inference in = inference;
+  const double shift = affinities_of(in, document.mixture, in.scratch);
+  double log = 0;
+  for (size_t i = 0; i < document.size; ++i) {
+    const size_t first = document.words[i] * in.width;
+    const double total = dot(in.scratch, in.weights + first, in.width),
+                 ratio = document.counts[i] / total;
+    log += document.counts[i] * (shift + __builtin_log(total));
+    for (size_t k = 0; in.counts && k < in.width; k += kStep) {
+      store(in.counts + first + k, load(in.counts + first + k) +
+                                       ratio * load(in.scratch + k) * load(in.weights + first + k));
+    }
+  }
+  return log;
+}
+
+template void resample_tokens<Target>(const Sampler&, const int32_t*, int32_t*, size_t, uint64_t,
+                                      int32_t*);
+template bool refine_mixture<Target>(const Inference&, const Document&, size_t);
+template double count_topics<Target>(const Inference&, const Document&);
+
+}  // namespace steepest::topics

@@ -1,0 +1,65 @@
+"""The driver of expectation-maximisation: restarts, stopping, history and progress.
+
+Samplers use it too, with a sweep as the step and no tolerance.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from steepest._checks import check_integer, check_number
+from steepest._estimator import warn_unconverged
+from steepest._progress import progress_bar
+
+
+class Run(NamedTuple):
+    parameters: Any
+    history: list[float]  # the objective before each step
+    converged: bool
+
+
+class Limits(NamedTuple):
+    """The names are for messages. A run has converged when a step gains less than ``tol``."""
+
+    n_init: int
+    max_iter: int
+    tol: float | None
+    iteration_name: str = "max_iter"
+
+
+def run_em(
+    start: Callable[[], Any],
+    step: Callable[[Any], tuple[Any, float]],
+    limits: Limits,
+    verbose: Any,
+    settled: Callable[[list[float]], bool] | None = None,
+) -> Run:
+    """Return the best run. ``step`` gives new parameters, and the objective at the old ones."""
+    n_init = check_integer("n_init", limits.n_init)
+    max_iter = check_integer(limits.iteration_name, limits.max_iter, 0)
+    tol = None if limits.tol is None else check_number("tol", limits.tol)
+
+    def has_converged(history: list[float]) -> bool:
+        if settled is not None:
+            return settled(history)
+        return tol is not None and len(history) > 1 and abs(history[-1] - history[-2]) < tol
+
+    best = None
+    with progress_bar(verbose, "fitting", "iterations", total=n_init * max_iter) as bar:
+        for _ in range(n_init):
+            history: list[float] = []
+            parameters = start()
+            while len(history) < max_iter and not has_converged(history):
+                parameters, objective = step(parameters)
+                history.append(float(objective))
+                bar.set_postfix_str(f"objective {objective:.6g}", refresh=False)
+                bar.update()
+            bar.update(max_iter - len(history))
+            if best is None or history[-1:] > best.history[-1:]:
+                best = Run(parameters, history, has_converged(history))
+    assert best is not None
+    if tol and max_iter and not best.converged:
+        warn_unconverged(
+            f"EM did not converge in {limits.iteration_name}={max_iter} iterations. "
+            f"Raise {limits.iteration_name} or the tolerance."
+        )
+    return best

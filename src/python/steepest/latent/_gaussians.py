@@ -1,0 +1,152 @@
+"""Several Gaussians with one of the four kinds of covariance."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from steepest._checks import check_choice
+from steepest._lapack import patiently
+from steepest._moments import require_finite
+from steepest._types import Block, Indices, Vector
+from steepest.kernels import gaussians as kernels
+from steepest.latent._draws import shaped
+
+KINDS = ("full", "tied", "diag", "spherical")
+MAX_ENTRIES = 10**9  # of all covariance matrices together
+
+
+def check_kind(kind: Any, k: int, d: int) -> str:
+    if is_full(kind := check_choice("covariance_type", kind, KINDS)) and k * d * d > MAX_ENTRIES:
+        raise ValueError(f"covariance_type={kind!r} is too large for {d:,} columns. Use 'diag'.")
+    return kind
+
+
+def is_full(kind: str) -> bool:
+    return kind in ("full", "tied")
+
+
+def shape_of(kind: str, k: int, d: int) -> tuple[int, ...]:
+    return {"full": (k, d, d), "tied": (d, d), "diag": (k, d), "spherical": (k,)}[kind]
+
+
+def count_parameters(kind: str, k: int, d: int) -> int:
+    """Of the covariances alone."""
+    return int(np.prod(shape_of(kind, k, d))) * (d + 1 if is_full(kind) else 2 * d) // (2 * d)
+
+
+def for_each(values: Block, kind: str, k: int, d: int) -> Block:
+    """Return a matrix or a diagonal for each component."""
+    if kind == "spherical":
+        values = values[:, None]
+    return np.broadcast_to(values, (k, d, d) if is_full(kind) else (k, d))
+
+
+def check_positive_definite(name: str, value: Any, kind: str, k: int, d: int) -> Block:
+    values = shaped(name, value, shape_of(kind, k, d))
+    if is_full(kind) and abs(values - values.mT).max() > 1e-5 * abs(values).max():
+        raise ValueError(f"{name} must be symmetric.")
+    if (np.linalg.eigvalsh(values) if is_full(kind) else values).min() <= 0:
+        raise ValueError(f"{name} must be positive definite.")
+    return values
+
+
+def inverse_of(values: Block, kind: str) -> Block:
+    return patiently(np.linalg.inv, values) if is_full(kind) else 1 / values
+
+
+def precision_factors(covariances: Block, kind: str) -> Block:
+    """Return the upper triangles U with U U' the precision, or raise LinAlgError."""
+    if is_full(kind):
+        return np.triu(inverse_of(patiently(np.linalg.cholesky, covariances), kind).mT)
+    if covariances.min() <= 0:
+        raise np.linalg.LinAlgError
+    return covariances**-0.5
+
+
+class Gaussians(NamedTuple):
+    kind: str
+    means: Block
+    covariances: Block
+    factors: Block
+
+    @classmethod
+    def estimated(
+        cls, kind: str, means: Block, covariances: Block, floor_name: str, floor: float
+    ) -> "Gaussians":
+        """With a floor above zero, a matrix that rounding has left singular is raised a little."""
+        for lift in [0, *10.0 ** np.arange(-15, -2)] if floor and is_full(kind) else [0]:
+            lifted = covariances * (1 + lift * np.eye(means.shape[1])) if lift else covariances
+            try:
+                return cls(kind, means, lifted, precision_factors(lifted, kind))
+            except np.linalg.LinAlgError:
+                continue
+        raise ValueError(
+            f"A component has too few points. Raise {floor_name}, or lower n_components."
+        )
+
+    def score(self, X: Block, log_weights: Vector | float, normalize: bool) -> tuple[Block, Vector]:
+        """See `score_gaussians`. The scores are log weights plus log densities."""
+        (k, d), full = self.means.shape, is_full(self.kind)
+        factors = for_each(self.factors, self.kind, k, d)
+        diagonals = np.diagonal(factors, axis1=1, axis2=2) if full else factors
+        offsets = (
+            log_weights + np.log(diagonals, dtype=float).sum(axis=1) - d / 2 * np.log(2 * np.pi)
+        )
+        with np.errstate(over="ignore"):
+            scores, totals = kernels.score_gaussians(X, self.means, factors, offsets, normalize)
+        require_finite(totals if normalize else scores.max(axis=1), X)
+        return scores, totals
+
+    def draw(self, labels: Indices, generator: np.random.Generator) -> Block:
+        (k, d), points = (
+            self.means.shape,
+            generator.standard_normal((len(labels), self.means.shape[1])),
+        )
+        for label, factor in enumerate(for_each(self.factors, self.kind, k, d)):
+            own = points[labels == label]
+            points[labels == label] = (
+                own @ np.linalg.inv(factor) if factor.ndim == 2 else own / factor
+            )
+        return points + self.means[labels]
+
+
+class Statistics(NamedTuple):
+    """Each component's weight, and its weighted sums of gaps from a centre and their products."""
+
+    centres: Block
+    weights: Vector
+    first: Block
+    second: Block
+
+    @classmethod
+    def of(cls, X: Block, shares: Block, centres: Block, full: bool) -> "Statistics":
+        centres = centres.astype(X.dtype)
+        moments = kernels.weighted_moments(X, shares, centres, full)
+        require_finite(moments, X)
+        second = moments[:, 1:, :-1]
+        second = (second + second.mT) / 2 if full else second[:, 0]
+        return cls(centres.astype(np.float64), moments[:, 0, -1], moments[:, 0, :-1], second)
+
+    def merged(self, other: "Statistics") -> "Statistics":
+        """Both have the same centres."""
+        return Statistics(self.centres, *map(np.add, self[1:], other[1:]))
+
+    def means(self) -> Block:
+        """A component with no weight stays at its centre."""
+        return self.centres + self.first / np.maximum(self.weights, 1e-300)[:, None]
+
+    def scatter_about(self, means: Block) -> Block:
+        moves = means - self.centres
+        half = self.first - self.weights[:, None] * moves / 2
+        if self.second.ndim == 2:
+            return np.maximum(self.second - 2 * half * moves, 0)
+        cross = half[:, :, None] * moves[:, None]
+        return self.second - (cross + cross.mT)
+
+
+def pooled(scatters: Block, weights: Vector, kind: str) -> Block:
+    """Turn each component's scatter into covariances of a kind."""
+    if kind == "tied":
+        return scatters.sum(axis=0) / weights.sum()
+    covariances = (scatters.T / weights).T
+    return covariances.mean(axis=1) if kind == "spherical" else covariances

@@ -1,0 +1,105 @@
+"""Hidden Markov models that emit symbols."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from steepest._arrays import real_view
+from steepest._checks import check_integer
+from steepest._estimator import store_parameters
+from steepest._types import Block, Indices, contiguous
+from steepest.latent._draws import check_chances, draw_from_rows, normalized
+from steepest.latent._hmm import BaseHMM, reestimate
+
+MAX_EMISSIONS = 10**8  # states times symbols
+
+
+class CategoricalHMM(BaseHMM):
+    """A hidden Markov model over the symbols 0, 1, ..., with hmmlearn's parameters and ``n_init``.
+
+    Attributes
+    ----------
+    startprob_, transmat_, emissionprob_ : ndarray
+        With these set by hand, the model needs no fit.
+    history_ : list of float
+        The log-likelihood before each iteration.
+
+    Examples
+    --------
+    >>> model = CategoricalHMM(2)
+    >>> model.startprob_, model.transmat_ = [0.6, 0.4], [[0.7, 0.3], [0.4, 0.6]]
+    >>> model.emissionprob_ = [[0.5, 0.4, 0.1], [0.1, 0.3, 0.6]]
+    >>> log_chance, states = model.decode([0, 1, 2])
+    >>> round(float(np.exp(log_chance)), 5), states.tolist()
+    (0.01512, [0, 0, 1])
+    """
+
+    _NAMES: ClassVar = {"s": "startprob_", "t": "transmat_", "e": "emissionprob_"}
+    n_features: int | None
+    emissionprob_: Block
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        startprob_prior: Any = 1.0,
+        transmat_prior: Any = 1.0,
+        *,
+        emissionprob_prior: Any = 1.0,
+        n_features: int | None = None,
+        algorithm: str = "viterbi",
+        random_state: Any = None,
+        n_iter: int = 10,
+        tol: float | None = 0.01,
+        verbose: bool = False,
+        params: str = "ste",
+        init_params: str = "ste",
+        implementation: str = "scaling",
+        n_init: int = 1,
+    ) -> None:
+        store_parameters(self, locals())
+
+    def _check_steps(self, X: Any, *, reset: bool) -> Indices:
+        symbols = real_view("X", X)
+        if symbols.size == 0 or symbols.ndim == 0 or symbols.shape[1:] not in ((), (1,)):
+            raise ValueError(f"X must be one column of symbols, not of shape {symbols.shape}.")
+        if self.n_features is not None:
+            check_integer("n_features", self.n_features, 1, MAX_EMISSIONS // self.n_components)
+        valid = (symbols >= 0) & (symbols < MAX_EMISSIONS // self.n_components)
+        if not (
+            valid := valid & (symbols == np.floor(symbols)) if symbols.dtype.kind == "f" else valid
+        ).all():
+            raise ValueError(f"X holds {symbols[~valid][0]}. Number the symbols 0, 1, 2 and so on.")
+        return contiguous(symbols.ravel(), np.int64)
+
+    def _table(self) -> Block:
+        width = self.n_features or (1, *np.shape(self.emissionprob_))[-1]
+        return check_chances("emissionprob_", self.emissionprob_, (self.n_components, width))
+
+    def _emissions(self, X: Indices) -> tuple[Block, Indices]:
+        table = self._table()
+        known = np.r_[table.any(axis=0), False]
+        if not (seen := known.take(X, mode="clip")).all():
+            raise ValueError(
+                f"X holds the symbol {X[seen.argmin()]}, which no state emits. To allow symbols "
+                "that training does not show, set n_features, and emissionprob_prior above 1."
+            )
+        with np.errstate(divide="ignore"):
+            return np.log(table.T, order="C"), X
+
+    def _start_emissions(self, X: Indices, letters: set[str], source: Any) -> None:
+        if "e" in letters:
+            frequencies = np.bincount(X, minlength=self.n_features or 0)[: self.n_features] + 0.5
+            noise = source.exponential(size=(self.n_components, len(frequencies)))
+            self.emissionprob_ = normalized(frequencies * noise)
+
+    def _update_emissions(self, X: Indices, occupancy: Block) -> None:
+        if "e" in self.params:
+            self.emissionprob_ = reestimate(
+                "emissionprob_prior", self, occupancy.T, self.emissionprob_
+            )
+
+    def _draw_steps(self, states: Indices, generator: np.random.Generator) -> Block:
+        return draw_from_rows(self._table(), states, generator)[:, None]
+
+    def _count_emission_parameters(self) -> dict[str, int]:
+        return {"e": self._table().size - self.n_components}

@@ -1,0 +1,155 @@
+"""Hidden Markov models that emit points."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from steepest._arrays import finite_array
+from steepest._checks import check_number
+from steepest._estimator import require_fit, store_parameters
+from steepest._inputs import check_dense
+from steepest._moments import column_means
+from steepest._types import Block, Indices
+from steepest.latent import _gaussians
+from steepest.latent._draws import shaped
+from steepest.latent._gaussians import Gaussians, Statistics, is_full
+from steepest.latent._hmm import BaseHMM, prior_of
+from steepest.latent._kmeans import kmeans
+
+
+class GaussianHMM(BaseHMM):
+    """A hidden Markov model with a Gaussian for each state: hmmlearn's parameters, and ``n_init``.
+
+    Attributes
+    ----------
+    startprob_, transmat_, means_, covars_ : ndarray
+        With these set by hand, the model needs no fit. ``covars_`` is set in the shape of its
+        type, or as a matrix for each state, and always reads as the latter.
+    history_ : list of float
+        The log-likelihood before each iteration.
+
+    Examples
+    --------
+    >>> X = np.repeat([0.0, 5, 0], 4)[:, None]
+    >>> states = GaussianHMM(2, random_state=0).fit(X).predict(X)
+    >>> np.flatnonzero(np.diff(states))
+    array([3, 7])
+    """
+
+    _NAMES: ClassVar = {"s": "startprob_", "t": "transmat_", "m": "means_", "c": "_covars_"}
+    covariance_type: str
+    min_covar: float
+    means_weight: float
+    covars_weight: float
+    means_: Block
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        covariance_type: str = "diag",
+        min_covar: float = 1e-3,
+        startprob_prior: Any = 1.0,
+        transmat_prior: Any = 1.0,
+        means_prior: Any = 0,
+        means_weight: float = 0,
+        covars_prior: Any = 1e-2,
+        covars_weight: float = 1,
+        algorithm: str = "viterbi",
+        random_state: Any = None,
+        n_iter: int = 10,
+        tol: float | None = 0.01,
+        verbose: bool = False,
+        params: str = "stmc",
+        init_params: str = "stmc",
+        implementation: str = "scaling",
+        *,
+        n_init: int = 1,
+    ) -> None:
+        store_parameters(self, locals())
+
+    @property
+    def covars_(self) -> Block:
+        require_fit(self, "_covars_")
+        kind, means, covariances, _ = self._gaussians()
+        each = _gaussians.for_each(covariances, kind, *means.shape)
+        return each.copy() if is_full(kind) else each[:, None] * np.eye(means.shape[1])
+
+    @covars_.setter
+    def covars_(self, value: Any) -> None:
+        given = finite_array("covars_", value)
+        self._covars_ = given
+        if given.ndim != 3 or self.covariance_type == "full":
+            return
+        diagonals = np.diagonal(given, axis1=1, axis2=2)
+        own = {"tied": given[0], "diag": diagonals}.get(self.covariance_type, diagonals[:, 0])
+        each = _gaussians.for_each(own, self.covariance_type, *diagonals.shape)
+        if np.array_equal(given, each if each.ndim == 3 else each[:, None] * np.eye(each.shape[1])):
+            self._covars_ = own
+
+    def _gaussians(self) -> Gaussians:
+        require_fit(self, "means_")
+        k, d = self.n_components, (1, *np.shape(self.means_))[-1]
+        kind, means = (
+            _gaussians.check_kind(self.covariance_type, k, d),
+            shaped("means_", self.means_, (k, d)),
+        )
+        covariances = _gaussians.check_positive_definite("covars_", self._covars_, kind, k, d)
+        return Gaussians.estimated(kind, means, covariances, "covars_prior", 1)
+
+    def _check_steps(self, X: Any, *, reset: bool) -> Block:
+        # Sums over a sequence magnify the rounding of float32 densities.
+        return check_dense(self, X, reset=reset).astype(np.float64, copy=False)
+
+    def _emissions(self, X: Block) -> tuple[Block, None]:
+        found = self._gaussians()
+        if X.shape[1] != found.means.shape[1]:
+            raise ValueError(f"X has {X.shape[1]} columns, but means_ has {found.means.shape[1]}.")
+        return found.score(X, 0.0, False)[0], None
+
+    def _start_emissions(self, X: Block, letters: set[str], source: Any) -> None:
+        k, d = self.n_components, X.shape[1]
+        kind, floor = (
+            _gaussians.check_kind(self.covariance_type, k, d),
+            check_number("min_covar", self.min_covar),
+        )
+        if "m" in letters:
+            self.means_ = kmeans(X, k, source)
+        if "c" in letters:
+            whole = Statistics.of(X, np.ones((len(X), 1)), column_means(X)[None], is_full(kind))
+            each = whole.second / len(X) + floor * (np.eye(d) if is_full(kind) else 1)
+            self._covars_ = _gaussians.pooled(np.repeat(each, k, axis=0), np.ones(k), kind)
+
+    def _update_emissions(self, X: Block, occupancy: Block) -> None:
+        kind, means, _, _ = self._gaussians()
+        statistics, (k, d) = Statistics.of(X, occupancy, means, is_full(kind)), means.shape
+        pull, centre = (
+            check_number("means_weight", self.means_weight),
+            prior_of("means_prior", self, (k, d)),
+        )
+        if "m" in self.params:
+            weights = np.maximum(pull + statistics.weights, 1e-300)[:, None]
+            self.means_ = means = means + (statistics.first + pull * (centre - means)) / weights
+        if "c" not in self.params:
+            return
+        gaps = means - centre
+        scatters = statistics.scatter_about(means)
+        scatters += pull * (gaps[:, :, None] * gaps[:, None] if is_full(kind) else gaps**2)
+        extra = max(
+            check_number("covars_weight", self.covars_weight) - (d if is_full(kind) else 1), 0
+        )
+        prior = prior_of("covars_prior", self, scatters.shape)
+        if is_full(kind) and np.ndim(self.covars_prior) == 0:
+            prior = prior * np.eye(d)
+        share = 1 / k if kind == "tied" else 1
+        weights = np.maximum(statistics.weights + share * extra, 1e-5)
+        covariances = _gaussians.pooled(scatters + share * prior, weights, kind)
+        self._covars_ = Gaussians.estimated(
+            kind, means, covariances, "covars_prior", prior.max()
+        ).covariances
+
+    def _draw_steps(self, states: Indices, generator: np.random.Generator) -> Block:
+        return self._gaussians().draw(states, generator)
+
+    def _count_emission_parameters(self) -> dict[str, int]:
+        kind, means, _, _ = self._gaussians()
+        return {"m": means.size, "c": _gaussians.count_parameters(kind, *means.shape)}

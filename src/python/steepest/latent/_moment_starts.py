@@ -1,0 +1,77 @@
+"""The method of moments, as a start for mixtures and for topics."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse.linalg import aslinearoperator
+
+from steepest._moments import Moments
+from steepest._types import Block, Csr
+from steepest.kernels import SparseOperator
+from steepest.latent._draws import normalized
+from steepest.latent._tensors import MAX_RANK, decompose_whitened, sum_of_triples, three_ways
+from steepest.reduction._operators import operator, project
+from steepest.reduction._svd import dense_eigenpairs
+
+_SEARCH = 20, 60, 1e-6
+
+
+def _check_rank(k: int, d: int) -> None:
+    if k > min(d, MAX_RANK):
+        raise ValueError(
+            f"A start by 'moments' takes n_components of at most {min(d, MAX_RANK)} here."
+        )
+
+
+def spherical_means(X: Block, k: int, source: Any) -> Block:
+    """Estimate the means of spherical Gaussians (Hsu and Kakade, 2013).
+
+    Centred means span only k - 1 dimensions, so each gets a last, constant coordinate.
+    """
+    (n, d), (_, mean, scatter) = X.shape, Moments.of(X)
+    _check_rank(k, d)
+    if k == 1:
+        return mean[None]
+    variances, axes = dense_eigenpairs(scatter / n, k - 1)
+    inside = project(X, axes.T, mean)
+    outside = np.maximum(((X - mean) ** 2).sum(axis=1) - (inside**2).sum(axis=1), 0) / (d - k + 1)
+    Y, noisy = np.c_[inside, np.full(n, variances[0] ** 0.5)], np.diag(1.0 * (np.arange(k) < k - 1))
+    second = Y.T @ Y / n - outside.mean() * noisy
+    third = sum_of_triples(Y, Y, Y) / n - three_ways(np.multiply.outer(outside @ Y / n, noisy))
+    found = decompose_whitened(third, aslinearoperator(second), k, _SEARCH, source)[1]
+    return mean + found[:, :-1] @ axes.T
+
+
+def topics_by_moments(X: Csr, k: int, alpha: float, source: Any) -> Block:
+    """Estimate topics from pairs and triples of words (Anandkumar et al., 2012).
+
+    The second moment is only an operator, and the third is formed after whitening, with side k.
+    """
+    _check_rank(k, X.shape[1])
+    if not (X := X[X.sum(axis=1) >= 3]).shape[0]:
+        raise ValueError("A start by 'moments' needs documents of three words or more.")
+    A, lengths, total = SparseOperator(X), X.sum(axis=1)[:, None], k * alpha
+    # The weight of each ordered single, pair and triple of a document's tokens.
+    singles = 1 / (X.shape[0] * lengths)
+    pairs = singles / (lengths - 1)
+    triples = pairs / (lengths - 2)
+    first, pair_diagonal, triple_diagonal = (A.T @ weights for weights in (singles, pairs, triples))
+
+    def times_pairs(W: Block) -> Block:
+        return A.T @ (pairs * (A @ W)) - pair_diagonal * W
+
+    def times_second(W: Block) -> Block:
+        return times_pairs(W) - total / (total + 1) * first * (first.T @ W)
+
+    def third(W: Block) -> Block:
+        Y, mean = A @ W, first.T @ W
+        # Triples that use one token twice are taken out.
+        repeats = sum_of_triples(A.T @ (triples * Y) - 2 / 3 * triple_diagonal * W, W, W)
+        mixed = total / (total + 2) * np.multiply.outer(mean[0], W.T @ times_pairs(W))
+        cube = 2 * total**2 / ((total + 1) * (total + 2)) * sum_of_triples(mean, mean, mean)
+        return sum_of_triples(triples * Y, Y, Y) - three_ways(repeats + mixed) + cube
+
+    second = operator((X.shape[1],) * 2, times_second, times_second)
+    found = decompose_whitened(third, second, k, _SEARCH, source)[1]
+    found = np.maximum(found * np.sign(found.sum(axis=1, keepdims=True)), 0) + 1e-300
+    return 0.99 * normalized(found) + 0.01 * normalized(first.T + 1e-300)

@@ -1,0 +1,115 @@
+import copy
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from steepest.kernels import buffet, gaussians, markov, topics
+from steepest.latent._corpus import tokens_of
+from steepest.latent._gibbs import first_state
+from tests.parity.harness import assert_parity
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("full", [False, True])
+@pytest.mark.parametrize(("n", "d", "k"), [(1, 1, 1), (3100, 5, 3), (70, 16, 17), (130, 31, 2)])
+def test_gaussians(rng, dtype, full, n, d, k):
+    X, means = rng.normal(size=(n, d)).astype(dtype), rng.normal(size=(k, d))
+    factors = np.triu(rng.normal(size=(k, d, d))) / d if full else rng.random((k, d))
+    offsets, weights = rng.normal(size=k), rng.random((n, k)) ** 40
+
+    def call():
+        scores = [
+            gaussians.score_gaussians(X, means, factors, offsets, flag) for flag in (False, True)
+        ]
+        return scores, gaussians.weighted_moments(X, weights, means, full).astype(dtype)
+
+    assert_parity(call)
+
+
+@pytest.mark.parametrize("scaled", [False, True])
+@pytest.mark.parametrize("symbolic", [False, True])
+@pytest.mark.parametrize(
+    ("k", "lengths", "banded"),
+    [(1, [1, 3], False), (3, [2049, 1, 1024], False), (19, [700, 2], False), (4, [400, 9], True)],
+)
+def test_chains(rng, scaled, symbolic, k, lengths, banded):
+    n, transitions = sum(lengths), rng.random((k, k))
+    transitions = np.triu(transitions) if banded else transitions
+    chain = markov.Chain(
+        rng.dirichlet(np.ones(k)),
+        transitions / transitions.sum(axis=1, keepdims=True),
+        rng.normal(0, 300 if banded else 1, (7 if symbolic else n, k)),
+        rng.integers(0, 7, n) if symbolic else None,
+        np.cumsum([0, *lengths]),
+    )
+    assert_parity(
+        lambda: [markov.forward_backward(chain, scaled, flag) for flag in (False, True)],
+        1e7 if banded else 1e5,
+    )
+    assert_parity(lambda: markov.viterbi(chain))
+
+
+def counts(rng, n, n_words):
+    return sp.csr_array(rng.poisson(0.5, (n, n_words)) * (np.arange(n) != 1)[:, None], dtype=float)
+
+
+@pytest.mark.parametrize("k", [1, 5, 16, 50])
+@pytest.mark.parametrize("cuts", [[0, 12], [0, 0, 5, 12]])
+def test_gibbs_sweep(rng, k, cuts):
+    start = first_state(counts(rng, 12, 12), k, 0.3, 0.1, None, np.random.RandomState(0))
+
+    def call():
+        state = copy.deepcopy(start)._replace(
+            document_cuts=np.array(cuts), word_cuts=np.array(cuts)
+        )
+        topics.gibbs_sweep(state, 77)
+        return state[2:6]
+
+    assert_parity(call)
+
+
+@pytest.mark.parametrize("plain", [False, True])
+@pytest.mark.parametrize(
+    ("k", "tol", "max_iter"), [(1, 0, 2), (7, 1e-2, 45), (33, 0, 3), (3, 0, 0)]
+)
+def test_infer_mixtures(rng, plain, k, tol, max_iter):
+    X, weights, start = counts(rng, 60, 200), rng.random((200, k)), rng.random((60, k)) * 9
+
+    def call():
+        mixtures = start.copy()
+        return mixtures, topics.infer_mixtures(
+            X, weights, mixtures, 0.05, tol, max_iter, plain=plain, with_counts=True
+        )
+
+    assert_parity(call, 1e5)
+
+
+@pytest.mark.parametrize("depth", [1, 2, 4])
+def test_tree_sweep(rng, depth):
+    starts, words = tokens_of(counts(rng, 9, 14))
+    levels = rng.integers(0, depth, len(words), dtype=np.int32)
+
+    def call():
+        paths = np.tile(np.arange(depth), (9, 1))
+        state = topics.TreeState(
+            starts, words, levels.copy(), paths, 14, 0.7, 2.0, np.linspace(1, 0.1, depth), 5
+        )
+        for position in (0, 1000):
+            topics.tree_sweep(state, position)
+        return state.levels, state.paths
+
+    assert_parity(call)
+
+
+@pytest.mark.parametrize("most", [1, 4, 20])
+def test_buffet_sweep(rng, most):
+    X, start = rng.normal(size=(15, 3)), rng.random((15, most)) < 0.1
+
+    def call():
+        owned = start.copy()
+        for position in (0, 1000):
+            buffet.buffet_sweep(X, owned, buffet.Prior(2.0, 0.3, 1.5), 9, position)
+        return owned
+
+    assert_parity(call)
