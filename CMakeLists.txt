@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20...4.1)
 project(steepest LANGUAGES CXX)
 
 option(STEEPEST_WERROR "Treat the compiler's warnings as errors" OFF)
+option(STEEPEST_UNITY "Compile the bindings as one file" ON)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "MSVC")
   message(FATAL_ERROR "steepest uses GCC's vector extensions. On Windows, build with clang-cl.")
@@ -29,6 +30,13 @@ list(FILTER sources EXCLUDE REGEX "\\.isa\\.cpp$")
 # NO_EXTRAS turns off link-time optimisation, which could move code between instruction sets.
 pybind11_add_module(_native NO_EXTRAS ${sources})
 target_link_libraries(_native PRIVATE Threads::Threads)
+
+# Most of the time to compile a file of bindings goes to pybind11's templates, which they all share.
+if(STEEPEST_UNITY)
+  file(GLOB bindings src/cpp/bindings/*.cpp)
+  set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
+  set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+endif()
 
 function(add_instruction_set name)
   add_library(${name} OBJECT ${isa_sources})

@@ -77,7 +77,7 @@ def test_progress_shows_on_a_terminal_only(terminal, capsys, monkeypatch):
             "train reviews.csv -o model --score stars",
             "no column 'stars'. Its columns are 'text', 'score'",
         ),
-        ("train reviews.csv -o model --encoding nonsense", "cannot be read as nonsense"),
+        ("train reviews.csv -o model --encoding nonsense", "unknown encoding: nonsense"),
         ("predict reviews.csv model", "not a steepest model"),
         ("words ridge", "holds a Ridge"),
         ("words model -n -1", "n must be"),
@@ -112,7 +112,7 @@ def test_labels_in_any_letter_case_give_a_classifier_and_an_exact_interval(capsy
     assert [row[-1] for row in predicted(rows, capsys)] == ["predicted_label", "'=pos", "neg"]
     assert main(["words", "model", "-n", "4"]) == 0
     lines = [line.split()[-1] for line in capsys.readouterr().out.splitlines()]
-    assert (lines[0], set(lines[1:5]), lines[5]) == ("neg:", set(BAD), "=pos:")
+    assert (lines[0], set(lines[6:]), lines[5]) == ("=pos:", set(BAD), "neg:")
 
 
 def test_numbers_are_classes_on_request(capsys):

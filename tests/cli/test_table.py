@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from steepest._cli.scores import parse_scores
-from steepest._cli.table import read_table
+from steepest._cli.scores import Scores
+from steepest._cli.table import read_tables
 
 
 @pytest.fixture
@@ -15,9 +15,13 @@ def read(tmp_path):
         path = tmp_path / "reviews.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         wanted = {"--text": "text"} | ({"--score": "score"} if scored else {})
-        table = read_table(str(path), wanted, encoding)
+        (table,) = read_tables(str(path), wanted, encoding)
         texts = table.column("text")
-        return list(zip(texts, parse_scores(table, "score"), strict=True)) if scored else texts
+        if not scored:
+            return texts
+        scores = (column := Scores("score")).parse(table)
+        column.finish()
+        return list(zip(texts, scores, strict=True))
 
     return read
 

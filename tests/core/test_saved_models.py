@@ -53,7 +53,8 @@ if __name__ == "__main__":
             steepest.save(result, path)
     for estimator in ALL:
         if not (path := FOLDER / f"{name_of(estimator)}.steepest").exists():
-            model, rows = fitted(estimator), np.asarray(data_for(estimator)[0][:2]).tolist()
+            model, X = fitted(estimator), data_for(estimator)[0]
+            rows = [0, 1] if isinstance(X, MDP) else np.asarray(X[:2]).tolist()
             steepest.save(model, path)
             case = {"input": rows, "output": output(model, rows).tolist()}
             path.with_suffix(".json").write_text(json.dumps(case) + "\n")

@@ -5,7 +5,7 @@
 #include "kernels/bellman/walk.hpp"
 #include "kernels/bellman/window.hpp"
 
-namespace steepest::bindings {
+namespace steepest::bindings::for_bellman {
 namespace {
 
 using bellman::Model;
@@ -123,7 +123,7 @@ py::array walk(const py::tuple& arrays, const py::array& weights, const py::arra
 
 }  // namespace
 
-void bind_bellman(py::module_& module) {
+void bind(py::module_& module) {
   module.def("gather_rows", gather_rows);
   module.def("action_values", action_values);
   py::class_<bellman::Tiling>(module, "Tiling");
@@ -134,4 +134,4 @@ void bind_bellman(py::module_& module) {
   module.def("walk", walk);
 }
 
-}  // namespace steepest::bindings
+}  // namespace steepest::bindings::for_bellman

@@ -1,7 +1,7 @@
 #include "bindings/arrays.hpp"
 #include "kernels/buffet/sweep.hpp"
 
-namespace steepest::bindings {
+namespace steepest::bindings::for_buffet {
 namespace {
 
 void buffet_sweep(const py::array& X, const py::array& owned, double alpha, double noise_variance,
@@ -16,6 +16,6 @@ void buffet_sweep(const py::array& X, const py::array& owned, double alpha, doub
 
 }  // namespace
 
-void bind_buffet(py::module_& module) { module.def("buffet_sweep", buffet_sweep); }
+void bind(py::module_& module) { module.def("buffet_sweep", buffet_sweep); }
 
-}  // namespace steepest::bindings
+}  // namespace steepest::bindings::for_buffet

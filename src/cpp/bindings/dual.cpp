@@ -1,7 +1,7 @@
 #include "bindings/arrays.hpp"
 #include "kernels/dual/epoch.hpp"
 
-namespace steepest::bindings {
+namespace steepest::bindings::for_dual {
 namespace {
 
 double dual_epoch(const sparse::PackedMatrix& matrix, bool logistic, const py::array& targets,
@@ -26,6 +26,6 @@ double dual_epoch(const sparse::PackedMatrix& matrix, bool logistic, const py::a
 
 }  // namespace
 
-void bind_dual(py::module_& module) { module.def("dual_epoch", dual_epoch); }
+void bind(py::module_& module) { module.def("dual_epoch", dual_epoch); }
 
-}  // namespace steepest::bindings
+}  // namespace steepest::bindings::for_dual

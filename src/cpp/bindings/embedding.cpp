@@ -3,7 +3,7 @@
 #include "kernels/neural/patch.hpp"
 #include "kernels/sparse/csr.hpp"
 
-namespace steepest::bindings {
+namespace steepest::bindings::for_embedding {
 namespace {
 
 py::tuple train_sentences(const py::array& inputs, const py::array& outputs, bool skipgram,
@@ -38,6 +38,6 @@ py::tuple train_sentences(const py::array& inputs, const py::array& outputs, boo
 
 }  // namespace
 
-void bind_embedding(py::module_& module) { module.def("train_sentences", train_sentences); }
+void bind(py::module_& module) { module.def("train_sentences", train_sentences); }
 
-}  // namespace steepest::bindings
+}  // namespace steepest::bindings::for_embedding

@@ -4,7 +4,7 @@
 #include "kernels/gaussians/densities.hpp"
 #include "kernels/gaussians/moments.hpp"
 
-namespace steepest::bindings {
+namespace steepest::bindings::for_gaussians {
 namespace {
 
 using namespace gaussians;
@@ -61,9 +61,9 @@ py::array moments_of(const py::array& X, const py::array& weights, const py::arr
 
 }  // namespace
 
-void bind_gaussians(py::module_& module) {
+void bind(py::module_& module) {
   module.def("score_gaussians", score_gaussians);
   module.def("weighted_moments", moments_of);
 }
 
-}  // namespace steepest::bindings
+}  // namespace steepest::bindings::for_gaussians

@@ -2,7 +2,7 @@
 #include "kernels/logistic/products.hpp"
 #include "kernels/logistic/sweeps.hpp"
 
-namespace steepest::bindings {
+namespace steepest::bindings::for_logistic {
 namespace {
 
 using logistic::Pass;
@@ -134,11 +134,11 @@ double sweep_coordinates(const Columns& columns, const py::array& probabilities,
 
 }  // namespace
 
-void bind_logistic(py::module_& module) {
+void bind(py::module_& module) {
   module.def("centred_scores", centred_scores);
   module.def("centred_sums", centred_sums);
   module.def("hessian_product", hessian_product);
   module.def("sweep_coordinates", sweep_coordinates);
 }
 
-}  // namespace steepest::bindings
+}  // namespace steepest::bindings::for_logistic

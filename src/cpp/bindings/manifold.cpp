@@ -10,7 +10,7 @@
 #include "kernels/manifold/paths.hpp"
 #include "kernels/manifold/repulsion.hpp"
 
-namespace steepest::bindings {
+namespace steepest::bindings::for_manifold {
 namespace {
 
 using namespace manifold;
@@ -134,7 +134,7 @@ py::tuple repel(const py::array& targets, const py::array& target_order, const p
 
 }  // namespace
 
-void bind_manifold(py::module_& module) {
+void bind(py::module_& module) {
   module.def("shifted_gram", gram_of);
   module.def("spatial_order", order_points);
   module.def("nearest_neighbors", find_neighbors);
@@ -144,4 +144,4 @@ void bind_manifold(py::module_& module) {
   module.def("repulsion", repel);
 }
 
-}  // namespace steepest::bindings
+}  // namespace steepest::bindings::for_manifold

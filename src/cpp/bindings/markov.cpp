@@ -4,7 +4,7 @@
 #include "kernels/markov/chain.hpp"
 #include "kernels/sparse/csr.hpp"
 
-namespace steepest::bindings {
+namespace steepest::bindings::for_markov {
 namespace {
 
 using ChainArrays =
@@ -53,9 +53,9 @@ py::tuple viterbi(const ChainArrays& arrays) {
 
 }  // namespace
 
-void bind_markov(py::module_& module) {
+void bind(py::module_& module) {
   module.def("forward_backward", forward_backward);
   module.def("viterbi", viterbi);
 }
 
-}  // namespace steepest::bindings
+}  // namespace steepest::bindings::for_markov

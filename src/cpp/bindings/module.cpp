@@ -2,6 +2,7 @@
 #include "bindings/arrays.hpp"
 #include "core/isa.hpp"
 #include "core/pool.hpp"
+#include "kernels/exported/table.hpp"
 
 // threadpoolctl finds the library by these two symbols.
 extern "C" PYBIND11_EXPORT int steepest_get_num_threads() { return steepest::thread_count(); }
@@ -13,20 +14,18 @@ extern "C" PYBIND11_EXPORT void steepest_set_num_threads(int count) {
 
 namespace steepest::bindings {
 
-void bind_bellman(py::module_& module);
-void bind_buffet(py::module_& module);
-void bind_gaussians(py::module_& module);
-void bind_markov(py::module_& module);
-void bind_topics(py::module_& module);
-void bind_dual(py::module_& module);
-void bind_embedding(py::module_& module);
-void bind_logistic(py::module_& module);
-void bind_manifold(py::module_& module);
-void bind_neural(py::module_& module);
-void bind_random(py::module_& module);
-void bind_sgd(py::module_& module);
-void bind_sparse(py::module_& module);
-void bind_text(py::module_& module);
+// The files of bindings are compiled as one, so each keeps its names in a namespace of its own.
+#define STEEPEST_FAMILIES(each)                                                            \
+  each(agents) each(bellman) each(boltzmann) each(buffet) each(dual) each(embedding)       \
+      each(gaussians) each(logistic) each(manifold) each(markov) each(neural) each(random) \
+          each(sgd) each(sparse) each(text) each(topics)
+#define STEEPEST_DECLARE(family)     \
+  namespace for_##family {           \
+    void bind(py::module_ & module); \
+  }
+#define STEEPEST_BIND(family) for_##family::bind(module);
+
+STEEPEST_FAMILIES(STEEPEST_DECLARE)
 
 PYBIND11_MODULE(_native, module) {
   watch_for_signals();
@@ -35,6 +34,7 @@ PYBIND11_MODULE(_native, module) {
 #else
   module.attr("compiler") = "GCC " __VERSION__;
 #endif
+  module.attr("c_api") = py::capsule(&exported::table, STEEPEST_CAPSULE);
   module.def("supported_isas", supported_isas);
   module.def("select_isa", select_isa);
   module.def("active_isa", active_isa_name);
@@ -42,20 +42,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("own_threads", own_threads);
   module.def("set_process_threads", set_process_threads);
   module.def("set_own_threads", set_own_threads);
-  bind_random(module);
-  bind_sparse(module);
-  bind_dual(module);
-  bind_sgd(module);
-  bind_text(module);
-  bind_neural(module);
-  bind_logistic(module);
-  bind_bellman(module);
-  bind_embedding(module);
-  bind_manifold(module);
-  bind_buffet(module);
-  bind_gaussians(module);
-  bind_markov(module);
-  bind_topics(module);
+  STEEPEST_FAMILIES(STEEPEST_BIND)
 }
 
 }  // namespace steepest::bindings

@@ -1,9 +1,10 @@
 #include <numeric>
+#include <optional>
 #include <variant>
 
 #include "bindings/neural_arguments.hpp"
 
-namespace steepest::bindings {
+namespace steepest::bindings::for_neural {
 namespace {
 
 using neural::Learning;
@@ -69,6 +70,30 @@ class TypedEngine {
     const auto training = training_of(optimizer);
     has_pass_ = false;
     without_gil([&] { network_->update(training, rate, t, unit, thread_count()); });
+  }
+
+  py::tuple descend(const py::object& aim, double unit, const std::optional<py::tuple>& optimizer,
+                    double rate, uint64_t t, bool input_wanted) {
+    const Claim claim(*this);
+    require(std::exchange(has_pass_, false), "descend needs the batch of a forward pass.");
+    require(!(input_wanted && sparse_batch_), "sparse input has no gradient");
+    const bool is_goal = py::isinstance<py::tuple>(aim);
+    const auto targets = is_goal ? targets_of<T>(aim, rows_.size(), model_.stages.back().output)
+                                 : neural::Targets<T>{};
+    const py::array gradient = is_goal ? py::array() : aim.cast<py::array>();
+    const T* from = is_goal ? nullptr : like_outputs(gradient);
+    const auto training = optimizer ? training_of(*optimizer) : neural::Training{};
+    py::array_t<T> result({input_wanted * rows_.size(), model_.stages.front().input.size()});
+    const double loss = without_gil([&, to = result.mutable_data()] {
+      const double found = is_goal ? network_->find_loss(targets, rows_.data(), unit)
+                           : network_->write_output_gradient(from) ? 0
+                                                                   : NAN;
+      if (optimizer) network_->descend(training, rate, t, unit, input_wanted);
+      if (!optimizer) network_->backward(Learning::none, input_wanted);
+      if (input_wanted) network_->read_input_gradient(to);
+      return found;
+    });
+    return py::make_tuple(loss, result);
   }
 
   std::pair<double, double> train(const py::handle& X, const py::tuple& goal,
@@ -151,7 +176,7 @@ auto either(Result (TypedEngine<float>::*of_singles)(Arguments...), OfDoubles of
 
 }  // namespace
 
-void bind_neural(py::module_& module) {
+void bind(py::module_& module) {
   using Singles = TypedEngine<float>;
   using Doubles = TypedEngine<double>;
   py::class_<Engine>(module, "Engine")
@@ -161,7 +186,8 @@ void bind_neural(py::module_& module) {
       .def("recall", either(&Singles::recall, &Doubles::recall))
       .def("backward", either(&Singles::backward, &Doubles::backward))
       .def("update", either(&Singles::update, &Doubles::update))
+      .def("descend", either(&Singles::descend, &Doubles::descend))
       .def("train", either(&Singles::train, &Doubles::train));
 }
 
-}  // namespace steepest::bindings
+}  // namespace steepest::bindings::for_neural

@@ -2,9 +2,9 @@
 
 #include "bindings/arrays.hpp"
 
-namespace steepest::bindings {
+namespace steepest::bindings::for_random {
 
-void bind_random(py::module_& module) {
+void bind(py::module_& module) {
   module.def("random_bits", [](uint64_t key, uint64_t start, size_t size) {
     return to_numpy(without_gil([&] {
       Array<uint64_t> bits(size);
@@ -21,4 +21,4 @@ void bind_random(py::module_& module) {
   });
 }
 
-}  // namespace steepest::bindings
+}  // namespace steepest::bindings::for_random

@@ -4,7 +4,7 @@
 #include "bindings/arrays.hpp"
 #include "kernels/sgd/epoch.hpp"
 
-namespace steepest::bindings {
+namespace steepest::bindings::for_sgd {
 namespace {
 
 py::array array_in(const py::tuple& fields, const char* name) {
@@ -116,6 +116,6 @@ py::array sgd_epoch(const py::object& matrix, const py::tuple& loss, const py::t
 
 }  // namespace
 
-void bind_sgd(py::module_& module) { module.def("sgd_epoch", sgd_epoch); }
+void bind(py::module_& module) { module.def("sgd_epoch", sgd_epoch); }
 
-}  // namespace steepest::bindings
+}  // namespace steepest::bindings::for_sgd

@@ -3,7 +3,7 @@
 #include "kernels/sparse/products.hpp"
 #include "kernels/sparse/unpacked.hpp"
 
-namespace steepest::bindings {
+namespace steepest::bindings::for_sparse {
 namespace {
 
 using sparse::PackedMatrix;
@@ -122,7 +122,7 @@ double dot(const py::array& a_indices, const py::array& a_data, const py::array&
 
 }  // namespace
 
-void bind_sparse(py::module_& module) {
+void bind(py::module_& module) {
   py::class_<PackedMatrix>(module, "PackedMatrix")
       .def(py::init(&pack))
       .def("multiply", multiply)
@@ -136,4 +136,4 @@ void bind_sparse(py::module_& module) {
   module.def("sparse_dot", dot);
 }
 
-}  // namespace steepest::bindings
+}  // namespace steepest::bindings::for_sparse

@@ -6,7 +6,7 @@
 #include "kernels/text/sort_terms.hpp"
 #include "kernels/text/weighting.hpp"
 
-namespace steepest::bindings {
+namespace steepest::bindings::for_text {
 namespace {
 
 using namespace text;
@@ -141,7 +141,7 @@ void weigh_counts(const py::array& indptr, const py::array& indices, const py::a
 
 }  // namespace
 
-void bind_text(py::module_& module) {
+void bind(py::module_& module) {
   describe_ascii();
   py::class_<Analyzer>(module, "Analyzer").def(py::init(&make_analyzer));
   py::class_<TermTable>(module, "TermIndex").def(py::init([](const TermArrays& terms) {
@@ -161,4 +161,4 @@ void bind_text(py::module_& module) {
   module.def("weigh_counts", weigh_counts);
 }
 
-}  // namespace steepest::bindings
+}  // namespace steepest::bindings::for_text

@@ -1,7 +1,7 @@
 #include "bindings/arrays.hpp"
 #include "kernels/topics/corpus.hpp"
 
-namespace steepest::bindings {
+namespace steepest::bindings::for_topics {
 namespace {
 
 using namespace topics;
@@ -90,10 +90,10 @@ void sweep_tree(const py::array& starts, const py::array& words, const py::array
 
 }  // namespace
 
-void bind_topics(py::module_& module) {
+void bind(py::module_& module) {
   module.def("gibbs_sweep", sweep_topics);
   module.def("infer_mixtures", mixtures_of);
   module.def("tree_sweep", sweep_tree);
 }
 
-}  // namespace steepest::bindings
+}  // namespace steepest::bindings::for_topics

@@ -1,14 +1,17 @@
 """The core methods of machine learning, fast on a CPU, behind scikit-learn's interface."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from steepest._config import __version__, config_context, get_config, set_config, show_config
 
 if TYPE_CHECKING:
     from steepest import (
+        dask,
         embedding,
         generalization,
+        generative,
         kernels,
         latent,
         linear,
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
         optimize,
         plot,
         reduction,
+        rl,
         text,
     )
     from steepest._persistence import load, save
@@ -24,9 +28,12 @@ if TYPE_CHECKING:
 __all__ = [
     "__version__",
     "config_context",
+    "dask",
     "embedding",
     "generalization",
+    "generative",
     "get_config",
+    "get_include",
     "kernels",
     "latent",
     "linear",
@@ -36,11 +43,17 @@ __all__ = [
     "optimize",
     "plot",
     "reduction",
+    "rl",
     "save",
     "set_config",
     "show_config",
     "text",
 ]
+
+
+def get_include() -> str:
+    """Return the folder of ``steepest.h`` and ``steepest_capi.pxd``, for C and Cython."""
+    return os.path.join(os.path.dirname(__file__), "include")
 
 
 def __getattr__(name: str) -> Any:

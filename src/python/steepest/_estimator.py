@@ -60,6 +60,11 @@ def random_source(random_state: Any) -> np.random.RandomState:
         raise refusal("random_state", wanted, random_state) from None
 
 
+def own_source(random_state: Any) -> np.random.RandomState:
+    """Return a source that nothing else draws from."""
+    return np.random.RandomState(random_source(random_state).randint(2**32, dtype=np.uint32))
+
+
 def random_key(random_state: Any) -> int:
     """Draw a key for the counter-based generator from a ``random_state`` parameter."""
     return int(random_source(random_state).randint(2**64, dtype=np.uint64))

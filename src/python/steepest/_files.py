@@ -25,10 +25,16 @@ def is_compressed(path: FilePath) -> bool:
 
 @contextmanager
 def reading(
-    path: FilePath, encoding: str | None, remedy: str = "Name its encoding.", **options: Any
+    path: FilePath,
+    encoding: str | None,
+    remedy: str = "Name its encoding.",
+    *,
+    pipes: bool = False,
+    **options: Any,
 ) -> Iterator[Any]:
     """Open a file, through gzip if its name says so, as bytes if there is no encoding."""
-    require_regular(path)
+    if not pipes:
+        require_regular(path)
     opener: Any = gzip.open if is_compressed(path) else open
     try:
         file = opener(path, "rb" if encoding is None else "rt", encoding=encoding, **options)
@@ -39,7 +45,9 @@ def reading(
             yield file
     except UnicodeError as error:
         reason = getattr(error, "reason", error)
-        raise ValueError(f"{path} is not text in {encoding} ({reason}). {remedy}") from None
+        raise ValueError(
+            f"{path} is not text in {str(encoding).removesuffix('-sig')} ({reason}). {remedy}"
+        ) from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{path} is not a whole gzip file ({error}).") from None
 

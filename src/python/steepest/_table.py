@@ -1,17 +1,20 @@
 """Reads a CSV or TSV file as people save it: any separator, blank rows, titles above the header."""
 
 import csv
-from collections.abc import Iterator
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from steepest._files import FilePath
 
 SEPARATORS = ",\t;|"
 _MAX_TITLE_LINES = 100
+BATCH_SIZE = 1 << 23  # characters
 
 
-def line_error(path: FilePath, line: int, message: str) -> ValueError:
-    return ValueError(f"{path}, line {line}: {message}")
+def line_error(path: FilePath, line: int, message: str, unit: str = "line") -> ValueError:
+    return ValueError(f"{path}, {unit} {line}: {message}")
 
 
 class Table(NamedTuple):
@@ -19,6 +22,7 @@ class Table(NamedTuple):
     header: list[str]
     rows: list[list[str]]  # each as long as the header
     lines: list[int]  # on which each row starts
+    unit: str = "line"
 
     def column(self, name: str) -> list[str]:
         key = name_key(name)
@@ -30,7 +34,7 @@ class Table(NamedTuple):
         return [row[place] for row in self.rows]
 
     def error(self, row: int, message: str) -> ValueError:
-        return line_error(self.path, self.lines[row], message)
+        return line_error(self.path, self.lines[row], message, self.unit)
 
 
 class Header(NamedTuple):
@@ -67,44 +71,75 @@ def possible_headers(path: str, lines: list[str], separators: str = SEPARATORS) 
     return headers
 
 
+def in_batches(
+    items: Iterable[Any], cells_of: Callable[[Any], Any], most: float | None = None
+) -> Iterator[list[Any]]:
+    """A cell counts as some characters more than it has, for the memory of its string."""
+    batch, size, most = list[Any](), 0, most or BATCH_SIZE
+    for item in items:
+        if size > most:
+            yield batch
+            batch, size = [], 0
+        batch.append(item)
+        size += sum(map(len, cells := cells_of(item))) + 32 * len(cells) + 32
+    if batch:
+        yield batch
+
+
 def read_rows(path: str, lines: list[str], header: Header) -> Table:
-    table = Table(path, list(header.cells), [], [])
+    return next(read_batches(path, lines, [], header, math.inf))
+
+
+def read_batches(
+    path: str, head: list[str], rest: Iterable[str], header: Header, most: float | None = None
+) -> Iterator[Table]:
+    """``head`` is the first lines, which show how the file quotes."""
+    batches = in_batches(_rows(path, head, rest, header), lambda item: item[1], most)
+    first = list(itertools.islice(batches, 2))
+    if not first:
+        raise ValueError(f"{path} has a header but no rows.")
+    # An empty column with no name is dropped, if one batch shows all of it.
+    used = [
+        i
+        for i, name in enumerate(header.cells)
+        if name_key(name) or len(first) > 1 or any(row[i].strip() for _, row in first[0])
+    ]
+    for batch in itertools.chain((first.pop(0) for _ in range(len(first))), batches):
+        rows = [row if len(row) == len(used) else [row[i] for i in used] for _, row in batch]
+        yield Table(path, [header.cells[i] for i in used], rows, [line for line, _ in batch])
+
+
+def _rows(
+    path: str, head: list[str], rest: Iterable[str], header: Header
+) -> Iterator[tuple[int, list[str]]]:
     keys, width = list(map(name_key, header.cells)), len(header.cells)
-    for line, cells in _records(path, lines, header.body, header.separator, width):
+    for line, cells in _records(path, head, rest, header):
         # Files that were joined end to end repeat their header.
-        if not "".join(cells).strip() or (
+        if not any(map(str.strip, cells)) or (
             name_key(cells[0][:200]) == keys[0] and list(map(name_key, cells)) == keys
         ):
             continue
-        table.lines.append(line)
-        table.rows.append(cells[:width] + [""] * (width - len(cells)))
         if "".join(cells[width:]).strip():
-            raise table.error(
-                -1,
+            raise line_error(
+                path,
+                line,
                 f"there are {len(cells)} cells, but the header has {width}. "
                 f"Put quotes around a text that holds {header.separator!r}.",
             )
-    if not table.rows:
-        raise ValueError(f"{path} has a header but no rows.")
-    used = [i for i, key in enumerate(keys) if key or any(row[i].strip() for row in table.rows)]
-    if len(used) < width:
-        for row in (table.header, *table.rows):
-            row[:] = [row[i] for i in used]
-    return table
+        yield line, cells[:width] + [""] * (width - len(cells))
 
 
-def _reader(lines: list[str], separator: str, **options: Any) -> Any:
+def _reader(lines: Iterable[str], separator: str, **options: Any) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, **options)
 
 
 def _records(
-    path: str, lines: list[str], start: int, separator: str, width: int
+    path: str, head: list[str], rest: Iterable[str], header: Header
 ) -> Iterator[tuple[int, list[str]]]:
-    body = lines[start:]
-    quoting = (
-        csv.QUOTE_NONE if separator == "\t" and _is_plain_tsv(body, width) else csv.QUOTE_MINIMAL
-    )
-    reader = _reader(body, separator, strict=True, quoting=quoting)
+    start, body = header.body, head[header.body :]
+    plain = header.separator == "\t" and _is_plain_tsv(body, len(header.cells))
+    quoting = csv.QUOTE_NONE if plain else csv.QUOTE_MINIMAL
+    reader = _reader(itertools.chain(body, rest), header.separator, strict=True, quoting=quoting)
     line = start + 1
     try:
         for cells in reader:

@@ -213,12 +213,20 @@ double Network<T>::find_loss(const Targets<T>& targets, const int64_t* chosen, d
 }
 
 template <class T>
+void Network<T>::descend(const Training& training, double rate, uint64_t t, double unit,
+                         bool input_wanted) {
+  // Clipping needs the whole gradient before any weight moves.
+  const bool fused = training.clip_norm == 0;
+  set_step(training, rate, t, unit);
+  backward(fused ? Learning::update : Learning::accumulate, input_wanted);
+  if (!fused) update(training, rate, t, unit, pass_.n_threads);
+}
+
+template <class T>
 Totals Network<T>::train(const Input<T>& input, const Targets<T>& targets,
                          span<const int64_t> order, size_t batch_size, const Training& training,
                          span<const double> rates, uint64_t n_steps, uint64_t key) {
   const size_t n_threads = thread_count();
-  // Clipping needs the whole gradient before any weight moves.
-  const bool fused = training.clip_norm == 0;
   pass_.collect(&Pass<T>::Part::squares);
   Totals totals;
   for (size_t b = 0; b < rates.size(); ++b) {
@@ -230,9 +238,7 @@ Totals Network<T>::train(const Input<T>& input, const Targets<T>& targets,
     if (!load(input, chosen, n_threads)) return {NAN, 0};
     forward(true, random_bits(key, n_steps + b));
     if (!std::isfinite(totals.loss += find_loss(targets, chosen.data(), unit))) break;
-    set_step(training, rates[b], n_steps + b + 1, unit);
-    backward(fused ? Learning::update : Learning::accumulate, false);
-    if (!fused) update(training, rates[b], n_steps + b + 1, unit, n_threads);
+    descend(training, rates[b], n_steps + b + 1, unit, false);
     const double squares = pass_.collect(&Pass<T>::Part::squares);
     if (training.alpha > 0 && weight > 0) totals.penalty += training.alpha / 2 * squares;
     checkpoint();

@@ -47,6 +47,12 @@ class Network {
   // Takes step `t`, counted from 1, along the accumulated gradient, and clears that.
   void update(const Training& training, double rate, uint64_t t, double unit, size_t n_threads);
 
+  // Sets the output's gradient to that of `unit` times the batch's loss, and returns the loss.
+  double find_loss(const Targets<T>& targets, const int64_t* chosen, double unit);
+
+  // The backward pass and step `t` together.
+  void descend(const Training& training, double rate, uint64_t t, double unit, bool input_wanted);
+
   // Takes a step for each batch and rate. It stops at a loss that is not finite.
   Totals train(const Input<T>& input, const Targets<T>& targets, span<const int64_t> order,
                size_t batch_size, const Training& training, span<const double> rates,
@@ -54,7 +60,6 @@ class Network {
 
  private:
   void set_step(const Training& training, double rate, uint64_t t, double unit);
-  double find_loss(const Targets<T>& targets, const int64_t* chosen, double unit);
   double gradient_norm();
   void make_room(Tensor<T>& tensor, Array<T>& store);
 

@@ -11,7 +11,11 @@ from steepest import __version__
 
 
 def _add_table_arguments(command: argparse.ArgumentParser) -> None:
-    command.add_argument("reviews", metavar="REVIEWS", help="a CSV or TSV file with a header")
+    command.add_argument(
+        "reviews",
+        metavar="REVIEWS",
+        help="CSV or TSV with a header, .jsonl, either as .gz, or .parquet",
+    )
     command.add_argument("--text", default="text", metavar="COLUMN", help="default: text")
     command.add_argument("--encoding", default="utf-8-sig", help="of REVIEWS; default: UTF-8")
 
@@ -72,6 +76,14 @@ def _parser() -> argparse.ArgumentParser:
     )
     target.add_argument("--label", metavar="COLUMN", help="classes, even if they are numbers")
     train.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
+    train.add_argument(
+        "--stream",
+        action=argparse.BooleanOptionalAction,
+        help="learn in bounded memory, with hashed features; default: past 50 million characters",
+    )
+    train.add_argument(
+        "--spool", metavar="FOLDER", help="for a stream's temporary file; default: MODEL's"
+    )
 
     predict = commands.add_parser("predict", help="print the reviews as CSV, each with its score")
     predict.add_argument("model", metavar="MODEL")
@@ -95,7 +107,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
         # Imported only now, so that --help is quick.
-        module = options.command if options.command in ("solve", "embed") else "commands"
+        module = options.command if options.command in ("train", "solve", "embed") else "commands"
         command = getattr(importlib.import_module(f"steepest._cli.{module}"), options.command)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _report("warning", message)
@@ -110,7 +122,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         _report("error", f"{error.filename}: {error.strerror}" if error.filename else error)
         return 1
-    except (MemoryError, ValueError) as error:
+    except (ImportError, MemoryError, ValueError) as error:
         _report("error", "out of memory" if isinstance(error, MemoryError) else error)
         return 1
     return status or 0

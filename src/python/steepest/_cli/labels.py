@@ -13,34 +13,60 @@ from steepest.text._classifier import MAX_CLASSES
 _MISSING = frozenset(["#n/a", "n/a", "na", "nan", "null", "-", "?"])
 
 
-def parse_labels(table: Table, name: str, *, as_written: bool) -> Vector:
-    """Labels that differ in case or spacing are one, in their commonest spelling.
+class Labels:
+    """Labels that differ in case or spacing are one, in their first batch's commonest spelling.
 
-    Unless the user has asked for labels ``as_written``, a mark for a missing value is refused.
+    Call `parse` on each batch, and then `finish`. Unless the user has asked for labels
+    ``as_written``, a mark for a missing value is refused.
     """
-    cells = [" ".join(cell.split()) for cell in table.column(name)]
-    spellings: dict[str, str] = {}
-    for cell, _ in sorted(Counter(cells).items(), key=lambda item: (-item[1], item[0])):
-        spellings.setdefault(_key(cell), cell)
-    for row, cell in enumerate(cells):
-        if not cell:
-            raise table.error(row, f"{name!r} is empty. Fill it in, or delete the row.")
-        if cell.casefold() in _MISSING and not as_written and (cell != "-" or "+" not in spellings):
-            raise table.error(
-                row, f"{name!r} is {cell!r}. Delete the row or, if that is a class, use --label."
-            )
-    if len(spellings) == 1 or len(spellings) > min(max(len(cells) // 2, 2), MAX_CLASSES):
-        raise ValueError(
-            f"{table.path}: {name!r} has {len(spellings):,} different labels in {len(cells):,} "
-            f"rows. Learning needs numbers, or from 2 to {MAX_CLASSES} labels that recur."
+
+    def __init__(self, name: str, *, as_written: bool) -> None:
+        self._name, self._as_written = name, as_written
+        self._spellings: dict[str, str] = {}
+        self._counts: Counter[str] = Counter()
+        self._doubts: dict[str, ValueError] = {}  # to give if a label comes only once
+        self._dash: ValueError | None = None
+
+    def parse(self, table: Table) -> Vector:
+        cells, name, self._path = (
+            [" ".join(c.split()) for c in table.column(self._name)],
+            self._name,
+            table.path,
         )
-    labels = [spellings[_key(cell)] for cell in cells]
-    lone = next((label for label, count in Counter(labels).items() if count == 1), None)
-    if lone is not None:
-        message = f"no other row has the label {lone[:60]!r}. If it is no class, delete the row."
-        warn(str(table.error(labels.index(lone), message)))
-    return np.array(labels, dtype=object)
+        chosen = {}
+        for cell, _ in sorted(Counter(cells).items(), key=lambda item: (-item[1], item[0])):
+            key = unicodedata.normalize("NFKC", cell).casefold()
+            chosen[cell] = self._spellings.setdefault(key, cell)
+        self._counts.update(labels := [chosen[cell] for cell in cells])
+        if len(self._counts) > MAX_CLASSES:
+            raise self._unusable()
+        for cell in dict.fromkeys(cells):
+            row = cells.index(cell)
+            if not cell:
+                raise table.error(row, f"{name!r} is empty. Fill it in, or delete the row.")
+            if cell.casefold() in _MISSING and not self._as_written:
+                error = table.error(
+                    row,
+                    f"{name!r} is {cell!r}. Delete the row or, if that is a class, use --label.",
+                )
+                if cell != "-":
+                    raise error
+                self._dash = self._dash or error
+            doubt = f"no other row has the label {cell[:60]!r}. If it is no class, delete the row."
+            self._doubts.setdefault(chosen[cell], table.error(row, doubt))
+        return np.array(labels, dtype=object)
 
+    def _unusable(self) -> ValueError:
+        return ValueError(
+            f"{self._path}: {self._name!r} has {len(self._counts):,} different labels in "
+            f"{self._counts.total():,} rows. Learning needs numbers, or from 2 to {MAX_CLASSES} "
+            "labels that recur."
+        )
 
-def _key(label: str) -> str:
-    return unicodedata.normalize("NFKC", label).casefold()
+    def finish(self) -> None:
+        if self._dash and "+" not in self._counts:
+            raise self._dash
+        if not 1 < len(self._counts) <= max(self._counts.total() // 2, 2):
+            raise self._unusable()
+        if lone := [label for label, count in self._counts.items() if count == 1]:
+            warn(str(self._doubts[lone[0]]))

@@ -1,6 +1,7 @@
 """Says how well a model does on reviews that it did not learn from."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -9,20 +10,20 @@ from sklearn.base import clone
 from steepest._types import Vector
 from steepest.generalization import holdout_interval
 from steepest.kernels.random import random_permutation
-from steepest.text import ReviewClassifier, ReviewScorer
+from steepest.text import ReviewClassifier
 
 
-def describe_scorer(model: ReviewScorer, scores: Vector) -> str:
+def describe_scorer(model: Any, scores: Vector) -> str:
     """From the folds of the search for alpha. They share data, so the interval is approximate."""
     judged = ~np.isnan(model.cv_predictions_)
-    unit = np.ptp(scores)
+    unit = np.ptp(scores) or 1
     squares = ((model.cv_predictions_ - scores)[judged] / unit) ** 2
     mean, count = squares.mean(), len(squares)
     margin = stdtrit(count - 1, 0.975) * squares.std(ddof=1) / math.sqrt(count)
     error, low, high = unit * np.sqrt(np.clip([mean, mean - margin, mean + margin], 0, 1))
     return (
         f"Held-out RMSE {error:.4g} (95% interval about {low:.4g} to {high:.4g}), "
-        f"R2 {1 - mean / (scores / unit).var():.3f}."
+        f"R2 {1 - mean / ((scores / unit).var() or 1):.3f}."
     )
 
 
@@ -35,8 +36,22 @@ def describe_classifier(model: ReviewClassifier, texts: list[str], labels: Vecto
         n_errors = int((trial.predict([texts[i] for i in test]) != labels[test]).sum())
     except ValueError:
         return "There are too few reviews to hold any out."
-    low, high = holdout_interval(n_errors, len(test))
+    return _accuracy(n_errors, len(test))
+
+
+def describe_sample(model: Any) -> str:
+    """From the folds of a hashed model's search, which saw only a sample."""
+    targets = model.cv_targets_
+    if hasattr(model, "classes_"):
+        quality = _accuracy(int((model.cv_predictions_ != targets).sum()), len(targets))
+    else:
+        quality = describe_scorer(model, targets)
+    return f"{quality} That is of models that learnt from a sample of {len(targets):,}."
+
+
+def _accuracy(n_errors: int, count: int) -> str:
+    low, high = holdout_interval(n_errors, count)
     return (
-        f"Held-out accuracy {1 - n_errors / len(test):.3f} "
-        f"(95% interval {1 - high:.3f} to {1 - low:.3f}) on {len(test):,} reviews."
+        f"Held-out accuracy {1 - n_errors / count:.3f} "
+        f"(95% interval {1 - high:.3f} to {1 - low:.3f}) on {count:,} reviews."
     )

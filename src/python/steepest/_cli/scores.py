@@ -12,15 +12,28 @@ def holds_numbers(table: Table, name: str) -> bool:
     return any(map(is_number, table.column(name)))
 
 
-def parse_scores(table: Table, name: str) -> Vector:
-    (scores,) = parse_columns(table, [name], "a plain number such as 4.5. Or use --label.")
-    _refuse_total(table, scores)
-    return scores
+class Scores:
+    """Call `parse` on each batch, and then `finish`."""
 
+    def __init__(self, name: str) -> None:
+        self._name, self._last = name, list[float]()
+        # Of the scores before the last.
+        self._count, self._sum, self._low, self._high = 0, 0.0, math.inf, -math.inf
 
-def _refuse_total(table: Table, scores: Vector) -> None:
-    """One row of totals at the foot of a sheet would stretch the range of the scores."""
-    *others, last = scores.tolist()
-    is_sum = len(others) > 3 and math.isclose(last, sum(others), rel_tol=1e-3)
-    if is_sum and not min(others) <= last <= max(others):
-        raise table.error(-1, "this score is the sum of those above. Delete the row of totals.")
+    def parse(self, table: Table) -> Vector:
+        (scores,) = parse_columns(
+            table, [self._name], "a plain number such as 4.5. Or use --label."
+        )
+        others, self._last = self._last + scores[:-1].tolist(), scores[-1:].tolist()
+        self._count, self._sum = self._count + len(others), self._sum + sum(others)
+        self._low, self._high = min([self._low, *others]), max([self._high, *others])
+        self._total = table.error(
+            -1, "this score is the sum of those above. Delete the row of totals."
+        )
+        return scores
+
+    def finish(self) -> None:
+        """One row of totals at the foot of a sheet would stretch the range of the scores."""
+        is_sum = self._count > 3 and math.isclose(self._last[0], self._sum, rel_tol=1e-3)
+        if is_sum and not self._low <= self._last[0] <= self._high:
+            raise self._total

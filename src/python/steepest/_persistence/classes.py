@@ -4,8 +4,16 @@ import importlib
 
 # A name in a file, and the module that has the class today. A name, once released, must stay.
 _HOMES = {
+    "dask.GaussianMixture": "dask",
+    "dask.HashingVectorizer": "dask",
+    "dask.LogisticRegression": "dask",
+    "dask.PCA": "dask",
+    "dask.Ridge": "dask",
     "embedding.Word2Vec": "embedding",
     "embedding.WordVectors": "embedding",
+    "generative.BernoulliRBM": "generative",
+    "generative.GAN": "generative",
+    "generative.VAE": "generative",
     "latent.CategoricalHMM": "latent",
     "latent.GaussianHMM": "latent",
     "latent.GaussianMixture": "latent",
@@ -36,12 +44,16 @@ _HOMES = {
     "neural.MaxPool2D": "neural",
     "neural.Network": "neural",
     "neural.ReLU": "neural",
+    "neural.SelfSupervisedEncoder": "neural",
     "neural.Sigmoid": "neural",
     "neural.Tanh": "neural",
     "optimize.AdaGrad": "optimize",
     "optimize.Adam": "optimize",
     "optimize.Ball": "optimize",
     "optimize.Box": "optimize",
+    "optimize.BanditGradientDescent": "optimize",
+    "optimize.Hedge": "optimize",
+    "optimize.OnlineGradientDescent": "optimize",
     "optimize.L1Ball": "optimize",
     "optimize.SGD": "optimize",
     "optimize.Simplex": "optimize",
@@ -55,9 +67,21 @@ _HOMES = {
     "reduction.SpectralEmbedding": "reduction",
     "reduction.TSNE": "reduction",
     "reduction.TruncatedSVD": "reduction",
+    "rl.DQN": "rl",
+    "rl.EpsilonGreedy": "rl",
+    "rl.Exp3": "rl",
+    "rl.LinUCB": "rl",
+    "rl.ModelBasedAgent": "rl",
+    "rl.PPO": "rl",
+    "rl.QLearning": "rl",
+    "rl.Sarsa": "rl",
+    "rl.ThompsonSampling": "rl",
+    "rl.UCB1": "rl",
     "text.BM25Vectorizer": "text",
     "text.CountVectorizer": "text",
     "text.HashingVectorizer": "text",
+    "text.HashedReviewClassifier": "text",
+    "text.HashedReviewScorer": "text",
     "text.ReviewClassifier": "text",
     "text.ReviewScorer": "text",
     "text.TfidfVectorizer": "text",
@@ -67,6 +91,8 @@ _HOMES = {
     "neural.Task": "neural._targets",
     "reduction.Neighbors": "reduction._neighbors",
     "reduction.Scaling": "reduction._scaling",
+    "rl.Space": "rl._spaces",
+    "rl.Spread": "rl._deep",
     "text.Census": "text._census",
     "text.Limits": "text._census",
     "text.Recipe": "text._recipe",
@@ -81,5 +107,10 @@ def class_named(name: str) -> type | None:
 
 
 def name_of(cls: type) -> str | None:
-    alike = (name for name in _HOMES if name.partition(".")[2] == cls.__name__)
-    return next((name for name in alike if class_named(name) is cls), None)
+    for name, home in _HOMES.items():
+        at_home = cls.__module__.startswith(f"steepest.{home}") and name.endswith(
+            f".{cls.__name__}"
+        )
+        if at_home and class_named(name) is cls:
+            return name
+    return None

@@ -8,13 +8,13 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 
 from steepest._arrays import norm
 from steepest._checks import check_integer, check_number
+from steepest._draws import generator_for
 from steepest._estimator import atomic, random_source, require_fit, store_parameters
 from steepest._inputs import check_dense
 from steepest._moments import row_blocks
 from steepest._types import Block, Vector
 from steepest._warn import warn
 from steepest.latent._buffet_chain import BuffetChain
-from steepest.latent._draws import generator_of
 from steepest.latent._em import Limits, run_em
 
 _MOST_ENUMERATED = 12
@@ -41,7 +41,7 @@ class IndianBuffet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     components_ : ndarray
         The features' mean values, the commonest first.
     assignments_ : ndarray of bool
-        Which features each training row has, in the last sweep.
+        Which features each training row has: the last sweep's, less any that do not pay.
     frequencies_ : ndarray
         The chance that a new row has each feature.
     n_components_, alpha_, noise_scale_, feature_scale_, history_
@@ -100,7 +100,7 @@ class IndianBuffet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         X /= unit
 
         def step(chain: BuffetChain) -> tuple[BuffetChain, float]:
-            return chain, chain.step(2 * chain.n_sweeps < self.max_iter) - X.size * np.log(unit)
+            return chain, chain.step(2 * chain.n_steps < self.max_iter) - X.size * np.log(unit)
 
         limits = Limits(self.n_init, self.max_iter, None)
         chain, self.history_, _ = run_em(
@@ -109,6 +109,7 @@ class IndianBuffet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             limits,
             self.verbose,
         )
+        chain.rearrange()
         Z = chain.features()
         Z = Z[:, np.argsort(-Z.sum(axis=0), kind="stable")]
         if Z.shape[1] == most:
@@ -116,7 +117,7 @@ class IndianBuffet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self.components_ = unit * np.linalg.solve(chain.precision(Z.T @ Z), Z.T @ X)
         self.assignments_, self.frequencies_ = Z.astype(bool), Z.sum(axis=0) / (len(X) + 1)
         self.n_components_ = self._n_features_out = Z.shape[1]
-        self.alpha_, self.n_iter_ = chain.prior.alpha, chain.n_sweeps
+        self.alpha_, self.n_iter_ = chain.prior.alpha, chain.n_steps
         self.noise_scale_, self.feature_scale_ = (
             unit * variance**0.5 for variance in chain.prior[1:]
         )
@@ -152,10 +153,10 @@ class IndianBuffet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def score(self, X: Any, y: Any = None) -> float:
         return float(self.score_samples(X).mean())
 
-    def sample(self, n_samples: int = 1) -> tuple[Block, Block]:
+    def sample(self, n_samples: int = 1, *, random_state: Any = None) -> tuple[Block, Block]:
         """Return random rows, and which of the fitted features each has."""
         require_fit(self, "components_")
-        generator = generator_of(random_source(self.random_state))
+        generator = generator_for(self, random_state)
         owned = (
             generator.random((check_integer("n_samples", n_samples), self.n_components_))
             < self.frequencies_

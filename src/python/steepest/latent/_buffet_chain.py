@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
+from steepest._draws import generator_of
 from steepest._estimator import random_key
 from steepest._types import Block, Vector
 from steepest.kernels import buffet as kernels
 from steepest.kernels.buffet import Prior
-from steepest.latent._draws import generator_of
 
 _MOST_MOVES = 300
 
@@ -20,11 +20,8 @@ class BuffetChain:
 
     def __init__(self, X: Block, given: tuple[float | None, ...], most: int, source: Any) -> None:
         self.X, self._given, self._generator = X, given, generator_of(source)
-        self._key, self.n_sweeps, self._total = (
-            random_key(source),
-            0,
-            float(np.einsum("ij,ij", X, X)),
-        )
+        self._key, self._position, self.n_steps = random_key(source), 0, 0
+        self._total = float(np.einsum("ij,ij", X, X))
         self._harmonic = float((1 / np.arange(1, len(X) + 1)).sum())
         self.prior = self._prior_with(1.0, 0.25, 1.0)
         self.owned = np.zeros((len(X), most), bool)
@@ -60,15 +57,31 @@ class BuffetChain:
         return float(prior - alpha * self._harmonic - (d * volume + error / noise) / 2)
 
     def step(self, searching: bool) -> float:
-        position = self.n_sweeps * len(self.X) * (2 * self.owned.shape[1] + 1)
-        kernels.buffet_sweep(self.X, self.owned, self.prior, self._key, position)
-        self.n_sweeps += 1
-        if searching and self.n_sweeps % 3 == 0:
-            self._rearrange()
+        self._sweep()
+        self.n_steps += 1
+        if searching:
+            self._try_without_one()
+        if searching and self.n_steps % 5 == 0:
+            self.rearrange()
         Z = self.features()
         gram, sums = Z.T @ Z, Z.T @ self.X
         self._draw_prior(gram, sums)
         return self.log_joint(gram, sums)
+
+    def _sweep(self) -> float:
+        kernels.buffet_sweep(self.X, self.owned, self.prior, self._key, self._position)
+        self._position += len(self.X) * (2 * self.owned.shape[1] + 1)
+        Z = self.features()
+        return self.log_joint(Z.T @ Z, Z.T @ self.X)
+
+    def _try_without_one(self) -> None:
+        """Drop a feature if the others can take over from it. This is for the burn-in only."""
+        best, before = self._sweep(), self.owned.copy()
+        for k in self._generator.permutation(np.flatnonzero(before.any(axis=0)))[:2]:
+            self.owned[:, k] = False
+            if (log := [self._sweep() for _ in range(3)][-1]) > best:
+                best, before = log, self.owned.copy()
+            self.owned[:] = before
 
     def _draw_prior(self, gram: Block, sums: Block) -> None:
         generator, precision = self._generator, self.precision(gram)
@@ -81,8 +94,8 @@ class BuffetChain:
             (1 + (values**2).sum() / 2) / generator.gamma(1 + values.size / 2),
         )
 
-    def _rearrange(self) -> None:
-        """Change whole columns wherever that gains. This is for the burn-in only.
+    def rearrange(self) -> None:
+        """Change whole columns wherever that gains, in the burn-in and at the end.
 
         Gibbs steps get stuck with features that are sums or differences of the true ones.
         """

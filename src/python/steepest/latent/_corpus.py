@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from steepest._checks import check_integer
+from steepest._draws import draw_from_rows
 from steepest._inputs import check_features
 from steepest._types import Block, Csr, Indices, Vector
-from steepest.latent._draws import draw_from_rows
 
 MAX_TOKENS = 2**31 - 1
 MAX_COUNTS = 2 * 10**9  # topics times words or documents

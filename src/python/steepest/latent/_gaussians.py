@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steepest._checks import check_choice
+from steepest._draws import shaped
 from steepest._lapack import patiently
 from steepest._moments import require_finite
 from steepest._types import Block, Indices, Vector
 from steepest.kernels import gaussians as kernels
-from steepest.latent._draws import shaped
 
 KINDS = ("full", "tied", "diag", "spherical")
 MAX_ENTRIES = 10**9  # of all covariance matrices together

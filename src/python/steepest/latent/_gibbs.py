@@ -6,12 +6,12 @@ import numpy as np
 from scipy.special import gammaln
 
 from steepest._config import get_config
+from steepest._draws import draw_from_rows, generator_of
 from steepest._estimator import random_key
 from steepest._progress import progress_bar
 from steepest._types import Block, Csr, Indices
 from steepest.kernels import topics as kernels
 from steepest.latent._corpus import tokens_of
-from steepest.latent._draws import draw_from_rows, generator_of
 
 _GRAIN = 20_000  # tokens worth a thread
 _AVERAGED = 20  # sweeps, at most

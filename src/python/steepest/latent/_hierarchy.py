@@ -8,13 +8,13 @@ from scipy.special import gammaln
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from steepest._checks import check_integer, check_number, check_numbers, refusal
+from steepest._draws import draw_from_rows, generator_for, generator_of, normalized
 from steepest._estimator import atomic, random_key, random_source, require_fit, store_parameters
 from steepest._types import Block, Csr, Indices, Vector
 from steepest.kernels import topics as kernels
 from steepest.kernels.sparse.reference import row_of_entries
 from steepest.latent import _corpus
 from steepest.latent._admixture import Admixture
-from steepest.latent._draws import draw_from_rows, generator_of, normalized
 from steepest.latent._em import Limits, run_em
 from steepest.latent._gibbs import log_polya
 
@@ -179,10 +179,12 @@ class HierarchicalLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         """Return a lower bound on the log chance of the documents, given the tree as it stands."""
         return float(self._infer(X)[2].sum())
 
-    def sample(self, n_samples: int = 1, length: int = 100) -> tuple[Csr, Block]:
+    def sample(
+        self, n_samples: int = 1, length: int = 100, *, random_state: Any = None
+    ) -> tuple[Csr, Block]:
         """Return the word counts of random documents from the fitted tree, and their paths."""
         require_fit(self, "paths_")
-        generator = generator_of(random_source(self.random_state))
+        generator = generator_for(self, random_state)
         paths = generator.choice(self.paths_, check_integer("n_samples", n_samples))
         shares = self._spread(
             paths, generator.dirichlet(np.full(paths.shape[1], self._alpha), len(paths))

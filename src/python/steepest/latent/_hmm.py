@@ -10,10 +10,10 @@ from sklearn.base import BaseEstimator
 
 from steepest._arrays import finite_array, real_view
 from steepest._checks import check_choice, check_integer, refusal
+from steepest._draws import check_chances, generator_for, normalized
 from steepest._estimator import atomic, random_source, require_fit
 from steepest._types import Block, Indices, Vector
 from steepest.kernels import markov as kernels
-from steepest.latent._draws import check_chances, generator_of, normalized
 from steepest.latent._em import Limits, run_em
 
 _ALGORITHMS = ("viterbi", "map")
@@ -168,9 +168,7 @@ class BaseHMM(BaseEstimator):
     ) -> tuple[Block, Indices]:
         """Return a random sequence and its states, the first of which may be given."""
         start, transitions = self._moves()
-        generator = generator_of(
-            random_source(self.random_state if random_state is None else random_state)
-        )
+        generator = generator_for(self, random_state)
         sums = np.cumsum(np.vstack([transitions, start]), axis=1)
         rows = (sums / sums[:, -1:]).tolist()
         states = (

@@ -6,9 +6,9 @@ import numpy as np
 
 from steepest._arrays import real_view
 from steepest._checks import check_integer
+from steepest._draws import check_chances, draw_from_rows, normalized
 from steepest._estimator import store_parameters
 from steepest._types import Block, Indices, contiguous
-from steepest.latent._draws import check_chances, draw_from_rows, normalized
 from steepest.latent._hmm import BaseHMM, reestimate
 
 MAX_EMISSIONS = 10**8  # states times symbols

@@ -6,12 +6,12 @@ import numpy as np
 
 from steepest._arrays import finite_array
 from steepest._checks import check_number
+from steepest._draws import shaped
 from steepest._estimator import require_fit, store_parameters
 from steepest._inputs import check_dense
 from steepest._moments import column_means
 from steepest._types import Block, Indices
 from steepest.latent import _gaussians
-from steepest.latent._draws import shaped
 from steepest.latent._gaussians import Gaussians, Statistics, is_full
 from steepest.latent._hmm import BaseHMM, prior_of
 from steepest.latent._kmeans import kmeans

@@ -6,13 +6,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from steepest._checks import check_choice, check_flag, check_integer, check_number, check_positive
+from steepest._draws import generator_for, normalized
 from steepest._estimator import atomic, random_source, require_fit, store_parameters, thread_limit
 from steepest._moments import row_blocks
 from steepest._types import Block, Csr, Vector
 from steepest.kernels.sparse.reference import row_of_entries
 from steepest.latent import _corpus, _gibbs
 from steepest.latent._admixture import Admixture, Fit, Inferred
-from steepest.latent._draws import generator_of, normalized
 from steepest.latent._em import Limits, run_em
 from steepest.latent._moment_starts import topics_by_moments
 
@@ -276,10 +276,12 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         tops = _corpus.top_columns(self.components_, check_integer("n", n, 2, 1000))
         return _corpus.coherence(X, tops, measure)
 
-    def sample(self, n_samples: int = 1, length: int = 100) -> tuple[Csr, Block]:
+    def sample(
+        self, n_samples: int = 1, length: int = 100, *, random_state: Any = None
+    ) -> tuple[Csr, Block]:
         """Return the word counts of random documents, and their mixtures of topics."""
         require_fit(self, "components_")
-        generator = generator_of(random_source(self.random_state))
+        generator = generator_for(self, random_state)
         prior = np.full(len(self.components_), self.doc_topic_prior_)
         mixtures = generator.dirichlet(prior, check_integer("n_samples", n_samples))
         return _corpus.draw_documents(self.components_, mixtures, length, generator), mixtures

@@ -10,11 +10,11 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import validate_data
 
 from steepest._checks import check_integer, check_number
+from steepest._draws import draw_from_rows, generator_for, normalized
 from steepest._estimator import atomic, random_source, require_fit, store_parameters
 from steepest._inputs import naming
 from steepest._types import Block, Csr, Vector
 from steepest.latent._admixture import Admixture, Fit, Inferred
-from steepest.latent._draws import draw_from_rows, generator_of, normalized
 from steepest.latent._em import Limits, run_em
 
 
@@ -163,9 +163,9 @@ class GradeOfMembership(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             ]
         return table
 
-    def sample(self, n_samples: int = 1) -> tuple[Block, Block]:
+    def sample(self, n_samples: int = 1, *, random_state: Any = None) -> tuple[Block, Block]:
         """Return a table of random answers, and its rows' grades of membership."""
-        profiles, generator = self.profiles_, generator_of(random_source(self.random_state))
+        profiles, generator = self.profiles_, generator_for(self, random_state)
         grades = generator.dirichlet(
             np.full(len(self.components_), self._priors[0]), check_integer("n_samples", n_samples)
         )

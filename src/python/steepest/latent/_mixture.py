@@ -6,13 +6,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 
 from steepest._checks import check_choice, check_flag, check_integer, check_number
+from steepest._draws import check_chances, generator_for, normalized, shaped
 from steepest._estimator import atomic, random_source, require_fit, store_parameters
 from steepest._inputs import check_dense
 from steepest._moments import column_means, row_blocks
 from steepest._types import Block, Indices, Vector
 from steepest._warn import warn
 from steepest.latent import _gaussians
-from steepest.latent._draws import check_chances, generator_of, normalized, shaped
 from steepest.latent._em import Limits, run_em
 from steepest.latent._gaussians import Gaussians, Statistics, is_full
 from steepest.latent._kmeans import kmeans, nearest_shares, spread_out
@@ -80,20 +80,17 @@ class GaussianMixture(DensityMixin, BaseEstimator):
     @atomic
     def fit(self, X: Any, y: Any = None) -> Self:
         warm = check_flag("warm_start", self.warm_start) and hasattr(self, "converged_")
-        X, k = (
-            check_dense(self, X, reset=not warm),
-            check_integer("n_components", self.n_components),
-        )
-        if len(X) < max(k, 2):
-            raise ValueError(f"X has n_samples={len(X)}, and n_components={k} needs {max(k, 2)}.")
-        if (n_distinct := _count_distinct(X, k)) < k:
-            warn(f"X has only {n_distinct} distinct points, for n_components={k}.")
-        self._check_parameters(X.shape[1])
+        self._check_rows(X := check_dense(self, X, reset=not warm))
         source = random_source(self.random_state)
         return self._run(lambda: self._start(X, source), lambda m: expect(m, X), warm, X.dtype)
 
-    def _check_parameters(self, d: int) -> None:
-        _gaussians.check_kind(self.covariance_type, self.n_components, d)
+    def _check_rows(self, X: Block) -> None:
+        """Check the parameters, and that these rows suit them."""
+        if len(X) < max(k := check_integer("n_components", self.n_components), 2):
+            raise ValueError(f"X has n_samples={len(X)}, and n_components={k} needs {max(k, 2)}.")
+        if (n_distinct := _count_distinct(X, k)) < k:
+            warn(f"X has only {n_distinct} distinct points, for n_components={k}.")
+        _gaussians.check_kind(self.covariance_type, k, X.shape[1])
         check_choice("init_params", self.init_params, _STARTS)
         check_number("reg_covar", self.reg_covar)
 
@@ -191,12 +188,14 @@ class GaussianMixture(DensityMixin, BaseEstimator):
     def score(self, X: Any, y: Any = None) -> float:
         return float(self.score_samples(X).mean(dtype=np.float64))
 
+    def _total_log_density(self, X: Any) -> tuple[float, int]:
+        logs = self.score_samples(X)
+        return logs.sum(dtype=np.float64), len(logs)
+
     def _criterion(self, X: Any, bayesian: bool) -> float:
-        logs, (k, d) = self.score_samples(X), self.means_.shape
+        (total, n_rows), (k, d) = self._total_log_density(X), self.means_.shape
         n_free = k - 1 + k * d + _gaussians.count_parameters(self._mixture().gaussians.kind, k, d)
-        return float(
-            n_free * (np.log(len(logs)) if bayesian else 2) - 2 * logs.sum(dtype=np.float64)
-        )
+        return float(n_free * (np.log(n_rows) if bayesian else 2) - 2 * total)
 
     def bic(self, X: Any) -> float:
         """The Bayesian information criterion. Lower is better."""
@@ -206,11 +205,11 @@ class GaussianMixture(DensityMixin, BaseEstimator):
         """Akaike's information criterion. Lower is better."""
         return self._criterion(X, False)
 
-    def sample(self, n_samples: int = 1) -> tuple[Block, Indices]:
+    def sample(self, n_samples: int = 1, *, random_state: Any = None) -> tuple[Block, Indices]:
         """Return random points and their components, in order of component."""
         (weights, found), generator = (
             self._mixture(),
-            generator_of(random_source(self.random_state)),
+            generator_for(self, random_state),
         )
         sizes = generator.multinomial(
             check_integer("n_samples", n_samples), normalized(weights.astype(float))

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import aslinearoperator
 
+from steepest._draws import normalized
 from steepest._moments import Moments
 from steepest._types import Block, Csr
 from steepest.kernels import SparseOperator
-from steepest.latent._draws import normalized
 from steepest.latent._tensors import MAX_RANK, decompose_whitened, sum_of_triples, three_ways
 from steepest.reduction._operators import operator, project
 from steepest.reduction._svd import dense_eigenpairs

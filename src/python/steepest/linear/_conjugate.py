@@ -23,7 +23,7 @@ class _Run:
 
     def __init__(self, problem: LeastSquares, alphas: Vector, tol: float, scale: bool) -> None:
         self.problem, self.alphas, self.tol = problem, alphas, tol
-        squares = problem.products.multiply_transposed(problem.weights[:, None], squared=True)
+        squares = problem.column_squares()
         require_finite_squares(squares)
         spreads = np.maximum(squares - problem.total * problem.means[:, None] ** 2, 1e-10 * squares)
         # Scaling a column that is small beside alpha would only spread the eigenvalues near alpha.
@@ -31,8 +31,8 @@ class _Run:
             self.inverse_diagonal = 1 / (spreads + 4 * alphas)
         self.inverse_diagonal[np.isinf(self.inverse_diagonal)] = 0
         self.scale = scale
-        self.row_weights = np.repeat(problem.weights[:, None], len(alphas), axis=1)
-        self.first_objective = problem.target_squares()
+        self.at_zero = problem.residual_sums(None)
+        self.first_objective = self.at_zero[1]
         # Rounding leaves each element of the gradient wrong by about EPS |column| |targets|.
         floors = (16 * EPS) ** 2 * (squares * self.inverse_diagonal).sum(axis=0)
         self.floor = floors * self.first_objective
@@ -41,12 +41,11 @@ class _Run:
 
     def measure(self) -> tuple[Block, Vector]:
         """Return minus half the gradient, and the objective, free of accumulated rounding."""
-        residuals = self.problem.targets
-        if self.n_iter.any():
-            residuals = residuals - self.problem.multiply(self.solution)
-        descent = self.problem.multiply_transposed(residuals) - self.alphas * self.solution
+        descent, squares = (
+            self.problem.residual_sums(self.solution) if self.n_iter.any() else self.at_zero
+        )
         penalty = self.alphas * column_dots(self.solution, self.solution)
-        return descent, column_dots(residuals, residuals) + penalty
+        return descent - self.alphas * self.solution, squares + penalty
 
     def unfinished(self, squares: Vector, scaled_squares: Vector, objective: Vector) -> Vector:
         """Compare the gradient's squared norm, plain and scaled, with the tolerance."""
@@ -71,9 +70,7 @@ class _Run:
             size = scaled_squares if self.scale else squares
             direction *= _ratio(size, previous, active)
             direction += scaled if self.scale else descent
-            offsets = problem.offsets(direction)
-            image, totals = problem.products.multiply_gram(direction, self.row_weights, offsets)
-            image -= np.multiply(problem.means[:, None], totals, out=term)
+            image = problem.normal_product(direction)
             image += np.multiply(direction, self.alphas, out=term)
             step = _ratio(size, column_dots(direction, image), active)
             self.solution += np.multiply(direction, step, out=term)

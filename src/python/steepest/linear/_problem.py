@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,6 +14,18 @@ from steepest.linear._products import column_dots, products_of, row_slices
 EPS = float(np.finfo(np.float64).eps)
 
 
+class Centre(NamedTuple):
+    """Of all the rows, for a problem that has only some of them."""
+
+    means: Vector
+    y_means: Vector
+    y_sizes: Vector
+
+
+def power_below(sizes: Vector) -> Vector:
+    return np.exp2(np.frexp(sizes)[1] - 1)
+
+
 class LeastSquares:
     """Minimise ``|B w - targets|^2 + alpha |w|^2``, where ``B = roots * (X - means)``.
 
@@ -21,17 +33,30 @@ class LeastSquares:
     its largest size, so that no square of one overflows; `model` undoes this.
     """
 
-    def __init__(self, X: Matrix, y: Block, weights: Vector, fit_intercept: bool) -> None:
+    has_rows = True
+
+    def __init__(
+        self,
+        X: Matrix,
+        y: Block,
+        weights: Vector,
+        fit_intercept: bool,
+        centre: Centre | None = None,
+    ) -> None:
         self.X, self.weights, self.fit_intercept = X, weights, fit_intercept
         self.n_rows, self.n_columns = X.shape
         self.sparse = sp.issparse(X)
         self.roots = np.sqrt(weights)[:, None]
         self.total = weights.sum()
         y = y.reshape(self.n_rows, -1)
-        self.y_sizes = np.exp2(np.frexp(np.abs(y).max(axis=0))[1] - 1)
-        y = y / self.y_sizes
-        self.y_means = np.einsum("i,ij->j", weights, y) / self.total * fit_intercept
-        self.y_centred = y - self.y_means
+        if centre is None:
+            self.y_sizes = power_below(np.abs(y).max(axis=0))
+            self.y_means = (
+                np.einsum("i,ij->j", weights, y / self.y_sizes) / self.total * fit_intercept
+            )
+        else:
+            self.means, self.y_means, self.y_sizes = centre
+        self.y_centred = y / self.y_sizes - self.y_means
         self.targets = np.ascontiguousarray(self.roots * self.y_centred)
 
     @functools.cached_property
@@ -60,6 +85,27 @@ class LeastSquares:
         weighted = np.ascontiguousarray(self.roots * vectors)
         result = self.products.multiply_transposed(weighted)
         return result - self.means[:, None] * weighted.sum(axis=0)
+
+    def column_squares(self) -> Block:
+        """Return each column's weighted sum of squares, before centring."""
+        return self.products.multiply_transposed(self.weights[:, None], squared=True)
+
+    def residual_sums(self, solution: Block | None) -> tuple[Block, Vector]:
+        """Return B' times the residuals, and the sums of their squares."""
+        residuals = self.targets if solution is None else self.targets - self.multiply(solution)
+        return self.multiply_transposed(residuals), column_dots(residuals, residuals)
+
+    @functools.cached_property
+    def _row_weights(self) -> Block:
+        return np.repeat(self.weights[:, None], len(self.y_sizes), axis=1)
+
+    def normal_product(self, vectors: Block) -> Block:
+        """Return B'B times a vector for each target, in one pass."""
+        image, totals = self.products.multiply_gram(
+            vectors, self._row_weights, self.offsets(vectors)
+        )
+        image -= self.means[:, None] * totals
+        return image
 
     def offsets(self, vectors: Block) -> Vector:
         return np.einsum("i,ij->j", self.means, vectors)

@@ -28,11 +28,11 @@ class SquaredLossModel(LinearModel):
     def _problem(self, X: Matrix, y: Block, weights: Vector) -> LeastSquares:
         return LeastSquares(X, y, weights, check_flag("fit_intercept", self.fit_intercept))
 
-    def _keep(self, problem: LeastSquares, solution: Block, y: Block) -> None:
+    def _keep(self, problem: LeastSquares, solution: Block, y_ndim: int) -> None:
         coef, intercept = problem.model(solution, problem.X.dtype)
         self.coef_ = coef[0] if len(coef) == 1 else coef
         self.intercept_ = (
-            (intercept[0] if y.ndim == 1 else intercept) if self.fit_intercept else 0.0
+            (intercept[0] if y_ndim == 1 else intercept) if self.fit_intercept else 0.0
         )
 
 
@@ -102,7 +102,7 @@ class LinearRegression(LeastSquaresRegressor):
             X, y, weights = self._check_data(X, y, sample_weight)
             problem = self._problem(X, y, weights)
             found = solve(problem, np.zeros(problem.targets.shape[1]), settings)
-        self._keep(problem, found.solution, y)
+        self._keep(problem, found.solution, y.ndim)
         if y.ndim == 2:
             self.coef_ = np.atleast_2d(self.coef_)
         if isinstance(found, Exact) and not problem.sparse:
@@ -124,6 +124,9 @@ class RidgeModel(SquaredLossModel):
     verbose: bool
 
     def _fit_ridge(self, X: Matrix, y: Block, weights: Vector) -> Self:
+        return self._solve_ridge(self._problem(X, y, weights), y.ndim)
+
+    def _solve_ridge(self, problem: LeastSquares, y_ndim: int) -> Self:
         check_flag("copy_X", self.copy_X)
         check_choice("positive", check_flag("positive", self.positive), [False])
         settings = Settings(
@@ -133,12 +136,11 @@ class RidgeModel(SquaredLossModel):
             check_verbose(self.verbose),
             0 if self.random_state is None else random_key(self.random_state),
         )
-        problem = self._problem(X, y, weights)
-        alphas, n_targets = check_numbers("alpha", self.alpha), problem.targets.shape[1]
+        alphas, n_targets = check_numbers("alpha", self.alpha), len(problem.y_sizes)
         if len(alphas) not in (1, n_targets):
             raise ValueError(f"alpha has {len(alphas)} values, but y has {n_targets} targets.")
         found = solve(problem, np.resize(alphas, n_targets), settings)
-        self._keep(problem, found.solution, y)
+        self._keep(problem, found.solution, y_ndim)
         if isinstance(found, Iterated):
             self.solver_, self.n_iter_ = found.method, found.n_iter
             with np.errstate(over="ignore"):

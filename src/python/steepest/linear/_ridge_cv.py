@@ -109,7 +109,7 @@ class RidgeCV(LeastSquaresRegressor):
         self.best_score_ = np.nanmax(scores, axis=0)
         self.alpha_ = alphas[best] if scores.ndim == 2 else float(alphas[best])
         chosen = np.resize(self.alpha_, problem.targets.shape[1])
-        self._keep(problem, solve(problem, chosen, Settings(verbose=self.verbose)).solution, y)
+        self._keep(problem, solve(problem, chosen, Settings(verbose=self.verbose)).solution, y.ndim)
         return self
 
     def _check_parameters(self, groups: Any) -> Vector:

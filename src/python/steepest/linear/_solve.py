@@ -35,7 +35,7 @@ def solve(problem: LeastSquares, alphas: Vector, settings: Settings) -> Exact | 
             f"solver={solver!r} needs a dense square of side {side:,}; for sparse X the limit is "
             f"{4 * AFFORDABLE_SIDE:,}. Use solver='auto'."
         )
-    if solver == "auto" and problem.sparse and side > SMALL_SIDE:
+    if solver == "auto" and problem.sparse and side > SMALL_SIDE and problem.has_rows:
         descended = _descend(problem, alphas, settings)
         if descended is not None:
             return descended

@@ -1,13 +1,14 @@
 """The model of a decision process, and its constructors."""
 
 import functools
+import importlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from steepest._arrays import real_view
-from steepest._checks import check_flag, check_integer, check_number, refusal
+from steepest._checks import check_flag, check_integer, check_number, import_extra, refusal
 from steepest._types import Block, Csr, Indices, Vector
 from steepest.kernels import bellman
 from steepest.kernels.bellman.model import Model, owners
@@ -298,6 +299,18 @@ class MDP:
         rewards = self._signed(self._model.rewards.copy())
         return owners(self._model.first_pair), self._pair_actions.copy(), transitions, rewards
 
+    def to_gymnasium(self, max_episode_steps: int | None = None) -> Any:
+        """Return the process as an environment, whose states and actions are numbers from 0.
+
+        Costs become negative rewards. ``info["action_mask"]`` marks the available actions. Any
+        other does what the first available one does, so the optimal values are unchanged.
+        """
+        wrappers = import_extra("gymnasium.wrappers", "rl")
+        env = importlib.import_module("steepest.mdp._gymnasium").ProcessEnv(self)
+        if max_episode_steps is None:
+            return env
+        return wrappers.TimeLimit(env, check_integer("max_episode_steps", max_episode_steps))
+
     def action_values(self, values: Any) -> Block:
         """Return the (S, A) worth of taking each action once, if states are then worth ``values``.
 
@@ -321,6 +334,12 @@ class MDP:
     def _signed(self, values: Vector) -> Vector:
         """Turn the user's sign into the kernels', or back."""
         return 0.0 - values if self._minimize else values
+
+    def _earnings(self) -> Vector:
+        """Return each entry's reward, with the kernels' sign."""
+        if self._entry_rewards is None:
+            return self._model.rewards[owners(self._model.first_entry)]
+        return self._signed(self._entry_rewards)
 
     def _inner_values(self, name: str, values: Any) -> Vector:
         vector = self._signed(self._states.vector(name, values))

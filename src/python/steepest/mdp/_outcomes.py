@@ -72,18 +72,24 @@ def check_reals(name: str, column: Sequence[Any], where: Callable[[int], str]) -
         raise ValueError(f"A {name} is too large for a float.") from None
 
 
-def _columns(rows: Any) -> list[Sequence[Any]]:
-    """Read a data frame, a dict of columns, or rows that are sequences or dicts."""
+def read_columns(rows: Any, fields: Sequence[str], n_optional: int = 0) -> list[Sequence[Any]]:
+    """Read a data frame, a dict of columns, or rows that are sequences or dicts.
+
+    The last ``n_optional`` fields may be absent, from all rows.
+    """
+    widths = range(len(fields) - n_optional, len(fields) + 1)
     if hasattr(rows, "columns") or isinstance(rows, Mapping):
         names = list(rows if isinstance(rows, Mapping) else rows.columns)
         keys = ["_".join(str(name).casefold().split()) for name in names]
-        if all(keys.count(field) == 1 for field in Outcomes._fields):
-            names = [names[keys.index(field)] for field in Outcomes._fields]
-        elif len(names) != 5 or any(
-            key in Outcomes._fields and key != field
-            for key, field in zip(keys, Outcomes._fields, strict=True)
+        wanted = [f for i, f in enumerate(fields) if i < widths[0] or f in keys]
+        if all(keys.count(field) == 1 for field in wanted) and len(wanted) >= min(
+            len(keys), widths[-1]
         ):
-            raise refusal("The columns of rows", ", ".join(Outcomes._fields), names)
+            names = [names[keys.index(field)] for field in wanted]
+        elif len(names) not in widths or any(
+            key in fields and key != field for key, field in zip(keys, fields, strict=False)
+        ):
+            raise refusal("The columns of rows", ", ".join(fields), names)
         columns = [rows[name] for name in names]
         if len({len(column) for column in columns}) > 1:
             raise ValueError("The columns of rows differ in length.")
@@ -94,11 +100,12 @@ def _columns(rows: Any) -> list[Sequence[Any]]:
         raise refusal("rows", "a list of rows or a data frame (read_mdp reads files)", rows)
     records = []
     for number, row in enumerate(rows.tolist() if isinstance(rows, np.ndarray) else rows):
-        record = [row[f] for f in Outcomes._fields if f in row] if isinstance(row, Mapping) else row
-        if isinstance(record, str) or not hasattr(record, "__len__") or len(record) != 5:
-            raise refusal(f"rows[{number}]", f"({', '.join(Outcomes._fields)})", row)
+        record = [row[f] for f in fields if f in row] if isinstance(row, Mapping) else row
+        if isinstance(record, str) or not hasattr(record, "__len__") or len(record) not in widths:
+            raise refusal(f"rows[{number}]", f"({', '.join(fields[: widths[-1]])})", row)
+        widths = range(len(record), len(record) + 1)
         records.append(record)
-    return list(zip(*records, strict=True)) or [()] * 5
+    return list(zip(*records, strict=True)) or [()] * widths[0]
 
 
 def check_label(where: str, label: Any) -> None:
@@ -111,17 +118,23 @@ def check_label(where: str, label: Any) -> None:
         raise refusal(where, "a hashable label, such as a number, a string or a tuple", label)
 
 
-def read_rows(rows: Any) -> tuple[Outcomes, Sequence[Any], Sequence[Any]]:
-    """Return the outcomes, and the labels of the states and the actions."""
-    *named, probability, reward = _columns(rows)
-    if len(reward) == 0:
+def read_labels(*columns: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any], list[Indices]]:
+    """Return the labels in columns of states, actions and next states, and each one's numbers."""
+    if len(columns[0]) == 0:
         raise ValueError("rows is empty.")
-    for name, column in zip(Outcomes._fields, named, strict=False):
+    for name, column in zip(Outcomes._fields, columns, strict=False):
         if not set(map(type, column)) <= {int, str}:
             for row, label in enumerate(column):
                 check_label(f"The {name} in rows[{row}]", label)
-    states, (state, next_state) = number_labels(named[0], named[2])
-    actions, (action,) = number_labels(named[1])
+    states, (state, next_state) = number_labels(columns[0], columns[2])
+    actions, (action,) = number_labels(columns[1])
+    return states, actions, [state, action, next_state]
+
+
+def read_rows(rows: Any) -> tuple[Outcomes, Sequence[Any], Sequence[Any]]:
+    """Return the outcomes, and the labels of the states and the actions."""
+    *named, probability, reward = read_columns(rows, Outcomes._fields)
+    states, actions, (state, action, next_state) = read_labels(*named)
     numbers = (
         check_reals(name, column, "in rows[{}]".format)
         for name, column in (("probability", probability), ("reward", reward))

@@ -43,10 +43,7 @@ def simulate(
     # Each of these ends with what an entry of -1 gives.
     pairs = np.append(owners(model.first_entry), -1)[entries]
     following = np.append(np.where(model.successors < mdp.n_states, model.successors, -1), -1)
-    if mdp._entry_rewards is None:
-        rewards = np.append(mdp._signed(model.rewards), 0)[pairs]
-    else:
-        rewards = np.append(mdp._entry_rewards, 0)[entries]
+    rewards = np.append(mdp._signed(mdp._earnings()), 0)[entries]
     return Episodes(
         np.column_stack([starts, following[entries]]),
         np.append(mdp._pair_actions, -1)[pairs],

@@ -1,5 +1,6 @@
 """Neural networks, trained by fused backpropagation."""
 
+from steepest.neural._encoder import SelfSupervisedEncoder
 from steepest.neural._layers import (
     AvgPool2D,
     BatchNorm,
@@ -34,6 +35,7 @@ __all__ = [
     "MaxPool2D",
     "Network",
     "ReLU",
+    "SelfSupervisedEncoder",
     "Sigmoid",
     "Tanh",
     "to_onnx",

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from steepest._checks import refusal
 from steepest._inputs import check_features, naming
 from steepest._types import Matrix, contiguous
 from steepest.neural._layers import Shape
@@ -19,6 +20,12 @@ def sample_shape(shape: Shape) -> Shape:
     if not 1 <= len(shape) <= 3:
         raise ValueError(f"X has samples of shape {shape}. A sample must be a vector or an image.")
     return (*shape, 1) if len(shape) == 2 else shape
+
+
+def check_dtype(dtype: Any) -> np.dtype[Any]:
+    if not any(dtype == name for t in (_SINGLE, _DOUBLE) for name in (t.name, t.type)):
+        raise refusal("dtype", "float32 or float64", dtype)
+    return np.dtype(dtype)
 
 
 def check_batch(model: Any, X: Any, state: State | None, images: bool) -> tuple[Matrix, Shape]:

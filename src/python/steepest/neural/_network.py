@@ -8,14 +8,15 @@ from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 
 from steepest._arrays import real_array
-from steepest._checks import check_choice, check_flag, check_integer, check_number, refusal
+from steepest._checks import check_choice, check_flag, check_integer, check_number
 from steepest._estimator import atomic, forget_fit, require_fit, store_parameters
 from steepest._inputs import naming
 from steepest._types import Block, contiguous
 from steepest.kernels.neural.plan import GRADIENT, PARAMETERS, Optimizer
 from steepest.neural._base import NeuralModel
-from steepest.neural._batches import check_batch, sample_shape
+from steepest.neural._batches import check_batch, check_dtype, sample_shape
 from steepest.neural._epochs import Settings, optimizer_of
+from steepest.neural._learner import check_rule
 from steepest.neural._stages import sized_layers
 from steepest.neural._state import State, Views
 from steepest.neural._targets import LOSSES
@@ -125,21 +126,13 @@ class Network(NeuralModel):
         return check_choice("loss", self.loss, LOSSES)
 
     def _rule(self) -> Rule:
-        if not isinstance(self.optimizer, Rule | None):
-            raise refusal("optimizer", "SGD(), AdaGrad(), Adam() or None", self.optimizer)
-        return self.optimizer or _DEFAULT_RULE
+        return check_rule(self.optimizer, _DEFAULT_RULE)
 
     def _settings(self) -> Settings:
         return self._shared_settings(self._rule(), self.batch_size)
 
     def _dtype(self, given: np.dtype[Any]) -> np.dtype[Any]:
-        if self.dtype is None:
-            return given
-        if not any(
-            self.dtype == name for t in "fd" for name in (np.dtype(t).name, np.dtype(t).type)
-        ):
-            raise refusal("dtype", "float32, float64 or None", self.dtype)
-        return np.dtype(self.dtype)
+        return given if self.dtype is None else check_dtype(self.dtype)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Train for one more epoch. With labels, the first call needs all their ``classes``."""

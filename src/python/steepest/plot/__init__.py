@@ -4,6 +4,8 @@ from steepest.plot._curves import convergence, learning_curve, loss_curves
 from steepest.plot._grids import grid_policy
 from steepest.plot._maps import scatter, word_map
 from steepest.plot._penalties import alpha_search, regularization_path
+from steepest.plot._rewards import regret, returns
+from steepest.plot._samples import samples
 from steepest.plot._words import top_words, topics
 
 __all__ = [
@@ -12,7 +14,10 @@ __all__ = [
     "grid_policy",
     "learning_curve",
     "loss_curves",
+    "regret",
     "regularization_path",
+    "returns",
+    "samples",
     "scatter",
     "top_words",
     "topics",

@@ -94,11 +94,13 @@ def learning_curve(
 
 
 def loss_curves(model: Any, *, ax: Any = None) -> Any:
-    """Draw a model's training loss in each epoch, and its held-out loss if it stopped early."""
+    """Draw a model's training loss in each epoch, and any held-out or discriminator's loss."""
     require_fit(model, "loss_curve_")
     ax, end = axes(ax), len(model.loss_curve_) + 1
+    rival = getattr(model, "discriminator_loss_curve_", None)
     for name, curve in (
-        ("training", model.loss_curve_),
+        ("generator" if rival else "training", model.loss_curve_),
+        ("discriminator", rival),
         ("held out", getattr(model, "validation_loss_curve_", None)),
     ):
         if curve:

@@ -71,6 +71,13 @@ class ReviewClassifier(ClassifierMixin, ReviewModel):
         scores = self.decision_function(texts)
         return best_classes(self.classes_, scores)
 
+    def top_words(self, n: int = 10) -> list[list[tuple[str, float]]]:
+        """Return the n terms that speak most for each class, with their scorers' weights."""
+        require_fit(self, "scorers_")
+        if len(self.scorers_) == 1:
+            return list(self.scorers_[0].top_words(n)[::-1])
+        return [scorer.top_words(n)[0] for scorer in self.scorers_]
+
 
 def _listed(texts: Iterable[Any]) -> list[str]:
     """Each scorer reads the texts, which an iterator would give only once."""

@@ -38,6 +38,13 @@ def _spreads(shares: Vector, emphasis: Vector) -> Vector:
     return (np.sqrt(shares * np.abs(1 - shares)) / length).astype(np.float32)
 
 
+def check_score_range(low: float, high: float) -> tuple[float, float]:
+    if not 0 < high - low < 1e150:
+        wanted = "two different values" if low == high else "a range below 1e150"
+        raise ValueError(f"scores run from {low:g} to {high:g}. Learning needs {wanted}.")
+    return low, high
+
+
 class ReviewModel(BaseEstimator):
     """The parameters of the models that take reviews."""
 
@@ -130,10 +137,7 @@ class ReviewScorer(RegressorMixin, ReviewModel):
             | {"stem_lengths": _STEMS if check_ngram_range(self.ngram_range)[0] == 1 else ()}
         )
         terms, presence, is_minor, scores, weights = self._read(texts, scores, sample_weight)
-        low, high = self.score_range_ = float(scores.min()), float(scores.max())
-        if not 0 < high - low < 1e150:
-            wanted = "two different values" if low == high else "a range below 1e150"
-            raise ValueError(f"scores run from {low:g} to {high:g}. Learning needs {wanted}.")
+        low, high = self.score_range_ = check_score_range(float(scores.min()), float(scores.max()))
         corpus = Corpus(presence, is_minor, (scores - low) / (high - low), weights)
         with progress_bar(self.verbose, "learning", "steps") as bar:
             if alpha is None:

@@ -124,6 +124,37 @@ class Engine:
         gradient[:], self._tape = 0, []
 
     @_quiet
+    def descend(
+        self,
+        aim: Goal | Block,
+        unit: float,
+        optimizer: Optimizer | None,
+        rate: float,
+        t: int,
+        input_wanted: bool,
+    ) -> tuple[float, Block]:
+        """Go back through the last forward pass, and take step t if there is an optimiser.
+
+        The aim is ``unit`` times a goal's weighted loss, or else a gradient by the outputs. Returns
+        that loss or zero, and the input's gradient or no rows. NaN stands for an aim that is not
+        finite, after which the weights mean nothing.
+        """
+        if not self._tape:
+            raise ValueError("descend needs the batch of a forward pass.")
+        scores, loss = self._tape[-1][0].reshape(len(self._tape[-1][0]), -1), 0.0
+        if isinstance(aim, tuple):
+            values, slopes = layers.losses(aim.loss, scores, aim.targets)
+            loss, aim = float(aim.weights @ values), slopes * (unit * aim.weights)[:, None]
+        if not np.isfinite(aim := aim.astype(scores.dtype)).all():
+            loss, aim = math.nan, np.zeros_like(aim)
+        by_input = self.backward(aim, optimizer is not None, input_wanted)
+        if optimizer is not None:
+            self.update(optimizer, rate, t, unit)
+        empty = np.empty((0, math.prod(self._stages[0].input)), scores.dtype)
+        self._tape = []
+        return float(loss), empty if by_input is None else by_input
+
+    @_quiet
     def train(
         self,
         X: Any,

@@ -25,6 +25,8 @@ class Design(ABC):
     n_entries: int
     # Whether products with the Hessian are in float32. They need not be exact: gradients are.
     rough = False
+    # A call takes about as long as a product with this many entries.
+    overhead = 2**15
 
     def __init__(self, X: Matrix, weights: Vector, fit_intercept: bool) -> None:
         self.X, self.fit_intercept, self._shares = X, fit_intercept, weights / weights.sum()

@@ -1,7 +1,7 @@
 """Logistic regression at one penalty."""
 
 import math
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import log_softmax
@@ -26,8 +26,15 @@ from steepest._labels import (
 from steepest._progress import progress_bar
 from steepest._types import Block, Indices, Matrix, Vector
 from steepest.linear._base import LinearClassifier
-from steepest.linear._logistic.design import design_of
+from steepest.linear._logistic.design import Design, design_of
 from steepest.linear._logistic.solve import SOLVERS, Fit, Problem, Settings
+
+
+class Plan(NamedTuple):
+    C: float
+    l1_ratio: float
+    settings: Settings
+    start: tuple[Block, Vector] | None
 
 
 class LogisticModel(LinearClassifier):
@@ -190,27 +197,27 @@ class LogisticRegression(LogisticModel):
     @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from labels of any kind. A weight counts copies of a row."""
+        plan = self._plan()
+        with thread_limit(self.n_jobs):
+            X, codes, weights = self._check_data(X, y, sample_weight)
+            weights = self._row_weights(codes, weights)
+            design = design_of(X, weights, self.fit_intercept)
+            self._solve(Problem(design, codes, len(self.classes_), weights), plan, design)
+        return self
+
+    def _plan(self) -> Plan:
         settings, l1_ratio = self._settings(), self._l1_ratio("l1_ratio", self.l1_ratio)
         C = check_number("C", self.C, ends="(]")
         warm = check_flag("warm_start", self.warm_start) and hasattr(self, "coef_")
         start = (self.coef_, self.intercept_) if warm else None
-        with thread_limit(self.n_jobs), progress_bar(self.verbose, "solving", "steps") as bar:
-            X, codes, weights = self._check_data(X, y, sample_weight)
-            weights = self._row_weights(codes, weights)
-            design = design_of(X, weights, self.fit_intercept)
-            problem = Problem(design, codes, len(self.classes_), weights)
-            if start is not None and start[0].shape != (problem.n_scores, X.shape[1]):
-                raise ValueError(
-                    "warm_start needs as many columns and classes as the last fit had."
-                )
-            found = problem.solve(
-                math.inf if self.penalty is None else C, l1_ratio, settings, start, bar
-            )
-        self._keep(found.coef, found.intercept, X.dtype)
-        self.solver_, self.dual_gap_, self.n_iter_ = (
-            found.method,
-            found.gap,
-            np.array([found.n_iter]),
-        )
+        return Plan(math.inf if self.penalty is None else C, l1_ratio, settings, start)
+
+    def _solve(self, problem: Problem, plan: Plan, design: Design) -> None:
+        if plan.start is not None and plan.start[0].shape != (problem.n_scores, design.n_columns):
+            raise ValueError("warm_start needs as many columns and classes as the last fit had.")
+        with progress_bar(self.verbose, "solving", "steps") as bar:
+            found = problem.solve(*plan, bar)
+        self._keep(found.coef, found.intercept, design.X.dtype)
+        self.solver_, self.dual_gap_ = found.method, found.gap
+        self.n_iter_ = np.array([found.n_iter])
         self._warn_unless_converged([found])
-        return self

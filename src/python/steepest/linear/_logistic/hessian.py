@@ -11,10 +11,7 @@ import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from steepest._types import Block, Indices, Vector
-from steepest.kernels.random.reference import random_uniform
-from steepest.linear._logistic.design import Design
 from steepest.linear._logistic.objective import Objective, Point, dot
-from steepest.linear._products import row_slices
 
 _MAX_BLOCK_SIDE = 3000
 # Blocks may always hold this many numbers, and otherwise as many as X.
@@ -28,29 +25,9 @@ class _Factor:
     """The Cholesky factor of ``A' diag(curvatures) A + diag(ridge)``, for some columns of A."""
 
     def __init__(
-        self,
-        design: Design,
-        columns: Indices,
-        curvatures: Vector,
-        ridge: Vector,
-        diagonal: Vector,
-        n_rows: int,
+        self, columns: Indices, gram: Block, sizes: Vector, ridge: Vector, diagonal: Vector
     ) -> None:
-        self.columns, gram = columns, None
-        chances = (curvatures > 0).astype(float)
-        if n_rows < design.n_rows:
-            chances = np.minimum(curvatures * (n_rows / curvatures.sum()), 1)
-        rows = np.flatnonzero(random_uniform(0, 0, len(chances)) < chances)
-        for part in row_slices(max(len(rows), 1), design.n_columns // 4, at_least=512):
-            own = rows[part]
-            block, sizes = design.scaled_rows(own, columns, np.sqrt(curvatures[own] / chances[own]))
-            if gram is None:
-                gram = np.zeros((len(columns),) * 2, block.dtype, order="F")
-            if len(own):
-                gram = get_blas_funcs("syrk", [block])(
-                    1, block.T, 1, gram, lower=True, overwrite_c=True
-                )
-        assert gram is not None
+        self.columns = columns
         # A sample can miss a rare column, but the exact diagonal does not.
         full = np.maximum(gram.diagonal(), diagonal / sizes**2) + ridge / sizes**2
         units = 1 / np.sqrt(np.where(full > 1e-30 * (gram.dtype == np.float32), full, np.inf))
@@ -87,15 +64,7 @@ class Hessian:
         """``progress`` is the last step's promised decrease, as a share of the objective."""
         # A row that is confidently wrong has a slope but no curvature, and would call for a step
         # without bound. So, far from the minimum, each row is taken to be a little less wrong.
-        doubt, objective = min(progress, 0.05), self._objective
-        self.probabilities = point.probabilities * ((1 - doubt) * (1 - self._damping))
-        if self._n_classes > 1:
-            self.probabilities.ravel()[objective.own_places()] += doubt * (1 - self._damping)
-        if self._damping:
-            self.probabilities += self._damping / max(self._n_classes, 2)
-
-    def of_losses(self, direction: Block) -> Block:
-        return self._design.hessian_product(direction, self.probabilities, self._objective.weights)
+        self.curvature = self._objective.curvature(point, min(progress, 0.05), self._damping)
 
     def adapt(self, change: Block, decrease: float, length: float) -> None:
         """Damp the next step if only a small ``length`` of this ``change`` of the scores helped.
@@ -104,7 +73,7 @@ class Hessian:
         step that ruins it. Damping blends the probabilities with even ones.
         """
         if length < 0.3:
-            size = dot(change * self._objective.weights, change) / max(self._n_classes, 2)
+            size = self._objective.score_squares(change) / max(self._n_classes, 2)
             needed = min(decrease / length / size, 0.01) if size > 0 else 0.01
             self._damping = min(max(needed, 4 * self._damping), 1)
             self._steps_since_build = _MAX_STEPS
@@ -148,7 +117,7 @@ class Hessian:
                 return step
             direction *= size / previous
             direction += scaled
-            image = self.of_losses(direction) + self._ridge * direction
+            image = self.curvature.product(direction) + self._ridge * direction
             image *= mask
             self._steps_since_build += 1
             if not (curvature := dot(direction, image)) > 1e-14 * size:
@@ -171,24 +140,23 @@ class Hessian:
             and not (shared and (free != free[0]).any())
         )
         block_work = side**2 * (1 if shared else self._n_classes) / 4
-        product_work = (design.n_entries + 2**15) * max(self._n_classes, 4)
+        product_work = (design.n_entries + design.overhead) * max(self._n_classes, 4)
         n_rows = int(
             min(max(_BUILD_COST * product_work / max(block_work, 1), 3 * side), design.n_rows)
         )
         cost = int((n_rows + side) * block_work / product_work) if possible else _MAX_STEPS
         due = possible and self._steps_since_build >= (cost if self._factors else cost // 3)
         if due or not self._factors:
-            curvatures = self._objective.weights * self.probabilities * (1 - self.probabilities)
-            if shared and self._n_classes > 1:
-                curvatures = curvatures.mean(axis=0, keepdims=True)
-            diagonal = design.sums(curvatures, squared=True)
+            diagonal = self.curvature.diagonal(shared)
         if due:
             self._factors, self._steps_since_build = [], 0
-            for own, row, mask in zip(curvatures + 1e-300, diagonal, free, strict=False):
-                columns = np.flatnonzero(mask) if mask.any() else np.array([design.n_columns])
-                self._factors.append(
-                    _Factor(design, columns, own, self._ridge[columns], row[columns], n_rows)
-                )
+            columns = [
+                np.flatnonzero(mask) if mask.any() else np.array([design.n_columns])
+                for mask in free
+            ]
+            grams = self.curvature.grams(columns, n_rows / design.n_rows, shared)
+            for own, row, (gram, sizes) in zip(columns, diagonal, grams, strict=False):
+                self._factors.append(_Factor(own, gram, sizes, self._ridge[own], row[own]))
         if self._factors:
             return self._by_blocks, _MAX_STEPS if due else max(2 * cost, 10)
         # Scaling a column that is small beside the penalty would only spread the eigenvalues.

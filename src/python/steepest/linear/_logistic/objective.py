@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import kl_div
 
 from steepest._types import Block, Indices, Vector
+from steepest.linear._logistic.curvature import Curvature
 from steepest.linear._logistic.design import Design
 
 
@@ -65,6 +66,18 @@ class Objective(NamedTuple):
     def own_places(self) -> Indices:
         return self.codes * len(self.codes) + np.arange(len(self.codes))
 
+    def curvature(self, point: Point, doubt: float, damping: float) -> Curvature:
+        """Each row is taken to be less wrong by ``doubt``, and nearer to even by ``damping``."""
+        probabilities = point.probabilities * ((1 - doubt) * (1 - damping))
+        if len(probabilities) > 1:
+            probabilities.ravel()[self.own_places()] += doubt * (1 - damping)
+        if damping:
+            probabilities += damping / max(len(probabilities), 2)
+        return Curvature(self.design, probabilities, self.weights)
+
+    def score_squares(self, scores: Block) -> float:
+        return dot(scores * self.weights, scores)
+
     def least_slope(self, model: Block, gradient: Block) -> Block:
         """Return the objective's shortest subgradient, given the gradient of the losses."""
         slope, coef = gradient.copy(), model[:, :-1]
@@ -80,21 +93,25 @@ class Objective(NamedTuple):
         if self.l2 and not self.l1:
             mismatch = slopes + self.l2 * coef
             return dot(mismatch, mismatch) / (2 * self.l2)
-        return self._gap(point, slopes, np.ones(1))
+        return self._gap(point, slopes, np.ones(max(len(slopes), 2)))
 
     def gap(self, point: Point, gradient: Block) -> float:
         """Return a duality gap. The dual point is the residuals, each shrunk by some factor."""
         if not (self.design.fit_intercept and (self.l1 or self.l2)):
             return self.rough_gap(point, gradient)
-        factors = self._balance(point.residuals)[self.codes]
-        return self._gap(point, self.design.sums(point.residuals * factors)[:, :-1], factors)
-
-    def _balance(self, residuals: Block) -> Vector:
-        """A factor for the rows of each class, such that each score's residuals sum to zero."""
-        n_classes = max(len(residuals), 2)
-        flows = np.array([np.bincount(self.codes, row, n_classes) for row in residuals])
+        # With these factors for the rows of each class, each score's residuals sum to zero.
+        flows = self.flows(point)
         factors = 1 - np.linalg.lstsq(flows, flows.sum(axis=1), rcond=1e-12)[0]
-        return factors / factors.max() if factors.min() > 0 else np.zeros(n_classes)
+        factors = factors / factors.max() if factors.min() > 0 else np.zeros(len(factors))
+        return self._gap(point, self.shrunk_slopes(point, factors), factors)
+
+    def flows(self, point: Point) -> Block:
+        """Return the sum of each score's residuals over the rows of each class."""
+        n_classes = max(len(point.residuals), 2)
+        return np.array([np.bincount(self.codes, row, n_classes) for row in point.residuals])
+
+    def shrunk_slopes(self, point: Point, factors: Vector) -> Block:
+        return self.design.sums(point.residuals * factors[self.codes])[:, :-1]
 
     def _gap(self, point: Point, slopes: Block, factors: Vector) -> float:
         coef, gaps = point.model[:, :-1], [point.value]
@@ -102,20 +119,19 @@ class Objective(NamedTuple):
             # With slopes no steeper than l1, the penalty's conjugate is zero.
             shrink = self.l1 / max(np.abs(slopes).max(), self.l1)
             fit = self.penalty(point.model) + shrink * dot(coef, slopes)
-            gaps.append(fit + self._divergence(point, shrink * factors))
+            gaps.append(fit + self.divergence(point, shrink * factors))
         if self.l2:
             inside = slopes.clip(-self.l1, self.l1)
             mismatch = slopes - inside + self.l2 * coef
             fit = dot(mismatch, mismatch) / (2 * self.l2) + np.sum(
                 self.l1 * np.abs(coef) + inside * coef
             )
-            gaps.append(fit + self._divergence(point, factors))
+            gaps.append(fit + (0 if (factors == 1).all() else self.divergence(point, factors)))
         return max(float(min(gaps)), 0)
 
-    def _divergence(self, point: Point, factors: Vector) -> float:
-        """The weighted KL divergence when each row's wrong probabilities shrink by its factor."""
-        if (factors == 1).all():
-            return 0
+    def divergence(self, point: Point, factors: Vector) -> float:
+        """The weighted KL divergence when the wrong probabilities shrink by each class's factor."""
+        factors = factors[self.codes]
         if len(point.scores) == 1:
             wrong = point.probabilities[0]
             right = np.exp(-np.logaddexp(0, (1 - 2 * self.codes) * point.scores[0]))

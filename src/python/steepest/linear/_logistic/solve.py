@@ -37,16 +37,24 @@ class Fit(NamedTuple):
 class Problem:
     """The labels and the weights of one fit, or of one fold, for any penalty."""
 
-    def __init__(self, design: Design, codes: Indices, n_classes: int, weights: Vector) -> None:
+    def __init__(
+        self,
+        design: Design,
+        codes: Indices,
+        n_classes: int,
+        weights: Vector,
+        kind: type[Objective] = Objective,
+    ) -> None:
+        self._kind = kind
         self._design, self.n_scores = design, n_classes if n_classes > 2 else 1
         self._unit = weights.max() * np.mean(weights / weights.max())
-        self._weights = weights / self._unit
-        totals = np.bincount(codes, self._weights, n_classes)
+        self.weights = weights / self._unit
+        totals = np.bincount(codes, self.weights, n_classes)
         self._present = np.arange(self.n_scores)
-        self._codes, self._priors = codes, np.zeros(self.n_scores)
+        self.codes, self._priors = codes, np.zeros(self.n_scores)
         if design.fit_intercept and n_classes > 2:
             self._present = np.flatnonzero(totals)
-            self._codes = np.searchsorted(self._present, codes) % len(self._present)
+            self.codes = np.searchsorted(self._present, codes) % len(self._present)
             self._priors = np.log(totals[self._present])
         elif design.fit_intercept:
             self._priors = np.diff(np.log(totals))
@@ -62,8 +70,8 @@ class Problem:
         strength = 1 / C / self._unit
         if not strength < 1e150:
             raise ValueError(f"C={C:g} is too small for these weights: every coefficient is zero.")
-        objective = Objective(
-            self._design, self._codes, self._weights, strength * l1_ratio, strength * (1 - l1_ratio)
+        objective = self._kind(
+            self._design, self.codes, self.weights, strength * l1_ratio, strength * (1 - l1_ratio)
         )
         with np.errstate(over="ignore", under="ignore", invalid="ignore"):
             return self._descend(objective, settings, bar) or self._newton(
@@ -89,8 +97,8 @@ class Problem:
         descent = DualDescent(
             design.packed,
             (design.n_rows, design.n_columns, design.n_entries),
-            2.0 * self._codes - 1,
-            self._weights / objective.l2,
+            2.0 * self.codes - 1,
+            self.weights / objective.l2,
             logistic=True,
             fit_intercept=design.fit_intercept,
         )

@@ -43,7 +43,7 @@ class _Subproblem:
         slopes, model = self.slopes.copy(), self.model.copy()
         slopes[:, :-1] += slopes[:, -1:] * left
         rows, penalties = (
-            (self._hessian.probabilities, objective.weights),
+            (self._hessian.curvature.probabilities, objective.weights),
             (objective.l1, objective.l2),
         )
         progress = sweep_coordinates(
@@ -53,7 +53,7 @@ class _Subproblem:
         change[:, -1] += np.einsum("kj,j->k", change[:, :-1], left)
         model[:, -1] = self.model[:, -1] + change[:, -1]
         self.model = model
-        self.slopes += self._hessian.of_losses(change)
+        self.slopes += self._hessian.curvature.product(change)
         return progress
 
     def move_support(self) -> bool:
@@ -69,7 +69,7 @@ class _Subproblem:
         for length in [*(length for length in (1, 0.3, 0.1) if length > first), first]:
             model = np.where(limits <= length, 0, self.model + length * step)
             change = model - self.model
-            image = self._hessian.of_losses(change)
+            image = self._hessian.curvature.product(change)
             rise = (
                 dot(change, slope + image / 2)
                 + objective.l2 * dot(change[:, :-1], change[:, :-1]) / 2

@@ -5,11 +5,17 @@ from typing import Any
 import numpy as np
 
 from steepest._arrays import finite_array
+from steepest._estimator import random_source
 from steepest._types import Block, Indices
 
 
 def generator_of(source: np.random.RandomState) -> np.random.Generator:
     return np.random.default_rng(source.randint(2**32, size=4, dtype=np.uint32))
+
+
+def generator_for(model: Any, random_state: Any) -> np.random.Generator:
+    """A call's own ``random_state`` comes before its model's."""
+    return generator_of(random_source(model.random_state if random_state is None else random_state))
 
 
 def shaped(name: str, value: Any, shape: tuple[int, ...]) -> Block:

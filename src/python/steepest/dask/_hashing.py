@@ -1,0 +1,22 @@
+"""Hashed counts of the texts in a Dask collection."""
+
+from typing import Any, Self
+
+from steepest import text
+from steepest.dask._collections import is_lazy, map_rows
+from steepest.dask._lazy import Distributed
+
+
+class HashingVectorizer(Distributed, text.HashingVectorizer, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """`steepest.text.HashingVectorizer` for a Dask bag, series or array of texts."""
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Check the parameters. The texts are not read."""
+        return super().fit(None if is_lazy(X) else X)
+
+    def transform(self, X: Any) -> Any:
+        """Return a lazy array whose blocks are CSR matrices."""
+        local = self._shallow()
+        return (
+            map_rows(local.transform, X, local.transform([])) if is_lazy(X) else local.transform(X)
+        )

@@ -1,0 +1,205 @@
+"""Logistic regression: the ordinary Newton's method, on an objective that spans the shards."""
+
+import functools
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from steepest import linear
+from steepest._checks import check_choice
+from steepest._estimator import atomic
+from steepest._labels import check_labels, class_codes, find_classes
+from steepest._types import Block, Indices, Vector
+from steepest.dask._lazy import Distributed, lazily
+from steepest.dask._scores import mean_over
+from steepest.dask._shards import Shard, Shards, fitting
+from steepest.linear._logistic.curvature import Curvature
+from steepest.linear._logistic.design import design_of
+from steepest.linear._logistic.objective import Objective, Point
+from steepest.linear._logistic.solve import Problem
+from steepest.linear._products import products_of
+
+
+class Recipe(NamedTuple):
+    """What turns a shard into its own part of the objective."""
+
+    classes: Vector
+    codes: Indices  # of each class
+    factors: Vector  # of each class's weights
+    means: Vector
+    fit_intercept: bool
+
+
+def _class_weights(shard: Shard) -> list[tuple[Vector, Vector]]:
+    labels, codes = np.unique(shard.y, return_inverse=True)
+    return [(labels, np.bincount(codes, shard.weights))]
+
+
+def _merge_classes(*lists: list[tuple[Vector, Vector]]) -> list[tuple[Vector, Vector]]:
+    labels, weights = zip(*(pair for own in lists for pair in own), strict=True)
+    if len({own.dtype.kind in "UO" for own in labels}) > 1:
+        raise ValueError("y: some labels are of different types.")
+    classes, codes = np.unique(np.concatenate(labels), return_inverse=True)
+    return [(classes, np.bincount(codes, np.concatenate(weights)))]
+
+
+def _column_facts(shard: Shard, total: float) -> tuple[Vector, ...]:
+    ends = shard.X.min(axis=0), shard.X.max(axis=0)
+    low, high = (end.toarray().ravel() if sp.issparse(end) else end for end in ends)
+    return products_of(shard.X).multiply_transposed(shard.weights[:, None] / total)[:, 0], low, high
+
+
+def _merge_facts(a: Any, b: Any) -> tuple[Vector, ...]:
+    return a[0] + b[0], np.minimum(a[1], b[1]), np.maximum(a[2], b[2])
+
+
+def _on_point(shard: Shard, recipe: Recipe, model: Block, function: Any, *arguments: Any) -> Any:
+    """A shard remembers its last point, at which several rounds in a row take place."""
+    if "objective" not in shard.cache:
+        places, design = (
+            class_codes(shard.y, recipe.classes),
+            design_of(shard.X, np.ones(1), recipe.fit_intercept),
+        )
+        design.means, design.rough = recipe.means, False  # type: ignore[misc]
+        weights = shard.weights * recipe.factors[places]
+        shard.cache["objective"] = Objective(design, recipe.codes[places], weights, 0, 0)
+    objective, point = shard.cache["objective"], shard.cache.get("point")
+    if point is None or not np.array_equal(point.model, model):
+        point = shard.cache["point"] = objective.at(model, objective.design.scores(model))
+    return function(objective, point, *arguments)
+
+
+def _value_and_gradient(objective: Objective, point: Point) -> tuple[float, Block]:
+    return point.value, objective.design.sums(point.residuals)
+
+
+def _score_squares(objective: Objective, point: Point) -> float:
+    return objective.score_squares(point.scores)
+
+
+def _of_curvature(
+    objective: Objective, point: Point, blend: Any, method: Any, *arguments: Any
+) -> Any:
+    return method(objective.curvature(point, *blend), *arguments)
+
+
+def _plain_grams(
+    curvature: Curvature, columns: Any, share: float, shared: bool
+) -> tuple[Block, ...]:
+    return tuple(
+        gram * np.outer(sizes, sizes) for gram, sizes in curvature.grams(columns, share, shared)
+    )
+
+
+class SpanningDesign:
+    """Scores are linear in the model, so a model stands for its scores. A gradient likewise stands
+    for the residuals that it sums."""
+
+    rough = False
+    # A round takes about as long as a product with this many entries.
+    overhead = 10**8
+
+    def __init__(self, shards: Shards, fit_intercept: bool) -> None:
+        self.X, self.fit_intercept, self.n_entries = shards, fit_intercept, shards.size
+        self.n_rows, self.n_columns = shards.shape
+        means, low, high = shards.total(_column_facts, shards.weight, merge=_merge_facts)
+        self.means = means * fit_intercept
+        self.movable = np.append((low < high) | (not fit_intercept), fit_intercept)
+        self.recipe: Any = None
+
+    def scores(self, model: Block) -> Block:
+        return model
+
+    def sums(self, residuals: Block) -> Block:
+        return residuals
+
+    def total(self, model: Block, function: Any, *arguments: Any) -> Any:
+        return self.X.total(_on_point, model, function, *arguments, shared=self.recipe)
+
+
+class SpanningCurvature:
+    def __init__(self, design: SpanningDesign, model: Block, blend: tuple[float, float]) -> None:
+        self._sum = functools.partial(design.total, model, _of_curvature, blend)
+
+    def product(self, direction: Block) -> Block:
+        return self._sum(Curvature.product, direction)
+
+    def diagonal(self, shared: bool) -> Block:
+        return self._sum(Curvature.diagonal, shared)
+
+    def grams(self, columns: list[Indices], share: float, shared: bool) -> Any:
+        return (
+            (gram, np.ones(len(gram))) for gram in self._sum(_plain_grams, columns, share, shared)
+        )
+
+
+class SpanningObjective(Objective):
+    """Its codes and weights have an element for each class."""
+
+    design: Any
+
+    def at(self, model: Block, scores: Block) -> Point:
+        losses, gradient = self.design.total(model, _value_and_gradient)
+        return Point(model, model, losses + self.penalty(model), np.zeros(0), gradient)
+
+    def curvature(self, point: Point, doubt: float, damping: float) -> Any:
+        return SpanningCurvature(self.design, point.model, (doubt, damping))
+
+    def score_squares(self, scores: Block) -> float:
+        return self.design.total(scores, _score_squares)
+
+    def flows(self, point: Point) -> Block:
+        return self.design.total(point.model, Objective.flows)
+
+    def shrunk_slopes(self, point: Point, factors: Vector) -> Block:
+        return self.design.total(point.model, Objective.shrunk_slopes, factors)
+
+    def divergence(self, point: Point, factors: Vector) -> float:
+        return self.design.total(point.model, Objective.divergence, factors)
+
+
+def _is_right(model: Any, X: Any, y: Vector) -> Vector:
+    return model.predict(X) == y
+
+
+class LogisticRegression(Distributed, linear.LogisticRegression):
+    """`steepest.linear.LogisticRegression` for Dask collections, without an L1 penalty.
+
+    Attributes
+    ----------
+    n_rounds_, n_bytes_ : int
+        As in `steepest.dask.Ridge`.
+    """
+
+    decision_function = lazily("decision_function")
+    predict = lazily("predict")
+    predict_log_proba = lazily("predict_log_proba")
+    predict_proba = lazily("predict_proba")
+
+    @atomic
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        plan = self._plan()
+        check_choice("n_jobs on Dask", self.n_jobs, [None])
+        if plan.l1_ratio:
+            raise ValueError("l1_ratio must be 0 on Dask: the L1 solver needs whole columns.")
+        with fitting(self, X, y, sample_weight, check_labels) as shards:
+            if plan.start is None:
+                shards.drop_empty_columns()
+            ((labels, totals),) = shards.total(_class_weights, merge=_merge_classes)
+            self.classes_, each = find_classes(labels), np.arange(len(labels))
+            design: Any = SpanningDesign(shards, self.fit_intercept)
+            problem = Problem(
+                design, each, len(each), self._row_weights(each, totals), SpanningObjective
+            )
+            factors = problem.weights / np.where(totals > 0, totals, 1)
+            design.recipe = shards.share(
+                Recipe(labels, problem.codes, factors, design.means, self.fit_intercept)
+            )
+            self._solve(problem, plan, design)
+            self.coef_ = shards.widened(self.coef_)
+        return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy."""
+        return float(mean_over(Shards(X, y, sample_weight, check_labels), self, _is_right))

@@ -1,0 +1,99 @@
+"""Principal components, from a scatter matrix or from products with it that span the shards."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from steepest import reduction
+from steepest._estimator import atomic, random_source
+from steepest._moments import Moments, column_means, total_scatter
+from steepest._types import Block, Vector
+from steepest.dask._lazy import Distributed, lazily
+from steepest.dask._scores import mean_log_density
+from steepest.dask._shards import Shard, Shards, fitting
+from steepest.reduction._base import check_count
+from steepest.reduction._operators import operator, shifted
+from steepest.reduction._pca import MAX_COVARIANCE
+from steepest.reduction._svd import randomized_svd, top_eigenpairs
+
+_SMALL_SCATTER = 2000  # columns
+
+
+def _moments(shard: Shard) -> Moments:
+    return Moments.of(shard.X)
+
+
+def _column_sums(shard: Shard) -> Vector:
+    return column_means(shard.X) * shard.X.shape[0]
+
+
+def _total_scatter(shard: Shard, mean: Vector) -> float:
+    return total_scatter(shard.X, mean)
+
+
+def _scatter_product(shard: Shard, mean: Vector, vectors: Block) -> Block:
+    if "centred" not in shard.cache:
+        shard.cache["centred"] = shifted(shard.X, mean)
+    return shard.cache["centred"].rmatmat(shard.cache["centred"].matmat(vectors))
+
+
+class PCA(Distributed, reduction.PCA):
+    """`steepest.reduction.PCA` for Dask collections.
+
+    With "auto", up to 2,000 columns take one round and are exact. More take "randomized".
+
+    Attributes
+    ----------
+    n_rounds_, n_bytes_ : int
+        As in `steepest.dask.Ridge`.
+    """
+
+    transform = lazily("transform")
+    inverse_transform = lazily("inverse_transform", takes_output=True)
+    score_samples = lazily("score_samples")
+    score = mean_log_density
+
+    @atomic
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self._check_parameters()
+        with fitting(self, X) as shards:
+            solver, d = self.svd_solver, shards.shape[1]
+            if counted := isinstance(self.n_components, Integral):
+                check_count("n_components", self.n_components, min(shards.shape), shards)
+            if counted and (
+                solver in ("arpack", "randomized") or (solver == "auto" and d > _SMALL_SCATTER)
+            ):
+                return self._fit_products(shards)
+            if d > MAX_COVARIANCE:
+                raise ValueError(
+                    f"Past {MAX_COVARIANCE:,} columns, n_components must be an integer, and "
+                    "svd_solver 'auto', 'arpack' or 'randomized'."
+                )
+            moments = shards.total(_moments, merge=Moments.merged)
+            return self._fit_moments(moments, shards.dtype, min(shards.shape))
+
+    def _fit_products(self, shards: Shards) -> Self:
+        (n, d), k, source = shards.shape, int(self.n_components), random_source(self.random_state)
+        mean = shards.total(_column_sums) / n
+        shared = shards.share(mean)
+
+        def product(vectors: Block) -> Block:
+            return shards.total(_scatter_product, vectors, shared=shared)
+
+        scatter, total = (
+            operator((d, d), product, product),
+            shards.total(_total_scatter, shared=shared),
+        )
+        if self.svd_solver == "arpack":
+            squares, columns = top_eigenpairs(scatter, k, self.tol**2, None, source)
+            axes = columns.T
+        else:
+            squares, axes = randomized_svd(
+                scatter, k, self.n_oversamples, self._power(7) // 2, source
+            )
+        self._scatter = self._factor = None
+        return self._keep(n, mean, total, np.maximum(squares, 0), axes, shards.dtype)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        return self.fit(X).transform(X)

@@ -1,0 +1,161 @@
+"""The generative adversarial network."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from steepest._checks import check_integer, check_number
+from steepest._draws import generator_for, generator_of
+from steepest._estimator import atomic, random_source, require_fit, store_parameters
+from steepest._moments import require_finite
+from steepest._types import Block, Indices
+from steepest.kernels.neural.plan import PARAMETERS, Goal
+from steepest.neural._layers import BatchNorm, Dense, LeakyReLU, ReLU, Tanh
+from steepest.neural._learner import Learner, check_rule, drawn_part, ones
+from steepest.neural._unsupervised import UnsupervisedNet
+from steepest.optimize._rules import Adam
+
+_GENERATOR = (Dense(256), BatchNorm(), ReLU()) * 2
+_DISCRIMINATOR = (Dense(256), LeakyReLU(0.2), Dense(128), LeakyReLU(0.2))
+_AVERAGING_PERIOD = 10  # steps
+
+
+class GAN(UnsupervisedNet):
+    """A generator that learns to fool a discriminator (Goodfellow et al., 2014).
+
+    The loss is the non-saturating one. To keep every mode, the discriminator sees its inputs
+    through noise that fades, and the generator that is kept is an average of its last steps.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        The length of the generator's normal seed. By default twice the columns, up to 32: a seed
+        that is much longer than a row cannot be gathered into tight modes.
+    generator, discriminator : list of layers, optional
+        Hidden layers, after which a dense layer is added. By default twice 256 normalised,
+        rectified units; and 256 and 128 leaky ones.
+    noise : float
+        Its standard deviation at the start, where each column runs from -1 to 1.
+    optimizer : SGD, AdaGrad or Adam, optional
+        Of both. By default ``Adam(0.001, beta_1=0.5, beta_2=0.99, schedule="linear")``.
+    batch_size : int
+    max_iter : int or "auto"
+        Epochs. "auto" is 30, but from 12,000 to 30,000 steps.
+    dtype, random_state, verbose
+
+    Attributes
+    ----------
+    loss_curve_, discriminator_loss_curve_ : list of float
+        The generator's and the discriminator's loss in each epoch. Both are log 2 at a draw.
+
+    Examples
+    --------
+    >>> samples = GAN(max_iter=20, random_state=0).fit([[10, 0], [20, 1]]).sample(50)
+    >>> bool(10 <= samples[:, 0].min() <= samples[:, 0].max() <= 20)
+    True
+    """
+
+    n_components: int | None
+    generator: Any
+    discriminator: Any
+    noise: float
+    optimizer: Any
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        generator: Any = None,
+        discriminator: Any = None,
+        noise: float = 0.4,
+        optimizer: Any = None,
+        batch_size: int = 64,
+        max_iter: int | str = "auto",
+        dtype: Any = "float32",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        store_parameters(self, locals())
+
+    @atomic
+    def fit(self, X: Any, y: Any = None) -> Self:
+        X, source = self._rows(X, reset=True), random_source(self.random_state)
+        k = min(2 * X.shape[1], 32) if self.n_components is None else self.n_components
+        k, first_noise = check_integer("n_components", k), check_number("noise", self.noise)
+        self._range = X.min(axis=0).astype(np.float64), X.max(axis=0).astype(np.float64)
+        with np.errstate(over="ignore"):
+            require_finite(half := (self._range[1] - self._range[0]) / 2, X)
+        self._centre, self._scale = self._range[0] + half, np.where(half > 0, half, 1)
+        making = _GENERATOR if self.generator is None else self.generator
+        judging = _DISCRIMINATOR if self.discriminator is None else self.discriminator
+        self._generator = drawn_part(
+            "generator", making, (k,), X.shape[1], self._dtype, source, Tanh()
+        )
+        # Random weights in the last layer would linger in the samples, as speckle.
+        self._generator.views(PARAMETERS)[-2] *= 0.05
+        critic = drawn_part(
+            "discriminator", judging, self._input_shape(judging), 1, self._dtype, source
+        )
+        X, length, random = (
+            self._scaled(X),
+            self._length(len(X), 30, 12_000, 30_000),
+            generator_of(source),
+        )
+        rule = check_rule(self.optimizer, Adam(0.001, beta_1=0.5, beta_2=0.99, schedule="linear"))
+        maker, judge = (Learner(part, rule, length.n_steps) for part in (self._generator, critic))
+        # Fresh normal draws would cost a third of a step, so each step takes a random run of these.
+        pool = random.standard_normal(4 * X[: self.batch_size].size + 2**16, self._dtype)
+        weights, progress = self._generator.model.arrays[PARAMETERS], self._generator.progress
+        average, rate = weights.copy(), min(50 * _AVERAGING_PERIOD / length.n_steps, 1)
+
+        def step(rows: Indices) -> tuple[float, float]:
+            first, fading = (
+                random.integers(len(pool) // 2),
+                max(1 - 1.5 * progress.n_steps / length.n_steps, 0.05),
+            )
+            blur = pool[first : first + 2 * len(rows) * X.shape[1]].reshape(2 * len(rows), -1) * (
+                first_noise * fading
+            )
+            seeds = random.standard_normal((len(rows), k), self._dtype)
+            found = play(maker, judge, X.take(rows, axis=0), seeds, blur)
+            if progress.n_steps % _AVERAGING_PERIOD == 0 or progress.n_steps == length.n_steps:
+                average[:] += rate * (weights - average)
+            return found
+
+        self.loss_curve_, self.discriminator_loss_curve_ = self._run(step, length, random).tolist()
+        weights[:] = average
+        maker.require_finite()
+        return self
+
+    def sample(self, n_samples: int = 1, *, random_state: Any = None) -> Block:
+        """Return new rows, each column within its range in the training data."""
+        require_fit(self, "_generator")
+        shape = check_integer("n_samples", n_samples), *self._generator.input_shape
+        rows = self._generator.engine.predict(
+            generator_for(self, random_state).standard_normal(shape)
+        )
+        return self._unscaled(rows).clip(*(bound.reshape(self._shape) for bound in self._range))
+
+
+def play(
+    maker: Learner, judge: Learner, real: Block, seeds: Block, blur: Block
+) -> tuple[float, float]:
+    """Step the discriminator and then the generator, and return their sums of losses in reverse.
+
+    The real and the made rows are added to ``blur``, in place.
+    """
+    n, both = len(real), blur
+    both[:n] += real
+    both[n:] += maker.forward(seeds)
+    labels = np.zeros((2 * n, 1), both.dtype)
+    labels[:n] = 1
+    judge.forward(both)
+    judged, _ = judge.descend(Goal("binary_cross_entropy", labels, ones(2 * n)), 0.5 / n)
+    # A batch's statistics must come from the same mix in both steps.
+    first = 0 if any(isinstance(layer, BatchNorm) for layer in judge.state.layers) else n
+    judge.forward(both[first:])
+    labels = 1 - labels[first:]
+    goal = Goal("binary_cross_entropy", labels, labels[:, 0].astype(np.float64))
+    fooled, by_rows = judge.descend(goal, 1 / n, input_wanted=True, learn=False)
+    maker.descend(by_rows[-n:])
+    return fooled, judged / 2

@@ -1,0 +1,222 @@
+"""The variational autoencoder."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit, logsumexp
+
+from steepest._checks import check_choice, check_flag, check_integer, check_number
+from steepest._draws import generator_for, generator_of
+from steepest._estimator import atomic, random_source, require_fit, store_parameters
+from steepest._inputs import check_matrix
+from steepest._moments import row_blocks
+from steepest._types import Block, Indices, Vector, contiguous
+from steepest.kernels.neural.layers import losses
+from steepest.kernels.neural.plan import Goal
+from steepest.neural._layers import Dense, ReLU
+from steepest.neural._learner import Learner, check_rule, drawn_part, ones
+from steepest.neural._unsupervised import UnsupervisedTransformer
+from steepest.optimize._rules import Adam
+
+_ENCODER = (Dense(256), ReLU(), Dense(128), ReLU())
+_DECODER = (Dense(128), ReLU(), Dense(256), ReLU())
+_LOSSES = {"bernoulli": "binary_cross_entropy", "gaussian": "squared_error"}
+_LEAST_VARIANCE = 1e-4
+
+
+class VAE(UnsupervisedTransformer):
+    """A variational autoencoder with a standard normal prior (Kingma and Welling, 2014).
+
+    Parameters
+    ----------
+    n_components : int
+        The length of a code.
+    likelihood : {"auto", "bernoulli", "gaussian"}
+        "auto" is Bernoulli's if X lies in [0, 1]. The Gaussian decoder works on standardised
+        columns, with one variance, which is learnt.
+    encoder, decoder : list of layers, optional
+        Hidden layers, after which a dense layer is added. By default 256 and 128 rectified units,
+        and the reverse.
+    beta : float
+        The weight of the divergence from the prior. With 1, training raises the evidence bound.
+    optimizer : SGD, AdaGrad or Adam, optional
+        By default ``Adam(0.002, schedule="cosine")``.
+    batch_size : int
+    max_iter : int or "auto"
+        Epochs. "auto" is 30, but from 3,000 to 30,000 steps.
+    dtype, random_state, verbose
+
+    Attributes
+    ----------
+    likelihood_ : str
+    loss_curve_ : list of float
+        Minus the objective for a row, in each epoch.
+
+    Examples
+    --------
+    >>> model = VAE(2, max_iter=20, random_state=0).fit(np.eye(6))
+    >>> model.transform(np.eye(6)).shape, model.sample(3).shape
+    ((6, 2), (3, 6))
+    """
+
+    n_components: int
+    likelihood: str
+    encoder: Any
+    decoder: Any
+    beta: float
+    optimizer: Any
+
+    def __init__(
+        self,
+        n_components: int = 16,
+        *,
+        likelihood: str = "auto",
+        encoder: Any = None,
+        decoder: Any = None,
+        beta: float = 1.0,
+        optimizer: Any = None,
+        batch_size: int = 64,
+        max_iter: int | str = "auto",
+        dtype: Any = "float32",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        store_parameters(self, locals())
+
+    @atomic
+    def fit(self, X: Any, y: Any = None) -> Self:
+        X, source = self._rows(X, reset=True), random_source(self.random_state)
+        self._n_features_out = k = check_integer("n_components", self.n_components)
+        check_number("beta", self.beta)
+        self._choose_likelihood(X)
+        encoder = _ENCODER if self.encoder is None else self.encoder
+        decoder = _DECODER if self.decoder is None else self.decoder
+        self._encoder = drawn_part(
+            "encoder", encoder, self._input_shape(encoder), 2 * k, self._dtype, source
+        )
+        self._decoder = drawn_part("decoder", decoder, (k,), X.shape[1], self._dtype, source)
+        X, length, generator = (
+            self._scaled(X),
+            self._length(len(X), 30, 3000, 30_000),
+            generator_of(source),
+        )
+        rule = check_rule(self.optimizer, Adam(0.002, schedule="cosine"))
+        encoding, decoding = (
+            Learner(part, rule, length.n_steps) for part in (self._encoder, self._decoder)
+        )
+
+        def step(rows: Indices) -> list[float]:
+            noise = generator.standard_normal((len(rows), k), self._dtype)
+            return [self._step(encoding, decoding, X.take(rows, axis=0), noise)]
+
+        self.loss_curve_ = self._run(step, length, generator)[0].tolist()
+        encoding.require_finite()
+        decoding.require_finite()
+        return self
+
+    def _choose_likelihood(self, X: Block) -> None:
+        kind, within = (
+            check_choice("likelihood", self.likelihood, ["auto", *_LOSSES]),
+            X.min() >= 0 and X.max() <= 1,
+        )
+        self.likelihood_ = kind if kind != "auto" else "bernoulli" if within else "gaussian"
+        self._variance, self._log_volume = 1.0, 0.0
+        if self.likelihood_ == "gaussian":
+            self._standardize(X)
+            self._log_volume = float(np.log(self._scale).sum())
+        elif within:
+            self._centre, self._scale = np.zeros(X.shape[1]), np.ones(X.shape[1])
+        else:
+            raise ValueError("likelihood='bernoulli' needs X from 0 to 1. Rescale it.")
+
+    def _log_normalizer(self) -> float:
+        if self.likelihood_ == "bernoulli":
+            return 0.0
+        return len(self._scale) / 2 * float(np.log(2 * np.pi * self._variance)) + self._log_volume
+
+    def _step(self, encoder: Learner, decoder: Learner, X: Block, noise: Block) -> float:
+        """Descend the mean loss of a batch, whose codes are ``means + spreads * noise``."""
+        (n, k), variance = noise.shape, self._variance
+        posterior = encoder.forward(X)
+        means, logs = posterior[:, :k], posterior[:, k:]
+        spreads = np.exp(logs / 2)
+        decoder.forward(means + spreads * noise)
+        goal = Goal(_LOSSES[self.likelihood_], X, ones(n))
+        error, by_code = decoder.descend(goal, 1 / (n * variance), input_wanted=True)
+        excess, weight = spreads * spreads - 1, float(self.beta) / n
+        by_posterior = by_code + weight * means, (by_code * noise * spreads + weight * excess) / 2
+        encoder.descend(np.concatenate(by_posterior, axis=1))
+        loss = error / variance + self.beta * float((means * means + excess - logs).sum()) / 2
+        loss += n * self._log_normalizer()
+        if self.likelihood_ == "gaussian":
+            # The best variance is the mean squared error (Rybkin, Daniilidis and Levine, 2021).
+            self._variance = max(
+                variance + 0.02 * (min(2 * error / X.size, 1) - variance), _LEAST_VARIANCE
+            )
+        return loss
+
+    def transform(self, X: Any) -> Block:
+        """Return the mean of each row's code."""
+        X = self._scaled(self._rows(X, reset=False))
+        return self._encoder.engine.predict(X)[:, : self._n_features_out].copy()
+
+    def _decode(self, codes: Block) -> Block:
+        outputs = self._decoder.engine.predict(contiguous(codes, self._dtype))
+        return expit(outputs) if self.likelihood_ == "bernoulli" else outputs
+
+    def inverse_transform(self, X: Any) -> Block:
+        """Return the decoder's mean for each code."""
+        require_fit(self, "_decoder")
+        if (codes := check_matrix("X", X)).shape[1] != self._n_features_out:
+            raise ValueError(
+                f"X has {codes.shape[1]} columns, but a code has {self._n_features_out}."
+            )
+        return self._unscaled(self._decode(codes))
+
+    def sample(self, n_samples: int = 1, *, mean: bool = True, random_state: Any = None) -> Block:
+        """Decode codes from the prior: to the decoder's means, or else to draws around them."""
+        require_fit(self, "_decoder")
+        generator = generator_for(self, random_state)
+        rows = self._decode(
+            generator.standard_normal((check_integer("n_samples", n_samples), self._n_features_out))
+        )
+        if not check_flag("mean", mean):
+            binary = self.likelihood_ == "bernoulli"
+            rows = (
+                generator.random(rows.shape) < rows
+                if binary
+                else generator.normal(rows, self._variance**0.5)
+            )
+        return self._unscaled(rows)
+
+    def evidence_bound(self, X: Any, n_draws: int = 1, *, random_state: Any = 0) -> Vector:
+        """Return an estimate of a lower bound on each row's log density.
+
+        One draw gives the plain bound. More give the importance-weighted one (Burda, Grosse and
+        Salakhutdinov, 2016), which rises to the log density.
+        """
+        X, k = self._scaled(self._rows(X, reset=False)), self._n_features_out
+        if self.likelihood_ == "bernoulli" and not 0 <= X.min() <= X.max() <= 1:
+            raise ValueError("X must lie from 0 to 1, for Bernoulli's likelihood.")
+        n_draws, generator = check_integer("n_draws", n_draws), generator_for(self, random_state)
+        bounds = np.full(len(X), -np.inf)
+        for rows in row_blocks(len(X), X.shape[1] * min(n_draws, 256), entries=1 << 18):
+            means, logs = np.split(self._encoder.engine.predict(X[rows])[:, None], 2, axis=2)
+            for draws in row_blocks(n_draws, 1, entries=256):
+                noise = generator.standard_normal(
+                    (len(means), draws.stop - draws.start, k), self._dtype
+                )
+                codes = means + np.exp(logs / 2) * noise
+                outputs = self._decoder.engine.predict(codes.reshape(-1, k))
+                errors = losses(
+                    _LOSSES[self.likelihood_], outputs, np.repeat(X[rows], noise.shape[1], axis=0)
+                )[0]
+                ratios = (noise**2 + logs - codes**2).sum(axis=2) / 2 - errors.reshape(
+                    len(means), -1
+                ) / self._variance
+                bounds[rows] = np.logaddexp(bounds[rows], logsumexp(ratios, axis=1))
+        return bounds - np.log(n_draws) - self._log_normalizer()
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the mean of the plain bound."""
+        return float(self.evidence_bound(X).mean())

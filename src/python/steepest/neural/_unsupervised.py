@@ -1,0 +1,124 @@
+"""What the networks that learn from X alone share: scaling, batches, epochs and curves."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from steepest._checks import check_integer
+from steepest._estimator import require_fit
+from steepest._inputs import check_dense, naming
+from steepest._moments import column_means, require_finite, row_blocks
+from steepest._progress import progress_bar
+from steepest._types import Block, Indices, Vector
+from steepest.neural._batches import check_dtype, sample_shape
+from steepest.neural._layers import AvgPool2D, Conv2D, Flatten, MaxPool2D, Shape
+
+
+class Length(NamedTuple):
+    n_rows: int
+    n_batches: int
+    n_epochs: int
+
+    @property
+    def n_steps(self) -> int:
+        return self.n_batches * self.n_epochs
+
+
+class UnsupervisedNet(BaseEstimator):
+    batch_size: int
+    max_iter: Any
+    dtype: Any
+    random_state: Any
+    verbose: bool
+
+    def _rows(self, X: Any, *, reset: bool, finite: bool = True) -> Block:
+        """Return X with flat rows. A sample is a vector or an image."""
+        shape = None
+        if not sp.issparse(X) and not hasattr(X, "columns"):
+            with naming("X"):
+                X = np.asarray(X)
+            if X.ndim > 2:
+                shape, X = X.shape[1:], X.reshape(len(X), math.prod(X.shape[1:]))
+        if not reset:
+            require_fit(self, "_shape")
+        X = check_dense(self, X, reset=reset, finite=finite)
+        if reset:
+            self._shape: Shape = shape or X.shape[1:]
+            self._dtype = check_dtype(self.dtype)
+        elif shape not in (None, self._shape):
+            raise ValueError(f"X has samples of shape {shape}, but the fit had {self._shape}.")
+        return X
+
+    def _input_shape(self, layers: Any) -> Shape:
+        """Images are flattened, unless some layer is for images."""
+        listed = layers if isinstance(layers, list | tuple) else []
+        wants_images = any(
+            isinstance(layer, Conv2D | MaxPool2D | AvgPool2D | Flatten) for layer in listed
+        )
+        return sample_shape(self._shape) if wants_images else (math.prod(self._shape),)
+
+    def _standardize(self, X: Block) -> None:
+        """A column that is seldom off its usual value is scaled by its range, not its spread."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._centre: Vector = column_means(X)
+            blocks = (X[rows] - self._centre for rows in row_blocks(*X.shape, entries=1 << 16))
+            spreads = np.sqrt(sum(np.einsum("ij,ij->j", block, block) for block in blocks) / len(X))
+        require_finite(spreads, X)
+        widths = np.ptp(X, axis=0)
+        self._scale: Vector = np.where(widths > 0, np.maximum(spreads, widths / 10), 1)
+
+    def _scaled(self, X: Block) -> Block:
+        if not self._centre.any() and (self._scale == 1).all() and X.dtype == self._dtype:
+            return X
+        centre, scale = self._centre.astype(X.dtype), self._scale.astype(X.dtype)
+        result = np.empty(X.shape, self._dtype)
+        with np.errstate(over="ignore"):
+            for rows in row_blocks(*X.shape, entries=1 << 16):
+                np.divide(X[rows] - centre, scale, out=result[rows], casting="same_kind")
+        return result
+
+    def _unscaled(self, rows: Block) -> Block:
+        return (rows * self._scale + self._centre).reshape(-1, *self._shape)
+
+    def _length(self, n_rows: int, epochs: int, least: int, most: int) -> Length:
+        """By default, so many epochs, but from ``least`` to ``most`` steps."""
+        n_batches = -(-n_rows // check_integer("batch_size", self.batch_size))
+        if isinstance(self.max_iter, str) and self.max_iter == "auto":
+            return Length(
+                n_rows, n_batches, -(-min(max(epochs * n_batches, least), most) // n_batches)
+            )
+        return Length(n_rows, n_batches, check_integer("max_iter", self.max_iter))
+
+    def _run(
+        self, step: Callable[[Indices], Any], length: Length, generator: np.random.Generator
+    ) -> Block:
+        """Call ``step`` on even batches. Return each epoch's mean of its sums, one curve a row."""
+        curves, self.n_iter_ = [], length.n_epochs
+        with (
+            progress_bar(self.verbose, "training", "steps", total=length.n_steps) as bar,
+            np.errstate(over="ignore", invalid="ignore"),
+        ):
+            for _ in range(length.n_epochs):
+                sums = []
+                for rows in np.array_split(generator.permutation(length.n_rows), length.n_batches):
+                    sums.append(step(rows))
+                    bar.update()
+                curves.append(np.sum(sums, axis=0) / length.n_rows)
+                bar.set_postfix_str(f"loss {curves[-1][0]:.4g}", refresh=False)
+        return np.transpose(curves)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+
+class UnsupervisedTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UnsupervisedNet):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags

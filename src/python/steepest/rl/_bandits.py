@@ -1,0 +1,257 @@
+"""Bandits: choose an arm, and see the reward of that arm alone."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from steepest._arrays import finite_array
+from steepest._checks import check_choice, check_integer, check_number, check_positive, refusal
+from steepest._estimator import own_source
+from steepest._types import Block, Vector
+from steepest.kernels.random.reference import draw_weighted
+
+MAX_ARMS = 10**7
+
+
+class Bandit:
+    """Attributes
+    ----------
+    counts_, means_ : (n_arms,) ndarray
+        How often each arm was updated, and its mean reward.
+    n_steps_ : int
+    """
+
+    def __init__(self, n_arms: int, reward_range: Any = None) -> None:
+        self.n_arms, self.n_steps_ = check_integer("n_arms", n_arms, 1, MAX_ARMS), 0
+        self.counts_, self.means_ = np.zeros(n_arms, np.int64), np.zeros(n_arms)
+        self.reward_range = None
+        if reward_range is not None:
+            ends = finite_array("reward_range", reward_range)
+            if ends.shape != (2,) or not 0 < float(ends[1]) - float(ends[0]) < math.inf:
+                raise refusal("reward_range", "a low and a higher number", reward_range)
+            self.reward_range = tuple(ends.tolist())
+
+    def select(self) -> int:
+        """Return the arm to play, from 0."""
+        raise NotImplementedError
+
+    def update(self, arm: int, reward: float) -> None:
+        """Learn the reward that an arm gave."""
+        arm = check_integer("arm", arm, 0, self.n_arms - 1)
+        low, high = self.reward_range or (-1e150, 1e150)
+        name = "reward, by reward_range," if self.reward_range else "reward"
+        reward = check_number(
+            name, 0 + reward if isinstance(reward, bool | np.bool_) else reward, low, high, "[]"
+        )
+        self._learn(arm, (reward - low) / (high - low) if self.reward_range else reward)
+        self.n_steps_ += 1
+        self.counts_[arm] += 1
+        self.means_[arm] += (reward - self.means_[arm]) / self.counts_[arm]
+
+    def _learn(self, arm: int, reward: float) -> None:
+        """Comes before the counts change. A reward with a range is scaled to [0, 1]."""
+
+    def _untried(self) -> int | None:
+        return None if self.counts_[arm := int(self.counts_.argmin())] else arm
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} with {self.n_arms:,} arms, after {self.n_steps_:,} steps>"
+
+
+class EpsilonGreedy(Bandit):
+    """Tries each arm once. Then it plays the best so far, or with chance epsilon a random one.
+
+    With "auto", epsilon at step t is ``(n_arms * log(t) / t) ** (1/3)``.
+    """
+
+    def __init__(
+        self, n_arms: int, epsilon: float | str = "auto", *, random_state: Any = None
+    ) -> None:
+        super().__init__(n_arms)
+        automatic = isinstance(epsilon, str) and epsilon == "auto"
+        self.epsilon: Any = epsilon if automatic else check_number("epsilon", epsilon, 0, 1, "[]")
+        self._source = own_source(random_state)
+
+    def select(self) -> int:
+        if (arm := self._untried()) is not None:
+            return arm
+        t, epsilon = self.n_steps_ + 1, self.epsilon
+        if self._source.random() < (
+            math.cbrt(self.n_arms * math.log(t) / t) if epsilon == "auto" else epsilon
+        ):
+            return int(self._source.randint(self.n_arms))
+        return int(self.means_.argmax())
+
+
+class UCB1(Bandit):
+    """Plays the highest ``mean + sqrt(2 log(t) / count)`` (Auer, Cesa-Bianchi and Fischer, 2002).
+
+    The root is multiplied by ``exploration``, and by the width of ``reward_range``.
+
+    Examples
+    --------
+    >>> bandit = UCB1(3)
+    >>> for _ in range(200):
+    ...     bandit.update(arm := bandit.select(), [0.1, 0.9, 0.2][arm])
+    >>> int(bandit.counts_.argmax())
+    1
+    """
+
+    def __init__(
+        self, n_arms: int, exploration: float = 1.0, *, reward_range: Any = (0, 1)
+    ) -> None:
+        super().__init__(n_arms, reward_range)
+        self.exploration = check_number("exploration", exploration)
+
+    def select(self) -> int:
+        if (arm := self._untried()) is not None:
+            return arm
+        low, high = self.reward_range or (0, 1)
+        bonus = (
+            self.exploration * (high - low) * np.sqrt(2 * math.log(self.n_steps_) / self.counts_)
+        )
+        return int((self.means_ + bonus).argmax())
+
+
+class ThompsonSampling(Bandit):
+    """Plays each arm with the posterior chance that it is the best.
+
+    Parameters
+    ----------
+    likelihood : {"bernoulli", "gaussian"}
+        Bernoulli's has a uniform prior, and counts a reward in [0, 1] as a success with that chance
+        (Agrawal and Goyal, 2012). The Gaussian has a flat prior, and takes any reward.
+    noise : float
+        The Gaussian's standard deviation.
+    """
+
+    def __init__(
+        self,
+        n_arms: int,
+        likelihood: str = "bernoulli",
+        *,
+        noise: float = 1.0,
+        random_state: Any = None,
+    ) -> None:
+        self.likelihood = check_choice("likelihood", likelihood, ["bernoulli", "gaussian"])
+        super().__init__(n_arms, (0, 1) if likelihood == "bernoulli" else None)
+        self.noise, self._source = check_positive("noise", noise), own_source(random_state)
+        self._successes = np.zeros(n_arms)
+
+    def select(self) -> int:
+        if self.likelihood == "bernoulli":
+            return int(
+                self._source.beta(1 + self._successes, 1 + self.counts_ - self._successes).argmax()
+            )
+        if (arm := self._untried()) is not None:
+            return arm
+        errors = self._source.standard_normal(self.n_arms) / np.sqrt(self.counts_)
+        return int((self.means_ + self.noise * errors).argmax())
+
+    def _learn(self, arm: int, reward: float) -> None:
+        if self.likelihood == "bernoulli":
+            self._successes[arm] += self._source.random() < reward
+
+
+class Exp3(Bandit):
+    """Exponential weights on estimated losses, for rewards that an adversary may set.
+
+    By default the rate at step t is ``sqrt(log(n_arms) / (t * n_arms))``, which needs no horizon
+    (Bubeck and Cesa-Bianchi, 2012). A loss is divided by the arm's chance plus half the rate (Neu,
+    2015), so that one unlucky draw cannot bury an arm. Each `update` must follow its own `select`.
+    """
+
+    def __init__(
+        self,
+        n_arms: int,
+        learning_rate: float | None = None,
+        *,
+        reward_range: Any = (0, 1),
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(n_arms, () if reward_range is None else reward_range)
+        self.learning_rate = (
+            learning_rate
+            if learning_rate is None
+            else check_positive("learning_rate", learning_rate)
+        )
+        self._losses, self._source = np.zeros(n_arms), own_source(random_state)
+
+    @property
+    def _rate(self) -> float:
+        k = self.n_arms
+        return self.learning_rate or math.sqrt(math.log(k) / ((self.n_steps_ + 1) * k))
+
+    @property
+    def probabilities_(self) -> Vector:
+        """The chance of each arm in the next `select`."""
+        weights = np.exp(self._rate * (self._losses.min() - self._losses))
+        return weights / weights.sum()
+
+    def select(self) -> int:
+        return draw_weighted(self.probabilities_, self._source.random())
+
+    def _learn(self, arm: int, reward: float) -> None:
+        self._losses[arm] += (1 - reward) / (self.probabilities_[arm] + self._rate / 2)
+
+
+class LinUCB(Bandit):
+    """Plays the highest confidence bound of a ridge regression for each arm (Li et al., 2010).
+
+    Parameters
+    ----------
+    n_features : int
+        Of a context, which is one vector for all arms, or a row for each. There is no intercept.
+    alpha : float
+        The width of the bound, in standard errors for noise of size 1.
+    ridge : float
+        The penalty.
+
+    Attributes
+    ----------
+    coef_ : (n_arms, n_features) ndarray
+    """
+
+    def __init__(
+        self, n_arms: int, n_features: int, alpha: float = 1.0, *, ridge: float = 1.0
+    ) -> None:
+        super().__init__(n_arms)
+        self.n_features = check_integer(
+            "n_features", n_features, 1, math.isqrt(2**28 // self.n_arms)
+        )
+        self.alpha, self.ridge = check_number("alpha", alpha), check_number("ridge", ridge, 1e-12)
+        self.coef_ = np.zeros((n_arms, n_features))
+        # Each inverse of X'X + ridge is kept as root' root, which rounding cannot make indefinite.
+        self._roots = np.tile(np.eye(n_features) / math.sqrt(ridge), (n_arms, 1, 1))
+        self._context: Block | None = None
+
+    def _remember(self, context: Any) -> Block:
+        rows = finite_array("context", context)
+        if rows.shape not in (self.coef_.shape, self.coef_.shape[1:]):
+            raise refusal(
+                "The shape of context", f"({self.n_features},) or {self.coef_.shape}", rows.shape
+            )
+        if np.abs(rows).max() > 1e100:
+            raise ValueError("context has values whose squares overflow. Rescale it.")
+        self._context = np.broadcast_to(rows, self.coef_.shape)
+        return self._context
+
+    def select(self, context: Any = None) -> int:
+        """Return the arm to play in this context."""
+        rows = self._remember(context)
+        widths = np.linalg.norm(np.einsum("aij,aj->ai", self._roots, rows), axis=1)
+        return int((np.einsum("ai,ai->a", self.coef_, rows) + self.alpha * widths).argmax())
+
+    def update(self, arm: int, reward: float, context: Any = None) -> None:
+        """Learn the reward that an arm gave, by default in the last context."""
+        if context is not None or self._context is None:
+            self._remember(context)
+        super().update(arm, reward)
+
+    def _learn(self, arm: int, reward: float) -> None:
+        x, root = np.asarray(self._context)[arm], self._roots[arm]
+        whitened = root @ x
+        direction, spread = whitened @ root, 1 + whitened @ whitened
+        self.coef_[arm] += direction * ((reward - self.coef_[arm] @ x) / spread)
+        root -= np.outer(whitened, direction / (spread + math.sqrt(spread)))

@@ -1,0 +1,102 @@
+"""What the agents with networks share: inputs, nets and the schedule of the learning rate."""
+
+from typing import Any
+
+import numpy as np
+
+from steepest._checks import check_flag, check_integer, check_positive, refusal
+from steepest._types import Block, Indices, Vector
+from steepest.kernels.agents import Course
+from steepest.neural._epochs import optimizer_of
+from steepest.neural._layers import Dense, Layer
+from steepest.neural._learner import drawn_part
+from steepest.neural._state import State
+from steepest.optimize import Adam
+from steepest.optimize._schedules import Schedule, check_schedule, factors
+from steepest.rl._agent import FINITE, Agent
+
+
+class Spread:
+    """The running mean and standard deviation of each column."""
+
+    def __init__(self, width: int) -> None:
+        self.count, self.mean, self.squares = 0, np.zeros(width), np.zeros(width)
+
+    def including(self, rows: Block) -> "Spread":
+        merged, mean = Spread(0), rows.sum(axis=0, dtype=np.float64) / max(len(rows), 1)
+        merged.count, gap, centred = self.count + len(rows), mean - self.mean, rows - mean
+        share = len(rows) / max(merged.count, 1)
+        merged.mean = self.mean + share * gap
+        own = np.einsum("ij,ij->j", centred, centred)
+        merged.squares = self.squares + own + gap * gap * (self.count * share)
+        return merged
+
+    @property
+    def deviation(self) -> Vector:
+        """1 for a column that has not varied."""
+        spread = np.sqrt(self.squares / max(self.count, 1))
+        return np.where(spread > 1e-7 * np.abs(self.mean) + 1e-20, spread, 1)
+
+
+class DeepAgent(Agent):
+    _OBSERVATIONS = ("Box", *FINITE)
+    hidden_layer_sizes: Any
+    learning_rate: float
+    schedule: Schedule
+    clip_norm: float | None
+    batch_size: int
+    normalize: bool
+
+    def _draw_net(self, activation: Layer, n_outputs: int, generator: np.random.Generator) -> State:
+        sizes = self.hidden_layer_sizes
+        if not isinstance(sizes := [sizes] if isinstance(sizes, int) else sizes, list | tuple):
+            raise refusal("hidden_layer_sizes", "a list of numbers of units", sizes)
+        layers = [
+            layer
+            for size in sizes
+            for layer in (Dense(check_integer("hidden_layer_sizes", size, 1, 2**24)), activation)
+        ]
+        shape, seed = (self._observations.n_features,), int(generator.integers(2**32))
+        return drawn_part("hidden_layer_sizes", layers, shape, n_outputs, np.float32, seed)
+
+    def _prepare(self, first: bool) -> None:
+        check_integer("batch_size", self.batch_size, 1, 2**24)
+        check_positive("learning_rate", self.learning_rate)
+        check_schedule(self.schedule)
+        check_flag("normalize", self.normalize)
+        if first:
+            self._spread = Spread(len(self._observations.low))
+            self._shift = np.zeros((1, len(self._observations.low)), np.float32)
+            self._gain = self._shift + 1
+        self.loss_curve_: list[float] = [] if first else list(self.loss_curve_)
+
+    def _watch(self, observations: Block) -> None:
+        """Move the standardisation of the inputs towards these."""
+        if self.normalize and not self._observations.finite:
+            self._spread = spread = self._spread.including(
+                observations.reshape(-1, self._gain.size)
+            )
+            self._shift = spread.mean.astype(np.float32)[None]
+            self._gain = (1 / spread.deviation).astype(np.float32)[None]
+
+    def _inputs(self, rows: Block) -> Block:
+        if self._observations.finite:
+            return self._observations.indicators(rows)
+        return (rows - self._shift) * self._gain
+
+    def _course(self, order: Indices, step: int, n_steps: int, *nets: State) -> Course:
+        """Plan a step for each batch, at the rate for this step of the fit, and count them."""
+        size, taken = min(self.batch_size, len(order)), nets[0].progress.n_steps
+        rate = self.learning_rate * factors(self.schedule, step, 1, n_steps)[0]
+        rates = np.full(-(-len(order) // size), rate)
+        for net in nets:
+            net.progress.n_steps += len(rates)
+        optimizer = optimizer_of(Adam(epsilon=1e-5, clip_norm=self.clip_norm), 0)
+        return Course(order, size, optimizer, rates, taken)
+
+    def _require_finite(self, *losses: float) -> None:
+        if not np.isfinite(losses).all():
+            raise ValueError(
+                f"Training diverged at step {self.n_steps_:,}: the loss became NaN or infinite. "
+                f"Lower the learning_rate from {self.learning_rate:g}, or rescale the rewards."
+            )

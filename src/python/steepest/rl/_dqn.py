@@ -1,0 +1,166 @@
+"""Deep Q-learning."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from steepest._checks import check_flag, check_integer
+from steepest._estimator import require_fit, store_parameters
+from steepest._moments import row_blocks
+from steepest._types import Block
+from steepest.kernels import agents as kernels
+from steepest.kernels.neural.plan import PARAMETERS
+from steepest.neural._layers import ReLU
+from steepest.optimize._schedules import Schedule
+from steepest.rl._agent import Stretch, exploration, stretches
+from steepest.rl._deep import DeepAgent
+from steepest.rl._environments import Copies, Rollout
+from steepest.rl._replay import Replay, transitions
+
+
+class DQN(DeepAgent):
+    """A net of action values, trained on replayed transitions (Mnih et al., 2015).
+
+    Parameters
+    ----------
+    hidden_layer_sizes : list of int
+        Of rectified units.
+    discount : float, optional
+        By default an MDP's own, or 0.99.
+    learning_rate, schedule, clip_norm
+        Adam's. The schedule runs over each call of `fit` or `partial_fit`.
+    rollout_steps, gradient_steps, batch_size : int
+        After so many steps in the environment come so many of the net, on batches of this size.
+    buffer_size, learning_starts : int
+        The most transitions kept, and the steps before the first update.
+    target_update_interval : int
+        The target net is a copy, made at the first update after so many steps.
+    return_steps : int
+        The rewards of up to so many steps make a target.
+    double : bool
+        The net picks the next action, and the target net values it (van Hasselt et al., 2016).
+    epsilon, exploration_fraction : float
+        The chance of a random action falls from 1 to epsilon, over this share of the first fit.
+    normalize : bool
+        Standardise observations by their running mean and spread.
+    random_state, verbose
+
+    Attributes
+    ----------
+    episode_returns_, episode_lengths_ : ndarray
+    loss_curve_ : list of float
+        The mean Huber loss of each round of updates.
+    n_steps_ : int
+    """
+
+    rollout_steps: int
+    gradient_steps: int
+    buffer_size: int
+    learning_starts: int
+    target_update_interval: int
+    return_steps: int
+    double: bool
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Any = (64, 64),
+        *,
+        discount: float | None = None,
+        learning_rate: float = 0.002,
+        schedule: Schedule = "linear",
+        clip_norm: float | None = None,
+        rollout_steps: int = 256,
+        gradient_steps: int = 128,
+        batch_size: int = 64,
+        buffer_size: int = 100_000,
+        learning_starts: int = 1000,
+        target_update_interval: int = 256,
+        return_steps: int = 5,
+        double: bool = True,
+        epsilon: float = 0.05,
+        exploration_fraction: float = 0.2,
+        normalize: bool = True,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        store_parameters(self, locals())
+
+    def _learn(
+        self, env: Any, n_steps: int, generator: np.random.Generator, first: bool
+    ) -> Iterator[Stretch]:
+        for name in ("rollout_steps", "buffer_size", "target_update_interval", "return_steps"):
+            check_integer(name, getattr(self, name))
+        check_integer("gradient_steps", self.gradient_steps, 1, 2**24)
+        check_integer("learning_starts", self.learning_starts, 0)
+        check_flag("double", self.double)
+        copies, (epsilon, slope, least) = (
+            self._enter(env, generator, first),
+            exploration(self, n_steps, first),
+        )
+        self._prepare(first)
+        if first:
+            self._net = self._target = self._draw_net(ReLU(), self._actions.size, generator)
+            self._memory: list[Block] = []
+            self._copied_at = 0
+        self._net, self._target = self._net.fork(), self._target.fork()
+        replay, done = Replay(self.buffer_size, self._memory), 0
+        for n_ticks in stretches(n_steps, self.rollout_steps, copies.count):
+            rollout, actions = self._play(
+                copies, n_ticks, max(epsilon - slope * done, least), generator
+            )
+            replay.add(transitions(rollout, actions, self.discount_, self.return_steps))
+            self._watch(rollout.observations)
+            if self.n_steps_ + actions.size > self.learning_starts:
+                self._update(replay, done, n_steps, generator)
+            done += actions.size
+            yield actions.size, *copies.episodes(rollout)
+        self._memory = replay.oldest_first()
+
+    def _play(
+        self, copies: Copies, n_ticks: int, epsilon: float, generator: np.random.Generator
+    ) -> tuple[Rollout, Block]:
+        draws = generator.random((2, n_ticks, copies.count))
+        actions, greedy = (draws[0] * self._actions.size).astype(np.int64), draws[1] >= epsilon
+        n_greedy, predict, inputs = (
+            greedy.sum(axis=1).tolist(),
+            self._net.engine.predict,
+            self._inputs,
+        )
+
+        def act(t: int, rows: Block) -> Block:
+            if n_greedy[t] == len(rows):
+                predict(inputs(rows)).argmax(1, actions[t])
+            elif n_greedy[t]:
+                np.copyto(actions[t], predict(inputs(rows)).argmax(1), where=greedy[t])
+            return actions[t]
+
+        return copies.collect(n_ticks, act), actions
+
+    def _update(
+        self, replay: Replay, step: int, n_steps: int, generator: np.random.Generator
+    ) -> None:
+        if self.n_steps_ - self._copied_at >= self.target_update_interval:
+            self._target.model.arrays[PARAMETERS] = self._net.model.arrays[PARAMETERS]
+            self._copied_at = self.n_steps_
+        loss, width = 0.0, self.batch_size * self._observations.n_features
+        for steps in row_blocks(self.gradient_steps, width, entries=1 << 18):
+            n_rows = (steps.stop - steps.start) * self.batch_size
+            seen, *middle, following = replay.take(generator.integers(len(replay), size=n_rows))
+            following = self._inputs(following)
+            batch = kernels.Replayed(
+                self._inputs(seen), *middle, following, self._target.engine.predict(following)
+            )  # type: ignore[call-arg]
+            course = self._course(np.arange(n_rows), step, n_steps, self._net)
+            loss += kernels.q_steps(self._net.model, batch, course, bool(self.double))
+        self._require_finite(loss)
+        self.loss_curve_.append(loss / self.gradient_steps)
+
+    def _greedy(self, rows: Block) -> Block:
+        return self._net.engine.predict(self._inputs(rows)).argmax(axis=1)
+
+    def action_values(self, observation: Any) -> Block:
+        """Return the value of each action, for an observation or for each of a stack of them."""
+        require_fit(self, "n_steps_")
+        rows, single = self._observations.rows(observation)
+        return self._net.engine.predict(self._inputs(rows))[0 if single else ...]

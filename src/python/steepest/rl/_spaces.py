@@ -1,0 +1,101 @@
+"""What an agent keeps of a Gymnasium space, so that it acts without Gymnasium."""
+
+import math
+import reprlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from steepest._arrays import real_view
+from steepest._checks import import_extra
+from steepest._types import Block, Indices, Vector
+
+MAX_CELLS = 2**28  # of a table, or of a rollout
+
+
+@dataclass(eq=False)
+class Space:
+    """Arrays of one shape, between flat bounds. A finite space holds the whole numbers there."""
+
+    finite: bool
+    shape: tuple[int, ...]
+    low: Vector
+    high: Vector
+
+    @classmethod
+    def counting(cls, size: int) -> "Space":
+        return cls(True, (), np.array([0]), np.array([size - 1]))
+
+    @property
+    def sizes(self) -> Indices:
+        return self.high - self.low + 1
+
+    @property
+    def size(self) -> int:
+        """The number of points of a finite space."""
+        return math.prod(self.sizes.tolist())
+
+    @property
+    def n_features(self) -> int:
+        return int(self.sizes.sum()) if self.finite else len(self.low)
+
+    def __eq__(self, other: Any) -> bool:
+        return all(map(np.array_equal, vars(self).values(), vars(other).values()))
+
+    def rows(self, observation: Any) -> tuple[Block, bool]:
+        """Return a user's observations as flat rows, and whether there was just one."""
+        array = real_view("observation", observation)
+        if self.shape not in (array.shape, array.shape[1:]):
+            raise ValueError(
+                f"observation has shape {array.shape}, but the agent takes one of shape "
+                f"{self.shape}, or a stack of them."
+            )
+        self.require(rows := array.reshape(-1, len(self.low)), "observation")
+        return rows.astype(np.int64) if self.finite else rows, array.shape == self.shape
+
+    def require(self, rows: Block, name: str) -> None:
+        if not np.isfinite(rows).all():
+            raise ValueError(f"{name} contains NaN or infinity.")
+        if (
+            self.finite
+            and (wrong := (rows < self.low) | (rows > self.high) | (rows % 1 != 0)).any()
+        ):
+            raise ValueError(f"{name} contains {rows[wrong][0]}, which is outside the space.")
+
+    def numbers(self, rows: Block) -> Indices:
+        """Number the points of a finite space, from 0."""
+        return np.ravel_multi_index(tuple((rows - self.low).T), self.sizes.tolist())
+
+    def indicators(self, rows: Block) -> Block:
+        """Return a 1 among zeros for each coordinate of a finite space."""
+        features, starts = np.zeros((len(rows), self.n_features), np.float32), self.sizes.cumsum()
+        features[np.arange(len(rows))[:, None], rows - self.low + starts - self.sizes] = 1
+        return features
+
+
+def space_of(space: Any, role: str, kinds: tuple[str, ...], agent: str) -> Space:
+    spaces = import_extra("gymnasium.spaces", "rl")
+    known = isinstance(space, tuple(getattr(spaces, kind) for kind in kinds))
+    if known and isinstance(space, spaces.Tuple):
+        if len(space) and all(isinstance(part, spaces.Discrete) for part in space):
+            low, sizes = np.array([(part.start, part.n) for part in space], np.int64).T
+            return Space(True, low.shape, low, low + sizes - 1)
+    elif known and isinstance(space, spaces.Box):
+        if space.low.size and (role == "observation" or space.dtype.kind == "f"):
+            return Space(
+                False, space.shape, *(np.ravel(b).astype(float) for b in (space.low, space.high))
+            )
+    elif known:
+        binary, shape = isinstance(space, spaces.MultiBinary), tuple(space.shape)
+        sizes = np.full(shape, 2) if binary else getattr(space, "nvec", None)
+        low, sizes = (
+            np.broadcast_to(part, shape).ravel().astype(np.int64)
+            for part in (getattr(space, "start", 0), space.n if sizes is None else sizes)
+        )
+        return Space(True, shape, low, low + sizes - 1)
+    named = ", ".join(kinds).replace("Tuple", "a Tuple of Discrete")
+    raise ValueError(
+        f"{agent} does not support the {role} space {type(space).__name__}, "
+        f"{reprlib.repr(space)}. It takes {named}."
+    )

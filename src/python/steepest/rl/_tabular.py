@@ -1,0 +1,48 @@
+"""What the agents with a table of action values share."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from steepest._types import Block, Indices, Vector
+from steepest.rl._agent import Agent
+from steepest.rl._spaces import MAX_CELLS
+
+
+class TabularAgent(Agent):
+    q_values_: Block
+
+    @property
+    def policy_(self) -> Indices:
+        """The greedy action of each state, numbered from 0."""
+        return self.q_values_.argmax(axis=1)
+
+    @property
+    def values_(self) -> Vector:
+        return self.q_values_.max(axis=1)
+
+    def _greedy(self, rows: Block) -> Block:
+        return self.q_values_[self._observations.numbers(rows)].argmax(axis=1)
+
+    def _table_shape(self) -> tuple[int, int]:
+        shape = self._observations.size, self._actions.size
+        if math.prod(shape) > MAX_CELLS:
+            raise ValueError(
+                f"env has {shape[0]:,} states and {shape[1]:,} actions, past the limit of "
+                f"{MAX_CELLS:,} pairs. Use DQN or PPO."
+            )
+        return shape
+
+    def _numbering(self) -> Callable[[Block], list[int]]:
+        """Return a quick form of `Space.numbers`, for the observations of one tick."""
+        space = self._observations
+        low, size = int(space.low[0]), space.size
+
+        def number(rows: Block) -> list[int]:
+            if rows.size == 1 and 0 <= (state := rows.item() - low) < size:
+                return [state]
+            space.require(rows, "An observation of env")
+            return np.ravel(space.numbers(rows)).tolist()
+
+        return number

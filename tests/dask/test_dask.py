@@ -1,0 +1,174 @@
+import itertools
+import os
+
+import dask
+import dask.array as da
+import dask.bag as db
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+import steepest
+from steepest import dask as sd
+from steepest.dask._collections import task
+from steepest.dask._shards import Shards
+from tests.samples import reviews
+
+CUTS = (70, 0, 1, 229, *[25] * 12)  # uneven, empty, and more than one level of the tree
+RNG = np.random.default_rng(0)
+DENSE = RNG.normal(size=(600, 6)) * [1, 2, 3, 4, 5, 0] + RNG.integers(3, size=(600, 1)) * 9 + 100
+SPARSE = sp.csr_array(
+    RNG.random((600, 900)) * (RNG.random((600, 900)) < 0.05) * (np.arange(900) % 3 == 0)
+)
+WEIGHTS = np.r_[np.zeros(71), RNG.random(529)]
+
+
+@pytest.fixture(autouse=True)
+def in_this_thread():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+def lazy(X, known=True):
+    starts = np.cumsum([0, *CUTS])
+    blocks = [
+        da.from_delayed(
+            dask.delayed(X[a:b]),
+            (b - a if known else np.nan, *X.shape[1:]),
+            meta=X[:0, :0] if sp.issparse(X) else X[:0],
+        )
+        for a, b in itertools.pairwise(starts)
+    ]
+    return da.concatenate(blocks, allow_unknown_chunksizes=True)
+
+
+def targets(X, n_classes=None):
+    y = X @ np.sin(np.arange(X.shape[1])) + np.random.default_rng(1).normal(size=600)
+    return (
+        y if n_classes is None else np.array(list("abc"))[y.argsort().argsort() * n_classes // 600]
+    )
+
+
+@pytest.mark.parametrize("X", [DENSE, SPARSE], ids=["dense", "sparse"])
+@pytest.mark.parametrize(
+    ("model", "n_classes"),
+    [
+        (sd.Ridge(tol=1e-8), None),
+        (sd.Ridge(2, fit_intercept=False, solver="sparse_cg", tol=1e-10), None),
+        (sd.LogisticRegression(tol=1e-6), 2),
+        (sd.LogisticRegression(C=3, class_weight="balanced", tol=1e-6), 3),
+    ],
+)
+def test_linear_models_equal_the_fit_on_one_machine(model, n_classes, X):
+    y = targets(X, n_classes)
+    found = clone(model).fit(lazy(X, known=False), da.from_array(y, 111), WEIGHTS)
+    expected = model.to_local().fit(X, y, WEIGHTS)
+    assert_allclose(found.coef_, expected.coef_, atol=2e-5)
+    predictions = found.predict(lazy(X, known=False))
+    assert dask.is_dask_collection(predictions)
+    assert predictions.compute().tolist() == pytest.approx(found.to_local().predict(X).tolist())
+    assert found.score(lazy(X), y, WEIGHTS) == pytest.approx(
+        expected.score(X, y, WEIGHTS), abs=1e-4
+    )
+    assert (
+        type(found.to_local()) is type(expected) is getattr(steepest.linear, type(model).__name__)
+    )
+
+
+def test_several_targets_with_no_penalty_from_a_frame():
+    frame, y = pd.DataFrame(DENSE, columns=list("abcdef")), np.c_[targets(DENSE), DENSE[:, 0] * 1e6]
+    found = sd.Ridge(0).fit(dd.from_pandas(frame, 3), dd.from_pandas(pd.DataFrame(y), 2))
+    assert_allclose(
+        found.predict(dd.from_pandas(frame, 2)).compute(),
+        steepest.linear.Ridge(0).fit(DENSE, y).predict(DENSE),
+        rtol=1e-6,
+        atol=1e-6,
+    )
+    assert found.feature_names_in_.tolist() == list("abcdef")
+
+
+@pytest.mark.parametrize(
+    ("X", "solver"), [(DENSE, "auto"), (DENSE, "randomized"), (SPARSE, "arpack")]
+)
+def test_principal_components(X, solver):
+    found = sd.PCA(2, svd_solver=solver, random_state=0).fit(lazy(X))
+    expected = steepest.reduction.PCA(2).fit(X)
+    assert_allclose(found.explained_variance_ratio_, expected.explained_variance_ratio_)
+    assert_allclose(found.transform(lazy(X)).compute(), expected.transform(X), atol=1e-7)
+
+
+@pytest.mark.parametrize("kind", ["full", "diag"])
+def test_mixtures(kind):
+    found = sd.GaussianMixture(3, covariance_type=kind, random_state=0).fit(
+        lazy(DENSE, known=False)
+    )
+    expected = clone(found).to_local().fit(DENSE)
+    assert_allclose(found.covariances_, expected.covariances_, atol=1e-8)
+    assert_array_equal(found.predict(lazy(DENSE)).compute(), expected.predict(DENSE))
+    assert found.bic(lazy(DENSE)) == pytest.approx(expected.bic(DENSE))
+
+
+def test_nothing_is_computed_until_it_is_asked_for():
+    model, broken = (
+        sd.Ridge().fit(DENSE, targets(DENSE)),
+        lazy(DENSE).map_blocks(lambda _: 1 / 0, meta=DENSE[:0]),
+    )
+    predictions = model.predict(broken)
+    with pytest.raises(ZeroDivisionError):
+        predictions.compute()
+
+
+@pytest.mark.parametrize(
+    ("model", "X", "y", "message"),
+    [
+        (sd.Ridge(), DENSE, np.ones(599), "y has 599 rows, but X has 600"),
+        (sd.Ridge(), np.where(DENSE > 130, np.nan, DENSE), np.ones(600), "X contains NaN"),
+        (sd.Ridge(), DENSE, None, "y is None"),
+        (sd.LogisticRegression(), DENSE, np.ones(600), "1 class"),
+        (sd.LogisticRegression(l1_ratio=1), DENSE, np.arange(600) % 2, "l1_ratio must be 0"),
+        (sd.GaussianMixture(), SPARSE, None, "must be dense"),
+    ],
+)
+def test_bad_input_is_named(model, X, y, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(lazy(X), y)
+
+
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+def test_a_cluster_gives_the_same_answer_even_if_a_worker_is_killed(monkeypatch):
+    texts, scores = reviews(300)
+    vectorizer, labels = sd.HashingVectorizer(n_features=2**14), scores > 3
+    expected = steepest.linear.LogisticRegression(C=10, tol=1e-6).fit(
+        vectorizer.transform(texts), labels
+    )
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        dask.config.set(scheduler=None),
+        LocalCluster(n_workers=2, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        assert task(steepest.get_config)().compute()["n_threads"] == 1
+        X = vectorizer.transform(db.from_sequence(texts, npartitions=6))
+        calm, total, killed = sd.LogisticRegression(C=10).fit(X, labels), Shards.total, []
+
+        def sabotaged(shards, *arguments, **named):
+            if shards.n_rounds == 8 and not killed:
+                held = client.has_what()
+                killed.append(
+                    client.run(os.getpid)[max(held, key=lambda worker: len(held[worker]))]
+                )
+                os.kill(killed[0], 9)
+            return total(shards, *arguments, **named)
+
+        monkeypatch.setattr(Shards, "total", sabotaged)
+        shaken = sd.LogisticRegression(C=10).fit(X, labels)
+        assert killed[0] not in client.run(os.getpid).values()
+    assert_array_equal(shaken.coef_, calm.coef_)
+    assert_allclose(calm.coef_, expected.coef_, atol=2e-3)
