@@ -1,46 +1,76 @@
-# Each target sets up what it needs in a virtual environment.
+# Each target sets up what it needs in a virtual environment. CONTRIBUTING.md describes them.
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet
-CPP := $(shell find src/cpp -name '*.[ch]pp')
+BIN := $(abspath $(VENV))/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+CPP := $(shell find src tests -name '*.[ch]pp' -o -name '*.h')
+SOURCES := pyproject.toml CMakeLists.txt $(shell find src -type f -not -path '*/__pycache__/*')
+export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test bench lint format clean
+.PHONY: demo test bench lint format site wheel sanitize fuzz portable versions clean
 
-demo: $(VENV)/built
+demo: $(VENV)/installed
 	$(BIN)/python -m examples.reviews
 
-# The BLAS threads of two processes would spin against each other.
-test: $(VENV)/with-test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=2
+test: $(VENV)/with-test $(VENV)/installed
+	tools/test_installed.sh $(BIN)/python $(ARGS)
 
 # These two variables would hold the peers to slow kernels.
-bench: $(VENV)/with-bench
+bench: $(VENV)/with-bench $(VENV)/installed
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m pytest benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks.chart
 
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	PYTHONPATH=src/python $(BIN)/lint-imports --no-cache
 	$(BIN)/clang-format --dry-run -Werror $(CPP)
 
 format: $(VENV)/with-lint
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(CPP)
 
+site: $(VENV)/with-docs
+	$(BIN)/mkdocs build --strict --quiet
+
+wheel: dist/built
+
+sanitize portable: $(VENV)/with-test $(VENV)/with-variants
+	tools/$@.sh
+
+fuzz: $(VENV)/with-test $(VENV)/with-variants
+	tools/fuzz.sh $(SECONDS)
+
+versions: dist/built
+	tools/versions.sh $(PYTHON)
+
 clean:
-	rm -rf $(VENV) build dist
+	rm -rf $(VENV) build dist site
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-# An editable install: a change to the Python needs no rebuild.
-$(VENV)/built: pyproject.toml CMakeLists.txt $(CPP) | $(BIN)/python
-	$(PIP) --editable .
+# The wheel is built from the sdist, which shows that the sdist is whole.
+dist/built: $(SOURCES) $(VENV)/with-wheel
+	rm -rf dist
+	$(BIN)/python -m build
+ifeq ($(shell uname),Linux)
+	$(BIN)/auditwheel repair --wheel-dir dist dist/*-linux_*.whl && rm dist/*-linux_*.whl
+endif
+	touch $@
+
+$(VENV)/installed: dist/built
+	$(PIP) --force-reinstall --no-deps dist/*.whl
 	touch $@
 
 .PRECIOUS: $(VENV)/with-%
-$(VENV)/with-%: $(VENV)/built
+$(VENV)/with-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python tools/extras.py $* > $@.txt
 	$(PIP) --requirement $@.txt
 	touch $@
+
+# With -j the wheel builds while pip works, but only one pip may run at a time.
+$(VENV)/with-test: | $(VENV)/with-wheel
+$(VENV)/with-lint: | $(VENV)/with-test
+$(VENV)/with-docs: | $(VENV)/with-lint

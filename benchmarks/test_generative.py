@@ -43,12 +43,18 @@ def like(state):
     kinds, layers = {"relu": nn.ReLU, "tanh": nn.Tanh, "identity": nn.Identity}, []
     for stage in state.model.stages:
         activation = nn.LeakyReLU(stage.slope) if stage.slope else kinds[stage.activation]()
-        layers += nn.Linear(stage.input[2], stage.output[2]), activation
+        sizes = stage.input[2], stage.output[2]
+        layers += (
+            nn.Linear(*sizes) if stage.kind == "dense" else nn.BatchNorm1d(sizes[0]),
+            activation,
+        )
     return nn.Sequential(*layers)
 
 
-def adam(nets, n_steps, schedule, *rule):
-    optimizer = torch.optim.Adam(nn.ModuleList(nets).parameters(), *rule, fused=True)
+def adam(nets, n_steps, schedule, *rule, decay=0):
+    optimizer = torch.optim.AdamW(
+        nn.ModuleList(nets).parameters(), *rule, weight_decay=decay, fused=True
+    )
     first, done = rule[0], iter(range(n_steps))
 
     def descend(loss):
@@ -106,7 +112,8 @@ def test_an_epoch_of_the_gan(race, fashion):
             nn.Linear(128, 1),
         )
         steps = [
-            adam([net], len(batches), lambda t: 1 - t, 0.001, (0.5, 0.99)) for net in (maker, judge)
+            adam([net], len(batches), lambda t: 1 - t, 0.001, (0.5, 0.99), decay=0.03)
+            for net in (maker, judge)
         ]
         data, pool, losses = torch.from_numpy(X) * 2 - 1, torch.randn(1024, 784), []
         for t, rows in enumerate(batches):

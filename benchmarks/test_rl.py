@@ -70,7 +70,9 @@ def like(agent, env):
         (DQN(rollout_steps=4, gradient_steps=1, batch_size=32), "CartPole-v1", None),
     ],
 )
-def test_steps_a_second(race, agent, task, target, n_steps=20_480):
+def test_steps_a_second(race, agent, task, target):
+    n_steps = 20_480
+
     def check(ours, theirs):
         assert ours.n_steps_ == theirs.num_timesteps
         alone = own_seconds(task, n_steps)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import steepest
+from steepest import _native
 
 matplotlib.use("agg")
 settings.register_profile(
@@ -16,6 +17,15 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--emulated", help="the instruction sets that an emulated CPU must report")
+
+
+def pytest_sessionstart(session):
+    if expected := session.config.getoption("--emulated", None):
+        assert _native.supported_isas() == expected.split(",")
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -31,5 +41,7 @@ def rng():
 
 @pytest.fixture(params=["native", "numba", "numpy"])
 def backend(request):
+    if request.param == "numba":
+        pytest.importorskip("numba")
     with steepest.config_context(backend=request.param):
         yield request.param

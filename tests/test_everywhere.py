@@ -1,5 +1,6 @@
 """What holds of every estimator."""
 
+import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,11 +18,12 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from sklearn.utils.validation import has_fit_parameter
 
 import steepest
-from steepest import linear, text
-from tests.estimators import ALL, NUMERIC, data_for, fitted, name_of, output
-from tests.samples import reviews
+from steepest import latent, linear, text
+from tests.estimators import ALL, DISTRIBUTED, NUMERIC, OTHER, data_for, fitted, name_of, output
+from tests.samples import reviews, run_python
 
 every = pytest.mark.parametrize("estimator", ALL, ids=name_of)
+ON_ARRAYS = [each for each in NUMERIC + OTHER + DISTRIBUTED if not get_tags(each).input_tags.string]
 numeric = pytest.mark.parametrize("estimator", NUMERIC, ids=name_of)
 
 
@@ -102,9 +104,18 @@ def arguments_for(estimator):
     return arguments | {"sample_weight": np.ones(len(y))} if weighted else arguments
 
 
+def applies(case, estimator):
+    """A sequence may be a vector, and in a table of answers NaN marks a gap."""
+    if "HMM" in name_of(estimator):
+        return case in BAD_DATA[:3]
+    if isinstance(estimator, latent.GradeOfMembership):
+        return case in BAD_DATA[1:4]
+    return case[0] in arguments_for(estimator)
+
+
 @pytest.mark.parametrize(
     ("estimator", "name", "change"),
-    [(each, *case) for each in NUMERIC for case in BAD_DATA if case[0] in arguments_for(each)],
+    [(each, *case) for each in ON_ARRAYS for case in BAD_DATA if applies(case, each)],
     ids=lambda value: value if isinstance(value, str) else name_of(value),
 )
 def test_bad_data_is_named_and_the_earlier_fit_survives(estimator, name, change):
@@ -165,7 +176,7 @@ FORMS = [
 ]
 
 
-@numeric
+@pytest.mark.parametrize("estimator", ON_ARRAYS, ids=name_of)
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_the_data_gives_the_same_model_and_is_unchanged(estimator, form, tmp_path):
     X, y = data_for(estimator)
@@ -211,6 +222,21 @@ def test_fits_from_eight_threads_at_once(estimator):
     with ThreadPoolExecutor(8) as threads:
         for model in threads.map(fitted, [estimator] * 8):
             assert_allclose(output(model, X), output(fitted(estimator), X))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")
+def test_a_forked_child_repeats_every_fit_of_its_parent():
+    code = """
+        import os, dask, numpy as np
+        from tests.estimators import ALL, data_for, fitted, output
+        dask.config.set(scheduler="synchronous")  # Dask's own threads do not survive a fork
+        outputs = lambda: [output(fitted(each), data_for(each)[0]) for each in ALL]
+        expected = outputs()
+        if os.fork() == 0:
+            os._exit(int(not all(map(np.array_equal, outputs(), expected))))
+        print(os.wait()[1])
+    """
+    assert run_python(code).stdout == "0\n"
 
 
 @every

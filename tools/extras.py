@@ -1,4 +1,7 @@
-"""Prints the requirements of one extra, so that pip can add them with no second build."""
+"""Prints the project's requirements and those of one extra, so that pip needs no build for them.
+
+With a second argument, "oldest", the project's own are pinned to their lower bounds.
+"""
 
 import sys
 import tomllib
@@ -17,4 +20,6 @@ def requirements(extras: dict[str, list[str]], name: str) -> Iterator[str]:
 
 if __name__ == "__main__":
     project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
+    for own in project["dependencies"]:
+        print(own.replace(">=", "==") if sys.argv[2:] == ["oldest"] else own)
     print(*requirements(project["optional-dependencies"], sys.argv[1]), sep="\n")

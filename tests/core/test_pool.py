@@ -84,7 +84,9 @@ def test_ctrl_c_ends_a_long_solve(method):
 
 def test_ctrl_c_ends_long_unsupervised_fits():
     code = """
-        from steepest import embedding, latent, reduction
+        from steepest import embedding, generative, latent, neural, reduction, rl
+        from examples.decisions import machine
+        endless = 10**6
         X = np.random.default_rng(0).integers(0, 3, (3000, 40))
         for model, data in [
             (embedding.Word2Vec(epochs=10**6), X.astype(str).tolist()),
@@ -93,6 +95,14 @@ def test_ctrl_c_ends_long_unsupervised_fits():
             (latent.LatentDirichletAllocation(max_iter=10**9), X),
             (latent.HierarchicalLDA(max_iter=10**9), X),
             (latent.IndianBuffet(max_iter=10**9), X),
+            (latent.GaussianMixture(5, tol=0, max_iter=10**9), X),
+            (latent.GradeOfMembership(n_init=endless), X),
+            (generative.BernoulliRBM(n_gibbs_steps=10**9), X / 2),
+            (generative.VAE(max_iter=endless), X),
+            (generative.GAN(max_iter=endless), X),
+            (neural.SelfSupervisedEncoder(max_iter=endless), X),
+            (rl.DQN(gradient_steps=10**7), machine()),
+            (rl.PPO([512, 512], n_epochs=1000), machine()),
         ]:
             threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
             try:
@@ -100,7 +110,7 @@ def test_ctrl_c_ends_long_unsupervised_fits():
             except KeyboardInterrupt:
                 print(len(vars(model)) == len(model.get_params()), end=" ")
     """
-    assert run(code).split() == ["True"] * 6
+    assert run(code).split() == ["True"] * 14
 
 
 def test_the_interpreter_exits_while_a_daemon_thread_is_in_a_kernel():

@@ -192,3 +192,13 @@ def test_the_commands_errors_change_no_file(tmp_path, capsys, content, output, m
     assert main(["embed", str(tmp_path / "corpus"), "-o", str(tmp_path / output)]) == 1
     assert message in capsys.readouterr().err
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [content]
+
+
+def test_the_loss_of_a_hundred_million_tokens_does_not_saturate():
+    """Vectors that hardly move give log 2 for each target. A float32 sum would stop near 2**24."""
+    corpus = [" ".join("abcdefghijklmnopqrstuvwxy" * 400)] * 10_000
+    rates = {"learning_rate": 1e-12, "min_learning_rate": 0}
+    model = Word2Vec(1, window=1, negative=1, sample=0, epochs=1, random_state=0, **rates).fit(
+        corpus
+    )
+    assert model.loss_curve_ == pytest.approx([(2 - 1 / 25) * np.log(2)], rel=0.01)

@@ -1,5 +1,6 @@
 """Compares a kernel with its NumPy reference, on every backend and instruction set."""
 
+import importlib.util
 from contextlib import contextmanager
 
 import numpy as np
@@ -9,7 +10,7 @@ from steepest import _native
 
 # Three threads cut the work unevenly, and need no third core.
 ENGINES = [
-    ("numba", None, 1),
+    *[("numba", None, 1)] * bool(importlib.util.find_spec("numba")),
     *(("native", isa, n_threads) for isa in _native.supported_isas() for n_threads in (1, 3)),
 ]
 

@@ -62,7 +62,7 @@ def test_the_environment_draws_from_the_model():
     "mdp", [random_mdp(0), random_mdp(1, minimize=True), random_mdp(2, terminal=[4])]
 )
 def test_tabular_agents_reach_the_policy_that_solve_finds(kind, mdp):
-    agent = kind(random_state=0).fit(mdp, 5000 if kind is ModelBasedAgent else 5_000_000)
+    agent = kind(random_state=0).fit(mdp, 30_000 if kind is ModelBasedAgent else 5_000_000)
     assert_array_equal(agent.policy_, solve(mdp).policy)
 
 

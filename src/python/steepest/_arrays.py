@@ -1,6 +1,8 @@
-"""Conversion of a user's arrays, and products that avoid BLAS."""
+"""Conversion of a user's arrays, blocks of rows, and products that avoid BLAS."""
 
+import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -33,6 +35,17 @@ def finite_array(name: str, value: Any, dtype: Any = np.float64) -> Vector:
     if not np.isfinite(array).all():
         raise ValueError(f"{name} contains NaN or infinity. Give it finite numbers only.")
     return array
+
+
+def row_blocks(
+    n_rows: int, width: int, at_least: int = 1, *, entries: int = 1 << 22
+) -> Iterator[slice]:
+    step = max(entries // max(width, 1), at_least, 1)
+    return (slice(first, min(first + step, n_rows)) for first in range(0, n_rows, step))
+
+
+# Blocks that stay in cache.
+cached_blocks = functools.partial(row_blocks, entries=1 << 18)
 
 
 def dot(a: Vector, b: Vector) -> float:

@@ -1,20 +1,13 @@
 """Means and scatter matrices, which stay accurate far from the origin and add up over batches."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from steepest._arrays import row_blocks
 from steepest._types import Block, Matrix, Vector
 from steepest.kernels.manifold import shifted_gram
-
-_BLOCK = 1 << 22  # entries at a time
-
-
-def row_blocks(n_rows: int, width: int, *, entries: int = _BLOCK) -> Iterator[slice]:
-    step = max(entries // max(width, 1), 1)
-    return (slice(first, min(first + step, n_rows)) for first in range(0, n_rows, step))
 
 
 def column_means(X: Matrix) -> Vector:
@@ -71,7 +64,7 @@ class Moments(NamedTuple):
 def _of_sparse(X: Matrix) -> Moments:
     n_rows, n_columns = X.shape
     X, mean, gram = X.astype(np.float64), column_means(X), np.zeros((n_columns,) * 2)
-    for rows in row_blocks(n_rows, (X.nnz // n_rows + 1) ** 2, entries=16 * _BLOCK):
+    for rows in row_blocks(n_rows, (X.nnz // n_rows + 1) ** 2, entries=1 << 26):
         gram += (X[rows].T @ X[rows]).toarray()
     return Moments(n_rows, mean, gram - n_rows * np.outer(mean, mean))
 

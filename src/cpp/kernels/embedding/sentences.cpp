@@ -12,6 +12,7 @@ constexpr size_t kGrain = 1 << 13;      // words worth a thread
 constexpr size_t kBlockWork = 1 << 22;  // multiplications between checkpoints
 
 // A run of positions takes its noise from one pool of words, whose vectors then stay in cache.
+// Skip-gram loses accuracy if a word serves often, so its pool is as large as its need.
 constexpr size_t kRun = 512, kReuse = 8;
 
 // Draws one thread's windows, and trains on them a block at a time.
@@ -24,7 +25,7 @@ class Stream {
         block_(std::clamp<size_t>(kBlockWork / ((sampling.window + model.n_targets) * model.width),
                                   1, 512)),
         targets_(block_ * model.n_targets),
-        pool_(kRun / kReuse * (model.n_targets - 1) * (model.skipgram ? 2 : 1)),
+        pool_((model.skipgram ? 2 * kRun : kRun / kReuse) * (model.n_targets - 1)),
         scratch_(2 * model.width) {}
 
   void add(const int32_t* words, size_t begin, size_t end) {

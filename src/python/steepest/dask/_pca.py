@@ -8,14 +8,14 @@ import numpy as np
 from steepest import reduction
 from steepest._estimator import atomic, random_source
 from steepest._moments import Moments, column_means, total_scatter
+from steepest._operators import operator, shifted
+from steepest._svd import randomized_svd, top_eigenpairs
 from steepest._types import Block, Vector
 from steepest.dask._lazy import Distributed, lazily
 from steepest.dask._scores import mean_log_density
 from steepest.dask._shards import Shard, Shards, fitting
 from steepest.reduction._base import check_count
-from steepest.reduction._operators import operator, shifted
 from steepest.reduction._pca import MAX_COVARIANCE
-from steepest.reduction._svd import randomized_svd, top_eigenpairs
 
 _SMALL_SCATTER = 2000  # columns
 

@@ -17,11 +17,21 @@ from steepest.dask._collections import aligned, constant, dask_module, measured,
 _FAN_IN = 8
 
 
+def _aligned(value: Any) -> Any:
+    """An array that has travelled may lie at any address, which the kernels refuse."""
+    if isinstance(value, tuple):
+        return getattr(type(value), "_make", tuple)(map(_aligned, value))
+    if sp.issparse(value):
+        return type(value)(_aligned((value.data, value.indices, value.indptr)), shape=value.shape)
+    return np.require(value, requirements="A") if isinstance(value, np.ndarray) else value
+
+
 class Shard:
     """One block's checked rows. ``cache`` holds what can be made again, and never travels."""
 
     def __init__(self, X: Matrix, y: Any, weights: Vector, first_row: int) -> None:
-        self.X, self.y, self.weights, self.first_row = X, y, weights, first_row
+        self.X, self.y, self.weights = map(_aligned, (X, y, weights))
+        self.first_row = first_row
         self.cache: dict[str, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -76,7 +86,7 @@ def _n_bytes(value: Any) -> int:
 
 def _call(function: Callable[..., Any], shard: Shard, shared: Any, arguments: Any) -> Any:
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-        return function(shard, *shared, *arguments)
+        return function(shard, *_aligned(shared), *_aligned(arguments))
 
 
 def _reduce(merge: Callable[[Any, Any], Any], *parts: Any) -> Any:

@@ -14,9 +14,9 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import norm
 
+from steepest._arrays import cached_blocks
 from steepest._types import Block, Matrix, Vector
 from steepest.generalization._bounds import covering_gap, deviation, vc_gap
-from steepest.linear._products import row_slices
 
 _STEPS_PER_OCTAVE = 16
 
@@ -53,7 +53,7 @@ def row_norms(X: Matrix) -> tuple[float, float]:
     if sp.issparse(X):
         total, largest = euclidean_norm(X.data), abs(X).astype(np.float64).sum(axis=1).max()
     else:
-        blocks = [X[rows] for rows in row_slices(*X.shape)]
+        blocks = [X[rows] for rows in cached_blocks(*X.shape)]
         total = math.hypot(*map(euclidean_norm, blocks))
         largest = max(np.abs(block).sum(axis=1, dtype=np.float64).max() for block in blocks)
     return total / math.sqrt(X.shape[0]), float(largest)

@@ -17,6 +17,7 @@ from steepest.optimize._rules import Adam
 
 _GENERATOR = (Dense(256), BatchNorm(), ReLU()) * 2
 _DISCRIMINATOR = (Dense(256), LeakyReLU(0.2), Dense(128), LeakyReLU(0.2))
+_USUAL_RULE = Adam(0.001, beta_1=0.5, beta_2=0.99, weight_decay=0.03, schedule="linear")
 _AVERAGING_PERIOD = 10  # steps
 
 
@@ -37,7 +38,8 @@ class GAN(UnsupervisedNet):
     noise : float
         Its standard deviation at the start, where each column runs from -1 to 1.
     optimizer : SGD, AdaGrad or Adam, optional
-        Of both. By default ``Adam(0.001, beta_1=0.5, beta_2=0.99, schedule="linear")``.
+        Of both. By default
+        ``Adam(0.001, beta_1=0.5, beta_2=0.99, weight_decay=0.03, schedule="linear")``.
     batch_size : int
     max_iter : int or "auto"
         Epochs. "auto" is 30, but from 12,000 to 30,000 steps.
@@ -101,7 +103,7 @@ class GAN(UnsupervisedNet):
             self._length(len(X), 30, 12_000, 30_000),
             generator_of(source),
         )
-        rule = check_rule(self.optimizer, Adam(0.001, beta_1=0.5, beta_2=0.99, schedule="linear"))
+        rule = check_rule(self.optimizer, _USUAL_RULE)
         maker, judge = (Learner(part, rule, length.n_steps) for part in (self._generator, critic))
         # Fresh normal draws would cost a third of a step, so each step takes a random run of these.
         pool = random.standard_normal(4 * X[: self.batch_size].size + 2**16, self._dtype)

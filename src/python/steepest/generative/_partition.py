@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logsumexp
 
-from steepest._moments import row_blocks
+from steepest._arrays import row_blocks
 from steepest._types import Block, Matrix, Vector
 
 MOST_SUMMED = 20  # units in the smaller layer

@@ -7,11 +7,12 @@ import scipy.sparse as sp
 from scipy.special import expit, logit, logsumexp
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from steepest._arrays import row_blocks
 from steepest._checks import check_choice, check_flag, check_integer, check_positive
 from steepest._draws import generator_for
 from steepest._estimator import atomic, random_key, random_source, require_fit, store_parameters
 from steepest._inputs import check_features
-from steepest._moments import column_means, row_blocks
+from steepest._moments import column_means
 from steepest._progress import progress_bar
 from steepest._types import Block, Matrix, Vector, contiguous
 from steepest._warn import warn

@@ -5,11 +5,11 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit, logsumexp
 
+from steepest._arrays import row_blocks
 from steepest._checks import check_choice, check_flag, check_integer, check_number
 from steepest._draws import generator_for, generator_of
 from steepest._estimator import atomic, random_source, require_fit, store_parameters
 from steepest._inputs import check_matrix
-from steepest._moments import row_blocks
 from steepest._types import Block, Indices, Vector, contiguous
 from steepest.kernels.neural.layers import losses
 from steepest.kernels.neural.plan import Goal

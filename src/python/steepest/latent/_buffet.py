@@ -6,12 +6,11 @@ import numpy as np
 from scipy.special import entr, expit, logit, logsumexp
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from steepest._arrays import norm
+from steepest._arrays import norm, row_blocks
 from steepest._checks import check_integer, check_number
 from steepest._draws import generator_for
 from steepest._estimator import atomic, random_source, require_fit, store_parameters
 from steepest._inputs import check_dense
-from steepest._moments import row_blocks
 from steepest._types import Block, Vector
 from steepest._warn import warn
 from steepest.latent._buffet_chain import BuffetChain

@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from steepest._arrays import row_blocks
 from steepest._checks import check_choice, check_flag, check_integer, check_number, check_positive
 from steepest._draws import generator_for, normalized
 from steepest._estimator import atomic, random_source, require_fit, store_parameters, thread_limit
-from steepest._moments import row_blocks
 from steepest._types import Block, Csr, Vector
 from steepest.kernels.sparse.reference import row_of_entries
 from steepest.latent import _corpus, _gibbs

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
 
+from steepest._arrays import row_blocks
 from steepest._checks import check_choice, check_flag, check_integer, check_number
 from steepest._draws import check_chances, generator_for, normalized, shaped
 from steepest._estimator import atomic, random_source, require_fit, store_parameters
 from steepest._inputs import check_dense
-from steepest._moments import column_means, row_blocks
+from steepest._moments import column_means
 from steepest._types import Block, Indices, Vector
 from steepest._warn import warn
 from steepest.latent import _gaussians

@@ -7,11 +7,11 @@ from scipy.sparse.linalg import aslinearoperator
 
 from steepest._draws import normalized
 from steepest._moments import Moments
+from steepest._operators import operator, project
+from steepest._svd import dense_eigenpairs
 from steepest._types import Block, Csr
 from steepest.kernels import SparseOperator
 from steepest.latent._tensors import MAX_RANK, decompose_whitened, sum_of_triples, three_ways
-from steepest.reduction._operators import operator, project
-from steepest.reduction._svd import dense_eigenpairs
 
 _SEARCH = 20, 60, 1e-6
 

@@ -9,8 +9,8 @@ from steepest._arrays import finite_array
 from steepest._checks import check_integer, check_number
 from steepest._draws import shaped
 from steepest._estimator import random_source, warn_unconverged
+from steepest._svd import top_eigenpairs
 from steepest._types import Block, Vector
-from steepest.reduction._svd import top_eigenpairs
 
 MAX_RANK = 300
 

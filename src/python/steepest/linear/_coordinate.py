@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit, kl_div
 
+from steepest._arrays import dot
 from steepest._config import get_config
 from steepest._types import Vector
 from steepest.kernels.dual import DualState, dual_epoch
@@ -31,10 +32,6 @@ class Descended(NamedTuple):
     n_iter: int
 
 
-def _dot(a: Vector, b: Vector) -> float:
-    return float(np.einsum("i,i", a, b))
-
-
 class DualDescent:
     """``targets`` are -1 or 1 if ``logistic``. ``shape`` is (rows, columns, entries)."""
 
@@ -52,7 +49,7 @@ class DualDescent:
         self._A, squares = A, A.row_squares()
         with np.errstate(all="ignore"):
             # The intercept is a column whose penalty is centred, each epoch, on its latest value.
-            step = fit_intercept * (0.03 * _dot(costs, squares) + 8) / costs.sum()
+            step = fit_intercept * (0.03 * dot(costs, squares) + 8) / costs.sum()
             curvatures = _OVERSHOOT * (squares + step)
             # The stiffest rows set the pace. A logistic loss bends less.
             self.stiffness = np.sqrt(np.mean((costs * curvatures) ** 2)) / (8 if logistic else 1)
@@ -115,5 +112,5 @@ class DualDescent:
             gaps = kl_div(shares, expit(-margins)) + kl_div(1 - shares, expit(margins))
         else:
             losses, gaps = (targets - scores) ** 2 / 2, (targets - scores - slopes) ** 2 / 2
-        objective = _dot(coef, coef) / 2 + _dot(costs, losses)
-        return objective, _dot(mismatch, mismatch) / 2 + _dot(costs, gaps)
+        objective = dot(coef, coef) / 2 + dot(costs, losses)
+        return objective, dot(mismatch, mismatch) / 2 + dot(costs, gaps)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from steepest._arrays import cached_blocks
 from steepest._lapack import patiently
 from steepest._types import Block, Vector
 from steepest.linear._problem import EPS, LeastSquares, require_finite_squares
-from steepest.linear._products import row_slices
 
 
 class Gram(NamedTuple):
@@ -24,7 +24,7 @@ class Gram(NamedTuple):
 def _sparse_gram(lines: sp.csr_array) -> Gram:
     """Return the dot products of the rows."""
     transpose, size = lines.T.tocsr(), lines.shape[0]
-    parts = [(lines[rows] @ transpose).toarray() for rows in row_slices(size, size)]
+    parts = [(lines[rows] @ transpose).toarray() for rows in cached_blocks(size, size)]
     matrix = np.concatenate(parts)
     return Gram(matrix, matrix.diagonal().copy())
 

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from steepest._arrays import cached_blocks
 from steepest._lapack import patiently
 from steepest._types import Block, Indices, Vector
 from steepest.linear import _factors as factors
 from steepest.linear._dual import DualRidge, Stop
 from steepest.linear._problem import EPS, LeastSquares
-from steepest.linear._products import products_of, row_slices
+from steepest.linear._products import products_of
 from steepest.linear._solve import AFFORDABLE_SIDE, SMALL_SIDE, solution_of
 
 Split = tuple[Indices, Indices]
@@ -67,7 +68,7 @@ def leave_one_out_errors(problem: LeastSquares, alphas: Vector, quick: bool) -> 
         return errors * problem.y_sizes
     values, vectors, cross = _column_spectrum(problem, alphas.min(), quick)
     inverses = 1 / (values + alphas[:, None])
-    for rows in row_slices(problem.n_rows, problem.n_columns, at_least=256):
+    for rows in cached_blocks(problem.n_rows, problem.n_columns, at_least=256):
         projected = problem.roots[rows] * problem.project(rows, vectors)
         leverages = inverses @ projected.T**2
         leverages += problem.weights[rows] / problem.total * problem.fit_intercept
@@ -115,7 +116,7 @@ def _by_spectrum(
         inverses = 1 / (values + alphas[:, None])
         parts = [
             _along_path(fold.project(test[rows], vectors), inverses, cross)
-            for rows in row_slices(len(test), X.shape[1], at_least=256)
+            for rows in cached_blocks(len(test), X.shape[1], at_least=256)
         ]
         bar.update()
         yield test, (np.concatenate(parts, axis=1) + fold.y_means) * fold.y_sizes

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from steepest._arrays import cached_blocks
 from steepest._types import Block, Csr, Matrix, Vector
 from steepest.kernels.sparse import Packed
-from steepest.linear._products import column_dots, products_of, row_slices
+from steepest.linear._products import column_dots, products_of
 
 EPS = float(np.finfo(np.float64).eps)
 
@@ -118,7 +119,7 @@ class LeastSquares:
 
     def row_blocks(self, at_least: int) -> Iterator[tuple[slice, Block]]:
         """Yield the rows of B, a dense block at a time."""
-        for rows in row_slices(self.n_rows, self.n_columns, at_least):
+        for rows in cached_blocks(self.n_rows, self.n_columns, at_least):
             block = (self.X[rows].toarray() if self.sparse else self.X[rows]) - self.means
             block *= self.roots[rows]
             yield rows, block
@@ -129,7 +130,7 @@ class LeastSquares:
         if self.sparse:
             used = np.unique(X.indices)
             X, means = X[:, used].tocsc(), means[used]
-        for columns in row_slices(X.shape[1], self.n_rows, at_least):
+        for columns in cached_blocks(X.shape[1], self.n_rows, at_least):
             block = X[:, columns].toarray() if self.sparse else X[:, columns]
             yield self.roots * (block - means[columns])
 

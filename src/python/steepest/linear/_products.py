@@ -5,15 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse as sp
 
+from steepest._arrays import cached_blocks
 from steepest._types import Block, Matrix, Vector, contiguous
 from steepest.kernels import sparse as kernels
 from steepest.kernels.sparse import Products
-
-
-def row_slices(n_rows: int, n_columns: int, at_least: int = 1) -> Iterator[slice]:
-    """Cut the rows into blocks that stay in cache."""
-    step = max(2**18 // max(n_columns, 1), at_least, 1)
-    return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
 class DenseProducts:
@@ -23,7 +18,7 @@ class DenseProducts:
         self._X = X
 
     def _blocks(self) -> Iterator[tuple[slice, Block]]:
-        for rows in row_slices(len(self._X), self._X.shape[1], at_least=16):
+        for rows in cached_blocks(len(self._X), self._X.shape[1], at_least=16):
             yield rows, self._X[rows].astype(np.float64, copy=False)
 
     def multiply(self, vectors: Block) -> Block:
@@ -74,7 +69,7 @@ def linear_scores(X: Matrix, coef: Block, intercept: Vector | float) -> Block:
         scores = DenseProducts(X).multiply(weights.T)
     else:
         scores = np.zeros((len(X), len(weights)))
-        for part in row_slices(X.shape[1], len(weights) * 16):
+        for part in cached_blocks(X.shape[1], len(weights) * 16):
             scores += DenseProducts(X[:, part]).multiply(weights[:, part].T.astype(np.float64))
     scores += intercept
     scores = scores.astype(np.result_type(X.dtype, weights.dtype), copy=False)

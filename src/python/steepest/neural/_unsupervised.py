@@ -8,10 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from steepest._arrays import row_blocks
 from steepest._checks import check_integer
 from steepest._estimator import require_fit
 from steepest._inputs import check_dense, naming
-from steepest._moments import column_means, require_finite, row_blocks
+from steepest._moments import column_means, require_finite
 from steepest._progress import progress_bar
 from steepest._types import Block, Indices, Vector
 from steepest.neural._batches import check_dtype, sample_shape

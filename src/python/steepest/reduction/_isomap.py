@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
+from steepest._arrays import row_blocks
 from steepest._checks import check_choice, check_integer, check_number
 from steepest._estimator import atomic, random_source, require_fit, store_parameters, thread_limit
 from steepest._inputs import check_features
-from steepest._moments import row_blocks
 from steepest._progress import progress_bar
 from steepest._types import Block, Csr, Indices, Matrix
 from steepest._warn import warn

@@ -8,12 +8,12 @@ import scipy.sparse as sp
 from steepest._estimator import atomic, require_fit, store_parameters
 from steepest._inputs import check_features
 from steepest._moments import column_means, total_scatter
+from steepest._operators import project, shifted
+from steepest._svd import lanczos_svd
 from steepest._types import Block, Matrix
 from steepest.reduction._base import Embedder, check_count, check_signs, check_square, turn_rows
 from steepest.reduction._metrics import check_metric, check_pairwise, distances
-from steepest.reduction._operators import project, shifted
 from steepest.reduction._scaling import Scaling
-from steepest.reduction._svd import lanczos_svd
 
 
 class ClassicalMDS(Embedder):

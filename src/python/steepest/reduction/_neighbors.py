@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from steepest._moments import column_means, row_blocks
+from steepest._arrays import row_blocks
+from steepest._moments import column_means
+from steepest._operators import project, shifted
+from steepest._svd import randomized_svd
 from steepest._types import Block, Indices, Matrix, contiguous
 from steepest.kernels import manifold as kernels
 from steepest.kernels.sparse.reference import row_of_entries
 from steepest.reduction._base import check_signs, check_square
 from steepest.reduction._metrics import distances
-from steepest.reduction._operators import project, shifted
-from steepest.reduction._svd import randomized_svd
 
 MAX_EDGES = 10**9
 _AXES = 16  # principal components, along which points are cut into cells

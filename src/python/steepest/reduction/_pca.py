@@ -6,16 +6,17 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
+from steepest._arrays import row_blocks
 from steepest._checks import check_choice, check_flag, check_integer, check_number
 from steepest._estimator import atomic, random_source, require_fit, store_parameters
 from steepest._inputs import check_features
 from steepest._lapack import patiently
-from steepest._moments import Moments, column_means, row_blocks, total_scatter
+from steepest._moments import Moments, column_means, total_scatter
+from steepest._operators import project, shifted, stacked
+from steepest._svd import check_normalizer, dense_eigenpairs, lanczos_svd, randomized_svd
 from steepest._types import Block, Matrix, Vector
 from steepest.reduction._base import Reducer, check_count, check_reduced, turn_rows
-from steepest.reduction._operators import project, shifted, stacked
 from steepest.reduction._rank import rank_by_evidence, rank_by_share
-from steepest.reduction._svd import check_normalizer, dense_eigenpairs, lanczos_svd, randomized_svd
 
 # Up to this many columns, a model keeps its scatter matrix, and partial_fit is exact.
 KEPT_COLUMNS = 1024

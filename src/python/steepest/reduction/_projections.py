@@ -5,16 +5,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
-from steepest._arrays import finite_array
+from steepest._arrays import finite_array, row_blocks
 from steepest._checks import check_flag, check_integer, check_number, refusal
 from steepest._estimator import atomic, forget_fit, random_source, require_fit, store_parameters
 from steepest._inputs import check_features, check_matrix
 from steepest._lapack import patiently
-from steepest._moments import row_blocks
+from steepest._operators import project
 from steepest._types import Block, Indices, Matrix, Vector
 from steepest._warn import warn
 from steepest.reduction._base import Reducer, check_reduced
-from steepest.reduction._operators import project
 
 
 def johnson_lindenstrauss_min_dim(n_samples: Any, *, eps: Any = 0.1) -> Any:

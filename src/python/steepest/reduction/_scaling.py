@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from steepest._operators import operator
+from steepest._svd import dense_eigenpairs, top_eigenpairs
 from steepest._types import Block
 from steepest._warn import warn
 from steepest.reduction._base import turn_rows
-from steepest.reduction._operators import operator
-from steepest.reduction._svd import dense_eigenpairs, top_eigenpairs
 
 
 class Scaling:

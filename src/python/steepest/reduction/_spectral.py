@@ -10,14 +10,14 @@ from steepest._checks import check_choice, check_integer, check_number
 from steepest._estimator import atomic, forget_fit, random_source, store_parameters, thread_limit
 from steepest._inputs import check_features, check_matrix
 from steepest._lapack import patiently
+from steepest._operators import operator
+from steepest._svd import UnconvergedError, top_eigenpairs
 from steepest._types import Block, Indices, Matrix, Vector
 from steepest._warn import warn
 from steepest.reduction._base import Embedder, check_count, check_signs, check_square, turn_rows
 from steepest.reduction._graphs import describe_pieces, directed, find_pieces
 from steepest.reduction._metrics import check_pairwise, distances
 from steepest.reduction._neighbors import Neighbors
-from steepest.reduction._operators import operator
-from steepest.reduction._svd import UnconvergedError, top_eigenpairs
 
 _AFFINITIES = ["nearest_neighbors", "rbf", "precomputed", "precomputed_nearest_neighbors"]
 

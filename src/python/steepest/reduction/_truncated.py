@@ -6,10 +6,10 @@ from steepest._checks import check_choice, check_integer, check_number
 from steepest._estimator import atomic, random_source, require_fit, store_parameters
 from steepest._inputs import check_features
 from steepest._moments import column_means, total_scatter
+from steepest._operators import project, shifted
+from steepest._svd import check_normalizer, lanczos_svd, randomized_svd
 from steepest._types import Block
 from steepest.reduction._base import Reducer, check_count, check_reduced, turn_rows
-from steepest.reduction._operators import project, shifted
-from steepest.reduction._svd import check_normalizer, lanczos_svd, randomized_svd
 
 
 class TruncatedSVD(Reducer):

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from steepest._arrays import row_blocks
 from steepest._checks import check_flag, check_integer
 from steepest._estimator import require_fit, store_parameters
-from steepest._moments import row_blocks
 from steepest._types import Block
 from steepest.kernels import agents as kernels
 from steepest.kernels.neural.plan import PARAMETERS

@@ -1,6 +1,6 @@
 """The agent that estimates a model, and plans in it."""
 
-import copy as copying
+import copy
 import math
 from collections.abc import Iterator
 from typing import Any, Self
@@ -124,11 +124,11 @@ class ModelBasedAgent(TabularAgent):
             return np.array([action for _, action in taken])
 
         def observe(t: int, rollout: Rollout) -> None:
-            for copy, following in enumerate(number(rollout.following[t])):
-                if rollout.played[t, copy]:
-                    following = END if rollout.terminated[t, copy] else following
-                    seen.add(*taken[copy], following, rollout.rewards.item(t, copy))
-                    optimist.back_up(*taken[copy])
+            for lane, following in enumerate(number(rollout.following[t])):
+                if rollout.played[t, lane]:
+                    following = END if rollout.terminated[t, lane] else following
+                    seen.add(*taken[lane], following, rollout.rewards.item(t, lane))
+                    optimist.back_up(*taken[lane])
 
         while done < n_steps:
             optimist.plan(barred == 0)
@@ -204,7 +204,7 @@ class ModelBasedAgent(TabularAgent):
         require_fit(self, "n_steps_")
         if not self._logged:
             return super().evaluate(env, n_episodes, **options)
-        placed = copying.copy(self)
+        placed = copy.copy(self)
         placed._enter(env, np.random.default_rng(0), True)
         placed._conclude(Experience.of(placed._renumbered()))
         return placed.evaluate(env, n_episodes, **options)

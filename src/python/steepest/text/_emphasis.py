@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from steepest._arrays import cached_blocks
 from steepest._types import Block, Csr, Indices, Vector
-from steepest.linear._products import row_slices
 
 _NEUTRAL = 0.4  # the emphasis of a term that leans neither way, beside its lean
 _MINOR = 0.65  # of a phrase or a stem, beside a word
@@ -51,7 +51,7 @@ def squared_emphasis(corpus: Corpus, weights: Block, term_sums: Callable[[Block]
     low_total = np.einsum("ij,ij->j", counts, known) - high_total + n_known
     ratio = np.where(n_known > 0, low_total, 1) / np.maximum(high_total + n_known, 1)
     most_idf = 1 + np.log1p(weights.sum(axis=0))
-    for terms in row_slices(len(counts), 16 * counts.shape[1]):
+    for terms in cached_blocks(len(counts), 16 * counts.shape[1]):
         count, own = counts[terms] + 1, high[terms]
         lean = np.log((own + 1) * ratio / (count - own))
         size = (_NEUTRAL + np.abs(lean)) * np.where(is_minor[terms], _MINOR, 1)

@@ -11,7 +11,7 @@ from steepest.kernels.random.reference import random_bits
 
 # One step takes up to this many context words of skip-gram, and this many targets.
 GROUP, TARGETS = 3, 6
-# A run of positions takes its noise from one pool, in which each word serves about REUSE times.
+# A run of positions takes its noise from one pool. In CBOW's, a word serves about REUSE times.
 RUN, REUSE = 512, 8
 
 
@@ -60,7 +60,7 @@ def train_sentences(*arguments: Any) -> tuple[float, int]:
 
 
 def noise_pool(training: Training, run: int) -> Indices:
-    size = RUN // REUSE * training.negative * (2 if training.skipgram else 1)
+    size = (2 * RUN if training.skipgram else RUN // REUSE) * training.negative
     high, low = np.divmod(random_bits(2**64 - 1 - training.key, run * size, size), np.uint64(2**32))
     drawn = high * len(training.noise) >> 32
     return np.where(low <= training.noise[drawn, 0], drawn, training.noise[drawn, 1])

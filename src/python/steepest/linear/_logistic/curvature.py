@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import get_blas_funcs
 
+from steepest._arrays import cached_blocks
 from steepest._types import Block, Indices, Vector
 from steepest.kernels.random.reference import random_uniform
 from steepest.linear._logistic.design import Design
-from steepest.linear._products import row_slices
 
 
 class Curvature:
@@ -37,7 +37,7 @@ class Curvature:
         for own, chosen in zip(self._of_rows(shared) + 1e-300, columns, strict=False):
             chances = np.minimum(own * (share / own.mean()), 1) if share < 1 else np.ones(len(own))
             rows, gram = np.flatnonzero(random_uniform(0, 0, len(own)) < chances), None
-            for part in row_slices(max(len(rows), 1), self._design.n_columns // 4, at_least=512):
+            for part in cached_blocks(max(len(rows), 1), self._design.n_columns // 4, at_least=512):
                 some = rows[part]
                 block, sizes = self._design.scaled_rows(
                     some, chosen, np.sqrt(own[some] / chances[some])

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from steepest._arrays import cached_blocks
 from steepest._types import Block, Indices, Matrix, Vector, contiguous
 from steepest.kernels import logistic as kernels
 from steepest.kernels.logistic import Columns
 from steepest.kernels.sparse import pack
 from steepest.linear._problem import require_finite_squares
-from steepest.linear._products import row_slices
 
 
 def _split(model: Block) -> tuple[Block, Vector]:
@@ -97,7 +97,7 @@ class DenseDesign(Design):
     @functools.cached_property
     def columns(self) -> Columns:
         values = np.empty(self.X.shape[::-1], self.X.dtype)
-        for rows in row_slices(self.n_rows, self.n_columns, at_least=64):
+        for rows in cached_blocks(self.n_rows, self.n_columns, at_least=64):
             values[:, rows] = (self.X[rows] - self.means).T
         starts = np.append(np.arange(self.n_columns + 1) * self.n_rows, values.size)
         return Columns(starts, None, values.ravel(), np.append(np.zeros(self.n_columns), -1))
@@ -110,7 +110,7 @@ class DenseDesign(Design):
         sizes = np.ones(copy.shape[1])
         sizes[: self.n_columns] = np.sqrt(np.where(squares > 0, squares, 1))
         inverses, inside = 1 / sizes[: self.n_columns], copy[: self.n_rows, : self.n_columns]
-        for rows in row_slices(self.n_rows, 4 * self.n_columns):
+        for rows in cached_blocks(self.n_rows, 4 * self.n_columns):
             np.multiply(self.X[rows] - self.means, inverses, out=inside[rows])
         return copy, sizes
 

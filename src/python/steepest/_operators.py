@@ -6,8 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
 
+from steepest._arrays import row_blocks
 from steepest._lapack import patiently
-from steepest._moments import column_means, row_blocks
+from steepest._moments import column_means
 from steepest._types import Block, Matrix, Vector, contiguous
 from steepest.kernels import sparse as kernels
 

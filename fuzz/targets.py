@@ -1,0 +1,120 @@
+"""Each target gives some bytes to a parser, which must read them or raise ValueError.
+
+The first byte chooses among the parser's forms.
+"""
+
+import contextlib
+import functools
+import json
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+import steepest
+from steepest._cli.table import read_tables
+from steepest._persistence import _checksum, _read
+from steepest.embedding import WordVectors
+from steepest.kernels import text
+from steepest.mdp import read_mdp
+
+SAVED = Path(__file__).parents[1] / "tests" / "core" / "saved"
+refusal_allowed = contextlib.suppress(ValueError)
+
+
+def written(data, path):
+    path.write_bytes(data[1:])
+    return str(path)
+
+
+def choice(data, options):
+    return options[sum(data[:1]) % len(options)]
+
+
+def tokens(data, folder):
+    """The native scanner must also agree with the reference."""
+    flags, string = sum(data[:1]), data[1:].decode("utf-8", "surrogateescape")
+    unit, stems = choice(data, ["word", "spaced", "char", "char_wb"]), (2, 15) * (flags >> 7)
+    switches = (bool(flags >> bit & 1) for bit in (2, 3, 4))
+    analyzer = text.Analyzer(unit, *switches, 1, 1 + (flags >> 5 & 3), text.Terms.of(["a"]), stems)
+    found = []
+    for backend in ("native", "numpy"):
+        with steepest.config_context(backend=backend):
+            tally = text.count_terms(analyzer, [string], rows=False, totals=True)
+        found.append((text.Terms(*tally.terms).strings(), tally.totals.tolist()))
+    assert found[0] == found[1]
+
+
+def vectors(data, folder):
+    binary = functools.partial(WordVectors.load_word2vec_format, binary=True)
+    known = WordVectors(list("abcd"), np.eye(4) + 1)
+    readers = WordVectors.load_word2vec_format, binary, WordVectors.load_glove_format
+    with refusal_allowed:
+        choice(data, [*readers, known.score_analogies, known.score_similarity])(
+            written(data, folder / "v")
+        )
+
+
+def mdp(data, folder):
+    with refusal_allowed:
+        model = read_mdp(written(data, folder / choice(data, ["m.csv", "m.mdp", "m.tra"])), 0.5)
+        assert np.allclose(model.to_pairs()[2].sum(axis=1).clip(1), 1)
+
+
+@functools.cache
+def saved_files():
+    return [_read(str(path)) for path in sorted(SAVED.glob("*.steepest"))]
+
+
+def model(data, folder):
+    """The checksum is mended, so that the structure reaches the decoder."""
+    (metadata, tensors), structure = (
+        choice(data, saved_files()),
+        data[1:].decode("utf-8", "replace"),
+    )
+    changes = {"model": structure, "checksum": _checksum(structure, tensors)}
+    safetensors.numpy.save_file(tensors, folder / "model", metadata | changes)
+    with refusal_allowed:
+        steepest.load(folder / "model")
+
+
+def table(data, folder):
+    with refusal_allowed:
+        path = written(data, folder / choice(data, ["r.csv", "r.jsonl"]))
+        for batch in read_tables(path, {"--text": "text"}, "utf-8-sig"):
+            assert {len(row) for row in batch.rows} == {len(batch.header)}
+
+
+def numbered(*contents):
+    return [
+        bytes([i]) + (c if isinstance(c, bytes) else c.encode()) for i, c in enumerate(contents)
+    ]
+
+
+TARGETS = {
+    "tokens": (tokens, lambda: numbered(*["Café ΣΑΣ किताब e\u0301 İ 한 a_1 😀"] * 32)),
+    "vectors": (
+        vectors,
+        lambda: numbered(
+            "2 2\na 1 2\nb 3 4e-1\n",
+            b"2 1\na \0\0\x80?\nb \0\0\0@\n",
+            "a 1 2\nb c 3 4\n",
+            ": section\na b c d\n",
+            "one,two,score\na,b,1\na,c,2\nb,d,4\n",
+        ),
+    ),
+    "mdp": (
+        mdp,
+        lambda: numbered(
+            "state,action,next_state,probability,reward\na,x,b,1/2,1\na,x,a,50%,0\nb,x,a,1,2\n",
+            "discount: 0.9\nvalues: reward\nstates: a b\nactions: 2\nstart: 0.5 0.5\nT: 0 identity\n"
+            "T: 1 : a\n0.5 0.5\nT: 1 : b uniform\nR: * : a : * : * 1\n",
+            "2 2 3\n0 0 0 0.5 go\n0 0 1 0.5 go\n1 0 1 1\n",
+        ),
+    ),
+    "model": (model, lambda: numbered(*(metadata["model"] for metadata, _ in saved_files()))),
+    "table": (
+        table,
+        lambda: numbered('Title\n\nid;text\n1;"a;""b"""\n', json.dumps({"text": "a", "b": [1]})),
+    ),
+}

@@ -1,0 +1,51 @@
+"""The public names and signatures are those in public_names.txt.
+
+A released line may only gain parameters with defaults. `python -m tests.core.test_public_names`
+rewrites the file.
+"""
+
+import importlib
+import inspect
+import re
+from pathlib import Path
+
+import steepest
+
+LISTING = Path(__file__).with_name("public_names.txt")
+
+
+def signature(function):
+    found = inspect.signature(getattr(function, "py_func", function))
+    plain = [p.replace(annotation=p.empty) for p in found.parameters.values() if p.name != "self"]
+    return re.sub(r"\(\?u\)|\\\\", "", str(inspect.Signature(plain)))
+
+
+def lines_of(name, value):
+    if inspect.ismodule(value):
+        for own in value.__all__:
+            yield from lines_of(f"{name}.{own}", getattr(value, own))
+        return
+    yield name + (signature(value) if callable(value) else "")
+    if inspect.isclass(value):
+        ours = (base for base in value.__mro__ if base.__module__.startswith("steepest"))
+        members = {
+            own for base in ours for own in vars(base) if not re.match(r"_|set_.*_request", own)
+        }
+        for own in sorted(members):
+            member = getattr(value, own)
+            yield f"{name}.{own}" + (signature(member) if callable(member) else "")
+
+
+def listing():
+    return [
+        *lines_of("steepest", steepest),
+        *lines_of("steepest.capi", importlib.import_module("steepest.capi")),
+    ]
+
+
+def test_the_public_names_and_signatures_are_the_listed_ones():
+    assert listing() == LISTING.read_text("utf-8").splitlines()
+
+
+if __name__ == "__main__":
+    LISTING.write_text("\n".join(listing()) + "\n", "utf-8")

@@ -1,0 +1,35 @@
+#!/bin/sh
+# Compares the kernels with their references: from Clang, on x86-64 with no AVX, and on NEON.
+# It runs on x86-64 Linux, with micromamba and Debian's clang, qemu-user and g++-aarch64-linux-gnu.
+# Usage: portable.sh [clang] [no-avx] [neon]
+set -eu
+[ $# -gt 0 ] || set -- clang no-avx neon
+export OPENBLAS_NUM_THREADS=1
+unset OPENBLAS_CORETYPE
+
+for check in "$@"; do
+  case $check in
+    clang)
+      tools/variant.sh clang -DCMAKE_CXX_COMPILER="${CLANG:-clang++}"
+      PYTHONPATH=build/clang/site python -m pytest --quiet tests/parity tests/core/test_saved_models.py
+      ;;
+    no-avx)
+      tools/variant.sh default
+      PYTHONPATH=build/default/site qemu-x86_64 -cpu Nehalem "$(command -v python)" -m pytest --quiet \
+        --emulated=baseline tests/parity
+      ;;
+    neon)
+      tools/variant.sh neon -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
+      arm=$PWD/build/arm
+      [ -d "$arm" ] || CONDA_OVERRIDE_GLIBC=2.36 micromamba create --yes --quiet --no-pyc --prefix "$arm" \
+        --platform linux-aarch64 --channel conda-forge \
+        "python=$(python -c 'import sysconfig; print(sysconfig.get_python_version())')"
+      [ -d "$arm/extra" ] || python -m pip install --quiet --target "$arm/extra" --only-binary=:all: \
+        --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
+        numpy scipy scikit-learn safetensors tqdm matplotlib pytest hypothesis
+      PYTHONPATH=build/neon/site:$arm/extra qemu-aarch64 -L /usr/aarch64-linux-gnu "$arm/bin/python" \
+        -m pytest --quiet --emulated=baseline,neon tests/parity
+      ;;
+    *) exit 2 ;;
+  esac
+done

@@ -1,0 +1,14 @@
+#!/bin/sh
+# Builds the package with other compilers or flags, into build/NAME/site.
+# Usage: variant.sh NAME [CMAKE ARGUMENTS]
+set -eu
+folder=build/$1
+shift
+cmake -S . -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release -DSTEEPEST_WERROR=ON \
+  -DPython_EXECUTABLE="$(command -v python)" -Dpybind11_DIR="$(python -m pybind11 --cmakedir)" "$@"
+cmake --build "$folder"
+rm -rf "$folder/site"
+mkdir "$folder/site"
+cp -R src/python/steepest "$folder/site"
+rm -f "$folder"/site/steepest/_native*.so
+cp "$folder"/_native*.so "$folder/site/steepest/_native.so"
