@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.datasets import load_diabetes, load_digits
 
 from benchmarks.fashion import load_fashion
-from examples.decisions import slippery_moves
+from examples.decisions import MOVES, slippery_moves
 from examples.imdb import load_imdb
 from steepest import (
     embedding,
@@ -65,14 +65,14 @@ def losses():
 def grid():
     rewards = -1 - 4 * (np.random.default_rng(0).random(160) < 0.25)
     plot.grid_policy(
-        mdp.solve(mdp.MDP(slippery_moves(10, 16), rewards, 0.99, terminal=[159])), (10, 16)
+        mdp.solve(mdp.MDP(slippery_moves(10, 16), rewards, 0.99, terminal=[159])), (10, 16), moves=list(MOVES)
     )
 
 
 def words():
     vectors = embedding.Word2Vec(split="words").fit(load_imdb()[0].texts).vectors_
     near = (
-        vectors.most_similar(word, 5) for word in ("awful", "superb", "mother", "french", "comedy")
+        vectors.most_similar(word, 3) for word in ("awful", "superb", "mother", "french", "comedy")
     )
     plot.word_map(vectors, [word for own in near for word, _ in own])
 

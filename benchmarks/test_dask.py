@@ -6,6 +6,7 @@ import dask.bag as db
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from sklearn.preprocessing import scale
 
 from benchmarks.report import THREADS, seconds
 from steepest import dask as sd
@@ -60,7 +61,7 @@ def test_logistic_regression(race, fashion, data):
     from dask_ml.linear_model import LogisticRegression
 
     if data == "Fashion-MNIST":
-        X, y = fashion[0].astype(float), np.isin(fashion[1], [2, 4, 6]).astype(int)
+        X, y = scale(fashion[0].astype(float)), np.isin(fashion[1], [2, 4, 6]).astype(int)
     else:
         X, y = block(0, 1_000_000, 100)
 
@@ -82,7 +83,8 @@ def test_logistic_regression(race, fashion, data):
             f"Dask-ML `{solver}`": lambda solver=solver: LogisticRegression(
                 solver=solver, max_iter=1000
             ).fit(*lazy)
-            for solver in ("lbfgs", "newton")
+            # On the images, its L-BFGS takes minutes.
+            for solver in ("newton", "lbfgs")[: 1 if data == "Fashion-MNIST" else 2]
         }
         work = f"`LogisticRegression`, {data}, {len(X):,} x {X.shape[1]}, 2 workers"
         race(

@@ -11,6 +11,7 @@ from benchmarks.report import THREADS, seconds
 from steepest.generative import GAN, VAE, BernoulliRBM
 from steepest.linear import LogisticRegression
 from steepest.neural import SelfSupervisedEncoder
+from tests.samples import shares_near_a_ring
 
 torch.set_num_threads(THREADS)
 
@@ -139,6 +140,13 @@ def test_an_epoch_of_the_gan(race, fashion):
         return GAN(max_iter=1, random_state=0).fit(X).discriminator_loss_curve_[0]
 
     race("an epoch of the default GAN", ours, {"PyTorch": peer}, check, target=2, rounds=3)
+
+
+def test_the_gan_covers_a_ring(record):
+    shares = np.array([shares_near_a_ring(seed) for seed in range(5)])
+    assert shares.min() > 0.05
+    note = f"five seeds; each mode has {shares.min():.1%} or more within three deviations"
+    record("the default `GAN` on a ring of eight Gaussians", "8 modes of 8", note=note)
 
 
 def nearest(X, rows):

@@ -107,8 +107,8 @@ TARGETS = {
         mdp,
         lambda: numbered(
             "state,action,next_state,probability,reward\na,x,b,1/2,1\na,x,a,50%,0\nb,x,a,1,2\n",
-            "discount: 0.9\nvalues: reward\nstates: a b\nactions: 2\nstart: 0.5 0.5\nT: 0 identity\n"
-            "T: 1 : a\n0.5 0.5\nT: 1 : b uniform\nR: * : a : * : * 1\n",
+            "discount: 0.9\nvalues: reward\nstates: a b\nactions: 2\nstart: 0.5 0.5\n"
+            "T: 0 identity\nT: 1 : a\n0.5 0.5\nT: 1 : b uniform\nR: * : a : * : * 1\n",
             "2 2 3\n0 0 0 0.5 go\n0 0 1 0.5 go\n1 0 1 1\n",
         ),
     ),

@@ -8,6 +8,8 @@ import textwrap
 import numpy as np
 import scipy.sparse as sp
 
+import steepest
+
 GOOD = ["great", "superb", "moving", "clever"]
 BAD = ["awful", "dull", "clumsy", "boring"]
 
@@ -48,3 +50,12 @@ def run_python(code, check=True, **environment):
     )
     assert not check or done.returncode == 0, done.stderr
     return done
+
+
+def shares_near_a_ring(seed):
+    """Fit a default GAN to eight Gaussians. Return its samples' shares within 3 deviations."""
+    rng, angles = np.random.default_rng(seed), np.arange(8) * np.pi / 4
+    modes = 100 + 2 * np.c_[np.cos(angles), np.sin(angles)]
+    X = rng.normal(modes[rng.integers(8, size=4000)], 0.05)
+    samples = steepest.generative.GAN(random_state=seed).fit(X).sample(4000)
+    return (np.linalg.norm(samples[:, None] - modes, axis=2) < 0.15).mean(axis=0)

@@ -183,7 +183,10 @@ def test_every_form_of_the_data_gives_the_same_model_and_is_unchanged(estimator,
     np.save(tmp_path / "X.npy", X)
     given = np.load(tmp_path / "X.npy", mmap_mode="r") if form == "memory map" else form(X)
     before = pickle.dumps(given)
-    if not get_tags(estimator).input_tags.sparse and (sp.issparse(given) or form is FORMS[-1]):
+    # A table of symbols is read cell by cell, however pandas stores it.
+    symbols = isinstance(estimator, latent.CategoricalHMM | latent.GradeOfMembership)
+    sparse = sp.issparse(given) or (form is FORMS[-1] and not symbols)
+    if sparse and not get_tags(estimator).input_tags.sparse:
         with pytest.raises(ValueError, match="X must be dense"):
             clone(estimator).fit(given, y)
         return

@@ -19,9 +19,10 @@ resource.setrlimit(resource.RLIMIT_DATA, (used + 300_000_000,) * 2)
 
 def test_a_header_that_claims_too_much_is_refused_under_a_cap(tmp_path):
     code = """
+word2vec = embedding.WordVectors.load_word2vec_format
 files = {
-    "v.txt": (b"999999999999 99999\\na 1\\n", embedding.WordVectors.load_word2vec_format),
-    "v.bin": (b"999999999999 99999\\na 1234", lambda p: embedding.WordVectors.load_word2vec_format(p, True)),
+    "v.txt": (b"999999999999 99999\\na 1\\n", word2vec),
+    "v.bin": (b"999999999999 99999\\na 1234", lambda p: word2vec(p, binary=True)),
     "m.tra": (b"2000000000 2000000000 2000000000\\n0 0 0 1\\n", lambda p: mdp.read_mdp(p, 0.5)),
     "m.mdp": (b"states: 2000000000\\nactions: 9\\nT: * uniform\\n", lambda p: mdp.read_mdp(p, 0.5)),
     "long": (struct.pack("<Q", 2**32 - 1) + b"{}", steepest.load),
@@ -39,13 +40,14 @@ print("refused")
 
 def test_running_out_of_memory_is_a_memory_error_and_the_interpreter_goes_on():
     code = """
+noise, ones = os.urandom(10**5).hex(), np.ones((10**4, 1))
 X, wide = np.eye(50), sp.csr_array(([1.0, 2], [0, 5], [0, 1, 2]), shape=(2, 10**9))
 for call in [
-    lambda: text.CountVectorizer(analyzer="char", ngram_range=(1, 255)).fit([os.urandom(10**5).hex()]),
+    lambda: text.CountVectorizer(analyzer="char", ngram_range=(1, 255)).fit([noise]),
     lambda: linear.Ridge().fit(wide, [0, 1]),
     lambda: linear.SGDRegressor().fit(wide, [0, 1]),
     lambda: neural.MLPRegressor(hidden_layer_sizes=(20_000, 20_000)).fit(X, X[0]),
-    lambda: neural.MLPRegressor(hidden_layer_sizes=10**5, batch_size=10**4).fit(np.ones((10**4, 1)), np.ones(10**4)),
+    lambda: neural.MLPClassifier(10**5, batch_size=10**4).fit(ones, np.arange(10**4) % 2),
     lambda: embedding.Word2Vec(10_000, min_count=1).fit([list(map(str, range(10**5)))]),
     lambda: reduction.Isomap(n_neighbors=3).fit(np.arange(19_000.0)[:, None]),
     lambda: latent.CategoricalHMM(2000).fit(np.arange(10**6) % 2),
@@ -61,7 +63,7 @@ print(linear.Ridge(0).fit([[0], [1]], [0, 2]).coef_.round(6))
 def test_repeated_fits_leak_nothing():
     """A leak of one small array in each fit would pass the limit. glibc counts the bytes in use."""
     code = """
-        import ctypes, gc, sys
+        import ctypes, dask.utils, gc, sys
         from tests.estimators import ALL, fitted, name_of
 
         class Usage(ctypes.Structure):
@@ -74,6 +76,7 @@ def test_repeated_fits_leak_nothing():
             for _ in range(4):
                 fitted(estimator)
             sys._clear_type_cache()
+            dask.utils.key_split.cache_clear()  # it holds up to 100,000 names of tasks
             gc.collect()
             counts = usage().counts
             return counts[4] + counts[7]

@@ -200,3 +200,15 @@ def test_a_map_shows_words_as_text(method):
     ax = plot.word_map(WordVectors(words, np.eye(3)), method=method)
     ax.figure.canvas.draw()
     assert [text.get_text() for text in ax.texts] == words
+
+
+def test_a_first_pair_with_no_score_is_not_taken_for_a_header(tmp_path):
+    (tmp_path / "pairs").write_text("a,b,score\nman,king,n/a\nman,woman,1\nking,queen,2\n")
+    with pytest.raises(ValueError, match="line 2"):
+        ROYALS.score_similarity(tmp_path / "pairs")
+
+
+def test_scoring_finds_a_word_however_its_accents_are_encoded(tmp_path):
+    (tmp_path / "pairs").write_text("cafe\u0301 tea 2\ntea car 1\n", "utf-8")
+    vectors = WordVectors(["café", "tea", "car"], [[1, 0], [1, 1], [-1, 1]])
+    assert vectors.score_similarity(tmp_path / "pairs") == pytest.approx((1, 1, 2, 0))

@@ -7,17 +7,14 @@ from scipy.stats import norm
 from steepest import plot
 from steepest.generative import GAN, VAE
 from steepest.neural import SGD, Conv2D, Dense, Network, ReLU, SelfSupervisedEncoder
+from tests.samples import shares_near_a_ring
 
 NETS = [VAE, GAN, SelfSupervisedEncoder]
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_the_gan_covers_a_ring_of_eight_gaussians(seed):
-    rng, angles = np.random.default_rng(seed), np.arange(8) * np.pi / 4
-    modes = 100 + 2 * np.c_[np.cos(angles), np.sin(angles)]
-    X = rng.normal(modes[rng.integers(8, size=4000)], 0.05)
-    distances = np.linalg.norm(GAN(random_state=seed).fit(X).sample(4000)[:, None] - modes, axis=2)
-    near = (distances < 0.15).mean(axis=0)
+def test_the_gan_covers_a_ring_of_eight_gaussians():
+    """The benchmarks try five seeds."""
+    near = shares_near_a_ring(0)
     assert near.min() > 0.05
     assert near.sum() > 0.7
 

@@ -34,5 +34,5 @@ def test_nan_on_every_backend_is_not_parity():
 
 def test_the_stub_lists_exactly_what_the_extension_has():
     stub = ast.parse((Path(steepest.__file__).parent / "_native.pyi").read_text())
-    declared = {node.name for node in stub.body if hasattr(node, "name")} | {"compiler"}
+    declared = {node.name for node in stub.body if hasattr(node, "name")} | {"compiler", "c_api"}
     assert declared == {name for name in dir(_native) if not name.startswith("_")}

@@ -55,7 +55,7 @@ def counts(rng, n, n_words):
 
 
 @pytest.mark.parametrize("k", [1, 5, 16, 50])
-@pytest.mark.parametrize("cuts", [[0, 12], [0, 0, 5, 12]])
+@pytest.mark.parametrize("cuts", [[0, 12], [0, 0, 5, 12], [0, 3, 7, 9, 12]])
 def test_gibbs_sweep(rng, k, cuts):
     start = first_state(counts(rng, 12, 12), k, 0.3, 0.1, None, np.random.RandomState(0))
 

@@ -45,8 +45,8 @@ void sweep_topics(const py::array& starts, const py::array& words, const py::arr
   sparse::check_starts(rows, by_document.rows);
   sparse::check_starts(columns, by_word.rows);
   require(rows.size() == columns.size(), "the cuts differ in number");
-  const Sampler sampler{sizes.size(), by_word.columns, by_word.rows, alpha, beta,
-                        by_word.data, sizes.data(),    nullptr,      key};
+  const Sampler sampler{sizes.size(), by_word.columns, by_word.rows, alpha,
+                        beta,         by_word.data,    sizes.data(), key};
   without_gil([&] { gibbs_sweep(sampler, tokens, by_document.data, rows, columns, position); });
 }
 

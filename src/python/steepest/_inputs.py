@@ -40,10 +40,15 @@ def check_features(
         return check_sparse("X", X) if sp.issparse(X) and X.format != "csr" else X
 
 
+def require_dense(X: Any) -> Any:
+    if sp.issparse(X):
+        raise ValueError("X must be dense: sparse input is not supported. Call toarray() on it.")
+    return X
+
+
 def check_dense(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Vector:
     """The same for an estimator that takes only dense data, which comes back in C order."""
-    if sp.issparse(X) or sp.issparse(X := check_features(estimator, X, reset=reset, finite=finite)):
-        raise ValueError("X must be dense: sparse input is not supported. Call toarray() on it.")
+    X = require_dense(check_features(estimator, require_dense(X), reset=reset, finite=finite))
     return contiguous(X, X.dtype.newbyteorder("="))
 
 

@@ -13,6 +13,7 @@ _Terms: TypeAlias = tuple[Vector, Indices]
 _Rows: TypeAlias = tuple[Indices, Indices, Vector]
 
 compiler: str
+c_api: object
 
 def supported_isas() -> list[str]: ...
 def select_isa(name: str, /) -> None: ...

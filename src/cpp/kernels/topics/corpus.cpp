@@ -13,24 +13,41 @@ void gibbs_sweep(const Sampler& sampler, const Tokens& tokens, int32_t* document
   const size_t n_parts = word_cuts.size() - 1;
   std::vector<Array<int64_t>> totals(n_parts);
   for (size_t round = 0; round < n_parts; ++round) {
-    parallel_for(n_parts, [&](size_t part) {
-      Array<float> scratch(2 * sampler.width, 0.0f);
-      totals[part].assign(sampler.totals, sampler.totals + sampler.n_topics);
-      Sampler own = sampler;
-      own.totals = totals[part].data();
-      own.scratch = scratch.data();
-      for (int64_t d = document_cuts[part]; d < document_cuts[part + 1]; ++d, checkpoint()) {
-        const auto first_of = [&](size_t cut) -> size_t {
-          return std::lower_bound(tokens.words + tokens.starts[d],
-                                  tokens.words + tokens.starts[d + 1], word_cuts[cut]) -
-                 tokens.words;
-        };
-        const size_t cut = (part + round) % n_parts;
-        for (size_t i = first_of(cut), end = first_of(cut + 1); i < end; i += kRun) {
-          STEEPEST_DISPATCH(resample_tokens, own, tokens.words + i, tokens.topics + i,
-                            std::min(kRun, end - i), position + i, document_counts + d * own.width);
-          if (i + kRun < end) checkpoint();
+    parallel_for((n_parts + 1) / 2, [&](size_t pair) {
+      Array<float> scratch(4 * sampler.width, 0.0f);
+      Run runs[2] = {};
+      int64_t documents[2] = {};
+      // Moves to the part's next document that has a word of this round, if there is one.
+      const auto refill = [&](size_t side) {
+        const size_t part = 2 * pair + side, cut = (part + round) % n_parts;
+        Run& run = runs[side];
+        for (int64_t& d = documents[side]; !run.size && d < document_cuts[part + 1]; ++d) {
+          const int32_t* last = tokens.words + tokens.starts[d + 1];
+          run.words = std::lower_bound(tokens.words + tokens.starts[d], last, word_cuts[cut]);
+          run.size = std::lower_bound(run.words, last, word_cuts[cut + 1]) - run.words;
+          run.topics = tokens.topics + (run.words - tokens.words);
+          run.position = position + (run.words - tokens.words);
+          run.document_counts = document_counts + d * sampler.width;
+          run.begun = false;
         }
+        return run.size > 0;
+      };
+      const size_t n_sides = std::min<size_t>(2, n_parts - 2 * pair);
+      for (size_t side = 0; side < n_sides; ++side) {
+        Array<int64_t>& own = totals[2 * pair + side];
+        own.assign(sampler.totals, sampler.totals + sampler.n_topics);
+        runs[side].totals = own.data();
+        runs[side].scratch = scratch.data() + 2 * side * sampler.width;
+        documents[side] = document_cuts[2 * pair + side];
+      }
+      for (size_t unchecked = 0;;) {
+        const bool first = refill(0), second = n_sides == 2 && refill(1);
+        if (!first && !second) break;
+        const size_t size = std::min({kRun, runs[!first].size, runs[second].size});
+        STEEPEST_DISPATCH(resample_tokens, sampler, runs + !first, size_t{first} + second, size);
+        if ((unchecked += size) < kRun) continue;
+        unchecked = 0;
+        checkpoint();
       }
     });
     for (size_t k = 0; k < sampler.n_topics; ++k) {

@@ -12,14 +12,25 @@ struct Sampler {
   float alpha, beta;
   int32_t* word_counts;
   int64_t* totals;
-  float* scratch;  // two rows
   uint64_t key;
 };
 
-// Draws a new topic for each of some tokens of a document, whose counts by topic are given.
+// Tokens of one document that wait for their draws.
+struct Run {
+  const int32_t* words;
+  int32_t* topics;
+  size_t size;
+  uint64_t position;  // of the next random number
+  int32_t* document_counts;
+  int64_t* totals;
+  float* scratch;  // two rows, which last until the next document
+  bool begun;
+};
+
+// Draws new topics for the next `size` tokens of one run, or of two that share no word. Each draw
+// waits for the one before it, so two runs in turn take little longer than one.
 template <class Target>
-void resample_tokens(const Sampler& sampler, const int32_t* words, int32_t* topics, size_t size,
-                     uint64_t position, int32_t* document_counts);
+void resample_tokens(const Sampler& sampler, Run* runs, size_t n_runs, size_t size);
 
 struct Inference {
   size_t n_topics, width;

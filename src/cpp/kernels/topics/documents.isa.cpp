@@ -40,6 +40,65 @@ STEEPEST_INLINE size_t draw_topic(const float* sums, size_t n_topics, size_t wid
   return topic < n_topics ? topic : topic - kPad;
 }
 
+template <size_t N>
+void resample(const topics::Sampler s, topics::Run* runs, size_t size) {
+  const float smoothing = s.beta * s.n_words;
+  const auto refresh = [&](const topics::Run& run, size_t k) {
+    run.scratch[k] = (run.document_counts[k] + s.alpha) / (run.totals[k] + smoothing);
+  };
+  for (size_t n = 0; n < N; ++n) {
+    for (size_t k = 0; !runs[n].begun && k < s.n_topics; ++k) refresh(runs[n], k);
+    runs[n].begun = true;
+  }
+  for (size_t i = 0; i < size; ++i) {
+    int32_t* counts[N];
+    const auto change = [&](size_t n, int by) {
+      const size_t k = runs[n].topics[i];
+      counts[n][k] += by;
+      runs[n].document_counts[k] += by;
+      runs[n].totals[k] += by;
+      refresh(runs[n], k);
+    };
+    STEEPEST_UNROLL
+    for (size_t n = 0; n < N; ++n) {
+      const int32_t* ahead =
+          s.word_counts + runs[n].words[smaller(i + 2, runs[n].size - 1)] * s.width;
+      for (size_t k = 0; k < smaller<size_t>(s.width, 128); k += kPad)
+        __builtin_prefetch(ahead + k, 1);
+      counts[n] = s.word_counts + runs[n].words[i] * s.width;
+      change(n, -1);
+    }
+    Floats running[N][kParts] = {};
+    for (size_t row = 0; row < s.width; row += kPad) {
+      STEEPEST_UNROLL
+      for (size_t n = 0; n < N; ++n) {
+        for (size_t part = 0, k = row; part < kParts; ++part, k += kLanes<float>) {
+          running[n][part] += (__builtin_convertvector(load(counts[n] + k), Floats) + s.beta) *
+                              load(runs[n].scratch + k);
+          store(runs[n].scratch + s.width + k, running[n][part]);
+        }
+      }
+    }
+    size_t drawn[N];
+    STEEPEST_UNROLL
+    for (size_t n = 0; n < N; ++n) {
+      const auto bits = static_cast<int32_t>(random_bits(s.key, runs[n].position + i) >> 40);
+      drawn[n] = draw_topic(runs[n].scratch + s.width, s.n_topics, s.width, bits * 0x1p-24f);
+    }
+    STEEPEST_UNROLL
+    for (size_t n = 0; n < N; ++n) {
+      runs[n].topics[i] = drawn[n];
+      change(n, 1);
+    }
+  }
+  for (size_t n = 0; n < N; ++n) {
+    runs[n].words += size;
+    runs[n].topics += size;
+    runs[n].position += size;
+    runs[n].size -= size;
+  }
+}
+
 STEEPEST_INLINE Doubles digamma(Doubles x) {
   Doubles shift = {};
   for (int k = 0; k < 4; ++k, x += 2) shift += (2 * x + 1) / (x * (x + 1));
@@ -81,38 +140,8 @@ namespace steepest::topics {
 using namespace STEEPEST_ISA;
 
 template <class>
-void resample_tokens(const Sampler& sampler, const int32_t* words, int32_t* topics, size_t size,
-                     uint64_t position, int32_t* document_counts) {
-  const Sampler s = sampler;
-  float *factors = s.scratch, *sums = s.scratch + s.width;
-  const float smoothing = s.beta * s.n_words;
-  const auto refresh = [&](size_t k) {
-    factors[k] = (document_counts[k] + s.alpha) / (s.totals[k] + smoothing);
-  };
-  for (size_t k = 0; k < s.n_topics; ++k) refresh(k);
-  for (size_t i = 0; i < size; ++i) {
-    const int32_t* ahead = s.word_counts + words[smaller(i + 2, size - 1)] * s.width;
-    for (size_t k = 0; k < smaller<size_t>(s.width, 128); k += kPad)
-      __builtin_prefetch(ahead + k, 1);
-    int32_t* counts = s.word_counts + words[i] * s.width;
-    const auto change = [&](size_t k, int by) {
-      counts[k] += by;
-      document_counts[k] += by;
-      s.totals[k] += by;
-      refresh(k);
-    };
-    change(topics[i], -1);
-    Floats running[kParts] = {};
-    for (size_t row = 0; row < s.width; row += kPad) {
-      for (size_t part = 0, k = row; part < kParts; ++part, k += kLanes<float>) {
-        running[part] +=
-            (__builtin_convertvector(load(counts + k), Floats) + s.beta) * load(factors + k);
-        store(sums + k, running[part]);
-      }
-    }
-    const float uniform = static_cast<int32_t>(random_bits(s.key, position + i) >> 40) * 0x1p-24f;
-    change(topics[i] = draw_topic(sums, s.n_topics, s.width, uniform), 1);
-  }
+void resample_tokens(const Sampler& sampler, Run* runs, size_t n_runs, size_t size) {
+  n_runs == 2 ? resample<2>(sampler, runs, size) : resample<1>(sampler, runs, size);
 }
 
 template <class>
@@ -157,8 +186,7 @@ double count_topics(const Inference& inference, const Document& document) {
   return log;
 }
 
-template void resample_tokens<Target>(const Sampler&, const int32_t*, int32_t*, size_t, uint64_t,
-                                      int32_t*);
+template void resample_tokens<Target>(const Sampler&, Run*, size_t, size_t);
 template bool refine_mixture<Target>(const Inference&, const Document&, size_t);
 template double count_topics<Target>(const Inference&, const Document&);
 

@@ -1,19 +1,21 @@
 """Logistic regression: the ordinary Newton's method, on an objective that spans the shards."""
 
 import functools
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from steepest import linear
+from steepest._arrays import row_blocks
 from steepest._checks import check_choice
 from steepest._estimator import atomic
 from steepest._labels import check_labels, class_codes, find_classes
-from steepest._types import Block, Indices, Vector
+from steepest._types import Block, Indices, Matrix, Vector
 from steepest.dask._lazy import Distributed, lazily
 from steepest.dask._scores import mean_over
-from steepest.dask._shards import Shard, Shards, fitting
+from steepest.dask._shards import Shard, Shards, add, fitting
 from steepest.linear._logistic.curvature import Curvature
 from steepest.linear._logistic.design import design_of
 from steepest.linear._logistic.objective import Objective, Point
@@ -44,9 +46,16 @@ def _merge_classes(*lists: list[tuple[Vector, Vector]]) -> list[tuple[Vector, Ve
     return [(classes, np.bincount(codes, np.concatenate(weights)))]
 
 
+def _ends(X: Matrix) -> tuple[Vector, ...]:
+    ends = X.min(axis=0), X.max(axis=0)
+    return tuple(end.toarray().ravel() if sp.issparse(end) else end for end in ends)
+
+
 def _column_facts(shard: Shard, total: float) -> tuple[Vector, ...]:
-    ends = shard.X.min(axis=0), shard.X.max(axis=0)
-    low, high = (end.toarray().ravel() if sp.issparse(end) else end for end in ends)
+    """The means, and two values of each column, which differ unless it is constant."""
+    low, high = _ends(shard.X[:1024])
+    if (level := low == high).any():
+        low[level], high[level] = _ends(shard.X[:, level])
     return products_of(shard.X).multiply_transposed(shard.weights[:, None] / total)[:, 0], low, high
 
 
@@ -54,20 +63,29 @@ def _merge_facts(a: Any, b: Any) -> tuple[Vector, ...]:
     return a[0] + b[0], np.minimum(a[1], b[1]), np.maximum(a[2], b[2])
 
 
-def _on_point(shard: Shard, recipe: Recipe, model: Block, function: Any, *arguments: Any) -> Any:
-    """A shard remembers its last point, at which several rounds in a row take place."""
-    if "objective" not in shard.cache:
-        places, design = (
-            class_codes(shard.y, recipe.classes),
-            design_of(shard.X, np.ones(1), recipe.fit_intercept),
-        )
+def _pieces(shard: Shard, recipe: Recipe) -> Iterator[Objective]:
+    """Narrow rows are taken some at a time, so that the gradient finds them still in cache."""
+    X, places = shard.X, class_codes(shard.y, recipe.classes)
+    codes, weights = recipe.codes[places], shard.weights * recipe.factors[places]
+    size = X.shape[0] if sp.issparse(X) else max(2**13, 32 * X.shape[1])
+    for rows in row_blocks(X.shape[0], 1, entries=size):
+        design = design_of(X if size >= X.shape[0] else X[rows], np.ones(1), recipe.fit_intercept)
         design.means, design.rough = recipe.means, False  # type: ignore[misc]
-        weights = shard.weights * recipe.factors[places]
-        shard.cache["objective"] = Objective(design, recipe.codes[places], weights, 0, 0)
-    objective, point = shard.cache["objective"], shard.cache.get("point")
-    if point is None or not np.array_equal(point.model, model):
-        point = shard.cache["point"] = objective.at(model, objective.design.scores(model))
-    return function(objective, point, *arguments)
+        yield Objective(design, codes[rows], weights[rows], 0, 0)
+
+
+def _on_point(shard: Shard, recipe: Recipe, model: Block, function: Any, *arguments: Any) -> Any:
+    """A shard remembers its last points, at which several rounds in a row take place."""
+    if "pieces" not in shard.cache:
+        shard.cache["pieces"] = [[objective, None] for objective in _pieces(shard, recipe)]
+
+    def on_piece(piece: list[Any]) -> Any:
+        objective, point = piece
+        if point is None or not np.array_equal(point.model, model):
+            point = piece[1] = objective.at(model, objective.design.scores(model))
+        return function(objective, point, *arguments)
+
+    return functools.reduce(add, map(on_piece, shard.cache["pieces"]))
 
 
 def _value_and_gradient(objective: Objective, point: Point) -> tuple[float, Block]:

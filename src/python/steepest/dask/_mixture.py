@@ -3,12 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from steepest import latent
 from steepest._checks import check_flag, check_integer
 from steepest._draws import generator_of
 from steepest._estimator import atomic, random_source
+from steepest._inputs import require_dense
 from steepest._types import Block, Indices
 from steepest.dask._lazy import Distributed, lazily
 from steepest.dask._scores import log_densities, mean_log_density, mean_over
@@ -20,9 +20,7 @@ _START_ROWS = 20_000
 
 
 def _dense(shard: Shard) -> Block:
-    if sp.issparse(shard.X):
-        raise ValueError("X must be dense: sparse input is not supported. Call toarray() on it.")
-    return np.ascontiguousarray(shard.X)
+    return np.ascontiguousarray(require_dense(shard.X))
 
 
 def _some_rows(shard: Shard, rows: Indices) -> list[Block]:

@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 import reprlib
+import unicodedata
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -34,7 +35,7 @@ class SimilarityScore(NamedTuple):
 
 
 class Index(NamedTuple):
-    """Words that differ only in case may count as the first of them."""
+    """Words that differ only in case, or in how accents are encoded, count as the first of them."""
 
     numbers: dict[str, int]
     first_alike: Indices
@@ -42,7 +43,11 @@ class Index(NamedTuple):
 
     @classmethod
     def of(cls, words: list[str], limit: int | None, ignore_case: bool) -> "Index":
-        fold: Callable[[str], str] = str.casefold if check_flag("ignore_case", ignore_case) else str
+        check_flag("ignore_case", ignore_case)
+
+        def fold(word: str) -> str:
+            return unicodedata.normalize("NFC", word.casefold() if ignore_case else word)
+
         words = words if limit is None else words[: check_integer("limit", limit)]
         numbers: dict[str, int] = {}
         first_alike = [numbers.setdefault(fold(word), i) for i, word in enumerate(words)]
@@ -106,14 +111,19 @@ def _count_right(
     return n_right
 
 
-def _scored_pairs(path: FilePath, encoding: str) -> Iterator[tuple[list[str], float]]:
+def _scored_pairs(path: FilePath, encoding: str, index: Index) -> Iterator[tuple[list[str], float]]:
     """The score is in the first column past the words that holds a number. Titles are skipped."""
-    rows = itertools.dropwhile(
-        lambda row: not any(map(is_number, row[1][2:])), _rows(path, encoding)
-    )
+    rows, header = _rows(path, encoding), False
+    for first in rows:
+        fields = first[1]
+        # Below a header, two known words are a pair, whatever their score.
+        if any(map(is_number, fields[2:])) or (header and min(index.find(fields[:2])) >= 0):
+            rows = itertools.chain([first], rows)
+            break
+        header = len(fields) > 2 and min(index.find(fields[:2])) < 0
     column = None
     for number, fields in rows:
-        column = column or 2 + list(map(is_number, fields[2:])).index(True)
+        column = column or next((i for i in range(2, len(fields)) if is_number(fields[i])), 2)
         cell = "".join(fields[column : column + 1]).replace("\N{MINUS SIGN}", "-")
         if not (is_number(cell) and math.isfinite(score := float(cell.replace(",", ".")))):
             raise line_error(path, number, f"{reprlib.repr(fields)} is not two words and a score.")
@@ -123,12 +133,12 @@ def _scored_pairs(path: FilePath, encoding: str) -> Iterator[tuple[list[str], fl
 def score_similarity(
     path: FilePath, encoding: str, index: Index, units_of: Callable[[Indices], Block]
 ) -> SimilarityScore:
-    pairs = [(*index.find(words), score) for words, score in _scored_pairs(path, encoding)]
+    pairs = [(*index.find(words), score) for words, score in _scored_pairs(path, encoding, index)]
     known = [pair for pair in pairs if min(pair[:2]) >= 0]
     if len(known) < 2:
         raise ValueError(
-            f"{path} has {len(pairs)} lines of two words and a score, and {len(known)} whose words "
-            "have vectors. A correlation needs two."
+            f"{path} has {len(pairs)} lines of two words and then a score, and {len(known)} whose "
+            "words have vectors. A correlation needs two."
         )
     first, second, scores = map(np.array, zip(*known, strict=True))
     cosines = np.einsum("ij,ij->i", units_of(first), units_of(second), dtype=np.float64)

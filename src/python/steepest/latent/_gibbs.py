@@ -13,7 +13,7 @@ from steepest._types import Block, Csr, Indices
 from steepest.kernels import topics as kernels
 from steepest.latent._corpus import tokens_of
 
-_GRAIN = 20_000  # tokens worth a thread
+_GRAIN = 20_000  # tokens worth a part; a thread takes two parts
 _AVERAGED = 20  # sweeps, at most
 
 
@@ -38,7 +38,7 @@ def first_state(
         else draw_from_rows(start.T, words, generator)
     )
     documents = np.repeat(np.arange(X.shape[0]), np.diff(starts))
-    n_parts = min(get_config()["n_threads"], len(words) // _GRAIN + 1)
+    n_parts = min(2 * get_config()["n_threads"], len(words) // _GRAIN + 1)
     word_sums = np.r_[0, np.cumsum(np.bincount(words, minlength=X.shape[1]))]
     return kernels.GibbsState(
         starts,

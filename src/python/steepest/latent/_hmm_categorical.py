@@ -8,6 +8,7 @@ from steepest._arrays import real_view
 from steepest._checks import check_integer
 from steepest._draws import check_chances, draw_from_rows, normalized
 from steepest._estimator import store_parameters
+from steepest._inputs import require_dense
 from steepest._types import Block, Indices, contiguous
 from steepest.latent._hmm import BaseHMM, reestimate
 
@@ -59,7 +60,7 @@ class CategoricalHMM(BaseHMM):
         store_parameters(self, locals())
 
     def _check_steps(self, X: Any, *, reset: bool) -> Indices:
-        symbols = real_view("X", X)
+        symbols = real_view("X", require_dense(X))
         if symbols.size == 0 or symbols.ndim == 0 or symbols.shape[1:] not in ((), (1,)):
             raise ValueError(f"X must be one column of symbols, not of shape {symbols.shape}.")
         if self.n_features is not None:

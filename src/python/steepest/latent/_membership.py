@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 from steepest._checks import check_integer, check_number
 from steepest._draws import draw_from_rows, generator_for, normalized
 from steepest._estimator import atomic, random_source, require_fit, store_parameters
-from steepest._inputs import naming
+from steepest._inputs import naming, require_dense
 from steepest._types import Block, Csr, Vector
 from steepest.latent._admixture import Admixture, Fit, Inferred
 from steepest.latent._em import Limits, run_em
@@ -113,8 +113,7 @@ class GradeOfMembership(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         return Admixture(*self._priors, np.cumsum([0, *map(len, self.categories_[:-1])]))
 
     def _table(self, X: Any, *, reset: bool) -> Block:
-        if sp.issparse(X):
-            raise ValueError("X must be a dense table: sparse input is not supported.")
+        require_dense(X)
         # Row by row, so that a column of integers with gaps keeps its type.
         table = np.array(X.rows() if hasattr(X, "rows") else X, dtype=object)
         if table.ndim != 2 or table.size == 0:

@@ -18,6 +18,8 @@ _MAX_BLOCK_SIDE = 3000
 _FREE_MEMORY = 2**21
 # The sample is as large as this many products with the Hessian would pay for.
 _BUILD_COST = 25
+# With this many rows for each column, a block is right to about a tenth, which is enough.
+_AMPLE_ROWS = 500
 _MAX_STEPS = 500
 
 
@@ -141,10 +143,10 @@ class Hessian:
         )
         block_work = side**2 * (1 if shared else self._n_classes) / 4
         product_work = (design.n_entries + design.overhead) * max(self._n_classes, 4)
-        n_rows = int(
-            min(max(_BUILD_COST * product_work / max(block_work, 1), 3 * side), design.n_rows)
-        )
-        cost = int((n_rows + side) * block_work / product_work) if possible else _MAX_STEPS
+        affordable = max(_BUILD_COST * product_work / max(block_work, 1), 3 * side)
+        n_rows = int(min(affordable, _AMPLE_ROWS * side, design.n_rows))
+        # Gathering the rows and finding the diagonal alone take about three products.
+        cost = max(int((n_rows + side) * block_work / product_work), 3) if possible else _MAX_STEPS
         due = possible and self._steps_since_build >= (cost if self._factors else cost // 3)
         if due or not self._factors:
             diagonal = self.curvature.diagonal(shared)
