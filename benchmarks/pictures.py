@@ -65,7 +65,9 @@ def losses():
 def grid():
     rewards = -1 - 4 * (np.random.default_rng(0).random(160) < 0.25)
     plot.grid_policy(
-        mdp.solve(mdp.MDP(slippery_moves(10, 16), rewards, 0.99, terminal=[159])), (10, 16), moves=list(MOVES)
+        mdp.solve(mdp.MDP(slippery_moves(10, 16), rewards, 0.99, terminal=[159])),
+        (10, 16),
+        moves=list(MOVES),
     )
 
 

@@ -19,20 +19,25 @@ torch.set_num_threads(THREADS)
 @pytest.mark.parametrize(("size", "target"), [(10, 4), (100, None)])
 def test_rbm(race, fashion, size, target):
     X, held_out = ((part > 0.5).astype(np.float32) for part in (fashion[0][:20_000], fashion[2]))
-    options = {"batch_size": size, "n_iter": 3, "random_state": 0}
+    kinds = BernoulliRBM, neural_network.BernoulliRBM
 
-    def check(*both):
-        errors = []
-        for m in both:
-            fields = m.transform(held_out) @ m.components_ + m.intercept_visible_
-            errors.append(np.mean(((1 + np.tanh(fields / 2)) / 2 - held_out) ** 2))
+    def fit(kind, seed=0):
+        return kind(batch_size=size, n_iter=3, random_state=seed).fit(X)
+
+    def error(m):
+        fields = m.transform(held_out) @ m.components_ + m.intercept_visible_
+        return np.mean(((1 + np.tanh(fields / 2)) / 2 - held_out) ** 2)
+
+    errors = [np.mean([error(fit(kind, seed)) for seed in range(5)]) for kind in kinds]
+
+    def check(*_):
         assert errors[0] <= 1.02 * errors[1]
-        return "reconstruction error {:.4f} against {:.4f}".format(*errors)
+        return "reconstruction error {:.4f} against {:.4f}, over five seeds".format(*errors)
 
     race(
         f"RBM, 256 units, 20,000 images, 3 epochs, batch {size}",
-        lambda: BernoulliRBM(**options).fit(X),
-        {"scikit-learn": lambda: neural_network.BernoulliRBM(**options).fit(X)},
+        lambda: fit(kinds[0]),
+        {"scikit-learn": lambda: fit(kinds[1])},
         check,
         target=target,
         rounds=3,

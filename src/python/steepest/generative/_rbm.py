@@ -89,9 +89,10 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             check_integer("n_components", self.n_components, 1, 2**31 // X.shape[1]),
         )
         self.components_: Block = source.normal(0, 0.01, (k, X.shape[1])).astype(X.dtype)
-        # Each visible unit starts at its frequency, which spares the hidden ones from learning it.
+        # Annealing starts from independent units at their frequencies. Training does better from 0.
         frequencies = (column_means(X).clip(0, 1) * X.shape[0] + 1) / (X.shape[0] + 2)
-        self.intercept_visible_ = self._base = logit(frequencies).astype(X.dtype)
+        self._base = logit(frequencies).astype(X.dtype)
+        self.intercept_visible_ = np.zeros_like(self._base)
         self.intercept_hidden_, self.h_samples_ = np.zeros(k, X.dtype), np.zeros((1, k), X.dtype)
         self._key, self._n_steps, self._n_draws, self._n_features_out = random_key(source), 0, 0, k
         self.loss_curve_: list[float] = []
