@@ -54,7 +54,7 @@ $(BIN)/python:
 # The wheel is built from the sdist, which shows that the sdist is whole.
 dist/built: $(SOURCES) $(VENV)/with-wheel
 	rm -rf dist
-	$(BIN)/python -m build
+	MAKEFLAGS= $(BIN)/python -m build
 ifeq ($(shell uname),Linux)
 	$(BIN)/auditwheel repair --wheel-dir dist dist/*-linux_*.whl && rm dist/*-linux_*.whl
 endif

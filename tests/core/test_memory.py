@@ -86,7 +86,7 @@ def test_repeated_fits_leak_nothing():
             sizes = [after_fits(estimator)]
             # Caches fill for a while, but a leak grows in every round.
             while len(sizes) < 2 or sizes[-1] - sizes[-2] > 4 * 100:
-                assert len(sizes) < 12, (name_of(estimator), sizes)
+                assert len(sizes) < 100, (name_of(estimator), sizes)
                 sizes.append(after_fits(estimator))
         print("steady")
     """

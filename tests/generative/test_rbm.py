@@ -49,7 +49,8 @@ def test_samples_and_gibbs_steps_follow_the_machine(rng):
 def test_training_learns_planted_patterns(persistent, rng):
     X = np.kron(np.eye(3), np.ones(4))[rng.integers(3, size=600)]
     X = 1.0 * ((rng.random(X.shape) < 0.1) != X)
-    model = BernoulliRBM(8, n_iter=40, persistent=persistent, random_state=0).fit(X)
+    model = BernoulliRBM(8, learning_rate=0.03, n_iter=100, persistent=persistent, random_state=0)
+    model.fit(X)
     assert -5.9 < model.log_likelihood(X).mean() < -4.8  # the source gives -5.0, lone units -7.9
     assert model.loss_curve_[-1] < model.loss_curve_[0] / 2
 

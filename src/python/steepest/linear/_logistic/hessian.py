@@ -145,8 +145,11 @@ class Hessian:
         product_work = (design.n_entries + design.overhead) * max(self._n_classes, 4)
         affordable = max(_BUILD_COST * product_work / max(block_work, 1), 3 * side)
         n_rows = int(min(affordable, _AMPLE_ROWS * side, design.n_rows))
-        # Gathering the rows and finding the diagonal alone take about three products.
-        cost = max(int((n_rows + side) * block_work / product_work), 3) if possible else _MAX_STEPS
+        # However small a sample is, choosing it and finding the diagonal take passes over all rows.
+        least = 3 * (n_rows < design.n_rows)
+        cost = (
+            max(int((n_rows + side) * block_work / product_work), least) if possible else _MAX_STEPS
+        )
         due = possible and self._steps_since_build >= (cost if self._factors else cost // 3)
         if due or not self._factors:
             diagonal = self.curvature.diagonal(shared)
