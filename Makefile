@@ -36,8 +36,11 @@ site: $(VENV)/with-docs
 
 wheel: dist/built
 
-sanitize portable: $(VENV)/with-test $(VENV)/with-variants
-	tools/$@.sh
+sanitize: $(VENV)/with-test $(VENV)/with-variants
+	tools/sanitize.sh
+
+portable: $(VENV)/with-test $(VENV)/with-variants $(VENV)/installed
+	tools/portable.sh
 
 fuzz: $(VENV)/with-test $(VENV)/with-variants
 	tools/fuzz.sh $(SECONDS)

@@ -1,3 +1,5 @@
+import sys
+
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
@@ -26,6 +28,7 @@ def pytest_addoption(parser):
 def pytest_sessionstart(session):
     if expected := session.config.getoption("--emulated", None):
         assert _native.supported_isas() == expected.split(",")
+        sys.modules["numba"] = None  # its compiler is too slow there
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Compares the kernels with their references: from Clang, on x86-64 with no AVX, and on NEON.
+# Compares the kernels with their references: from Clang, from the wheel with no AVX, and on NEON.
 # It runs on x86-64 Linux, with micromamba and Debian's clang, qemu-user and g++-aarch64-linux-gnu.
 # Usage: portable.sh [clang] [no-avx] [neon]
 set -eu
@@ -14,8 +14,7 @@ for check in "$@"; do
       PYTHONPATH=build/clang/site python -m pytest --quiet tests/parity tests/core/test_saved_models.py
       ;;
     no-avx)
-      tools/variant.sh default
-      PYTHONPATH=build/default/site qemu-x86_64 -cpu Nehalem "$(command -v python)" -m pytest --quiet \
+      qemu-x86_64 -cpu Nehalem "$(command -v python)" -m pytest --quiet \
         --emulated=baseline tests/parity
       ;;
     neon)
