@@ -42,7 +42,7 @@ sanitize: $(VENV)/with-test $(VENV)/with-variants
 portable: $(VENV)/with-test $(VENV)/with-variants $(VENV)/installed
 	tools/portable.sh
 
-fuzz: $(VENV)/with-test $(VENV)/with-variants
+fuzz: $(VENV)/with-test $(VENV)/with-variants $(VENV)/installed
 	tools/fuzz.sh $(SECONDS)
 
 versions: dist/built

@@ -12,3 +12,5 @@ mkdir "$folder/site"
 cp -R src/python/steepest "$folder/site"
 rm -f "$folder"/site/steepest/_native*.so
 cp "$folder"/_native*.so "$folder/site/steepest/_native.so"
+mkdir "$folder/site/steepest-0.dist-info"
+printf 'Name: steepest\nVersion: 0\n' > "$folder/site/steepest-0.dist-info/METADATA"

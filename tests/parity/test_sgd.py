@@ -47,6 +47,7 @@ def test_each_loss(kind, rng):
 
 
 def test_a_compiled_loss(rng):
+    pytest.importorskip("numba")
     loss = check_loss((lambda p, y: np.log(np.cosh(p - y)), lambda p, y: np.tanh(p - y)), 0)
     assert_epochs_agree(random_csr(rng, 60, 40), rng, loss, n_models=3)
 
