@@ -26,8 +26,9 @@ for check in "$@"; do
       [ -d "$arm/extra" ] || python -m pip install --quiet --target "$arm/extra" --only-binary=:all: \
         --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
         numpy scipy scikit-learn safetensors tqdm matplotlib pytest hypothesis
-      PYTHONPATH=build/neon/site:$arm/extra qemu-aarch64 -L /usr/aarch64-linux-gnu "$arm/bin/python" \
-        -m pytest --quiet --emulated=baseline,neon tests/parity
+      # On qemu's default CPU, which has SME, NumPy's own products raise false warnings.
+      PYTHONPATH=build/neon/site:$arm/extra qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu \
+        "$arm/bin/python" -m pytest --quiet --emulated=baseline,neon tests/parity
       ;;
     *) exit 2 ;;
   esac
