@@ -6,9 +6,15 @@ import sys
 import textwrap
 
 import numpy as np
+import pytest
 import scipy.sparse as sp
+import sklearn
 
 import steepest
+
+recent_peer = pytest.mark.skipif(
+    np.lib.NumpyVersion(sklearn.__version__) < "1.8.0", reason="an older scikit-learn differs here"
+)
 
 GOOD = ["great", "superb", "moving", "clever"]
 BAD = ["awful", "dull", "clumsy", "boring"]

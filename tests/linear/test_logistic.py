@@ -14,7 +14,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold
 from steepest.linear import LogisticRegression, LogisticRegressionCV, Ridge, RidgeClassifier
 from steepest.linear._logistic.design import design_of
 from steepest.linear._logistic.objective import Objective
-from tests.samples import random_csr
+from tests.samples import random_csr, recent_peer
 
 
 def labelled(rng, X, n_classes=2):
@@ -111,6 +111,7 @@ def test_unscaled_real_data_needs_no_settings(load, l1_ratio):
 @pytest.mark.parametrize(
     "options", [{}, {"l1_ratio": 0.7}, {"class_weight": "balanced"}, {"class_weight": {1: 3}}]
 )
+@recent_peer
 def test_the_objective_is_scikit_learns(n_classes, options, rng):
     X = rng.normal(size=(100, 4))
     y, weights = labelled(rng, X, n_classes), rng.integers(1, 4, 100)
@@ -136,6 +137,7 @@ def test_dual_descent_and_newton_agree_on_text_like_rows(fit_intercept, rng):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("n_classes", [2, 5])
 @pytest.mark.parametrize("noise", [0.1, 1e-5])
+@recent_peer
 def test_a_large_matrix_of_correlated_columns_far_from_the_origin(dtype, n_classes, noise, rng):
     hidden = rng.normal(size=(7000, 40))
     y = labelled(rng, hidden, n_classes)
@@ -273,6 +275,7 @@ def test_the_search_equals_a_grid_search(form, n_classes, rng):
 @pytest.mark.parametrize(
     "options", [{}, {"l1_ratios": [0.0]}, {"refit": False}, {"use_legacy_attributes": False}]
 )
+@recent_peer
 def test_the_searchs_attributes_are_scikit_learns(n_classes, options, rng):
     X = rng.normal(size=(60, 3))
     y = labelled(rng, X, n_classes)

@@ -9,7 +9,7 @@ from sklearn.metrics import make_scorer, mean_absolute_error
 from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
 
 from steepest.linear import Ridge, RidgeCV, _heldout, _ridge_cv
-from tests.samples import random_csr
+from tests.samples import random_csr, recent_peer
 
 ALPHAS = [30, 0.01, 1, 0.2]
 
@@ -67,6 +67,7 @@ def test_the_choice_is_scikit_learns(shape, options, rng):
 
 @pytest.mark.parametrize("shape", [(300, 500), (900, 250)])
 @pytest.mark.parametrize("kind", ["sparse", "dense", "unscaled", "no intercept"])
+@recent_peer
 def test_one_shifted_run_equals_a_fit_for_each_alpha_and_fold(shape, kind, rng, monkeypatch):
     monkeypatch.setattr(_heldout, "AFFORDABLE_SIDE", 0)
     X = abs(random_csr(rng, *shape))

@@ -14,7 +14,7 @@ import steepest
 from steepest._estimator import random_key
 from steepest.kernels.random import random_permutation
 from steepest.linear import SGDClassifier, SGDRegressor
-from tests.samples import random_csr, run_python
+from tests.samples import random_csr, recent_peer, run_python
 
 both = pytest.mark.parametrize("cls", [SGDRegressor, SGDClassifier])
 # Steps that are stable for every loss, and a fixed number of them.
@@ -119,6 +119,7 @@ MARGIN_LOSSES = ["log_loss", "modified_huber", "squared_hinge", "perceptron"]
         (SGDRegressor, 1, {"learning_rate": "pa2", "loss": "epsilon_insensitive", "eta0": 0.1}),
     ],
 )
+@recent_peer
 def test_scikit_learn_takes_the_same_steps(cls, n_classes, parameters, rng):
     (X, y), weights = data_for(cls, n_classes), rng.integers(0, 3, 200)
     ours, theirs = (

@@ -64,6 +64,8 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_model(form, backend):
+    if form == "coo":
+        pytest.importorskip("scipy", "1.15", "an older SciPy has no sparse arrays of three axes")
     states, actions, transitions, rewards = FORMS[form]().to_pairs()
     assert_array_equal([states, actions], [[0, 0, 1, 1, 2, 2], [0, 1] * 3])
     assert_allclose(transitions.toarray(), P[actions, states], rtol=1e-7)

@@ -35,7 +35,7 @@ def test_nearest_neighbors_with_many_ties(rng, dtype, n, d, k, n_probes):
 
 @pytest.mark.parametrize("n_sources", [1, 17, 300])
 def test_shortest_paths(rng, n_sources):
-    graph = sp.random_array((200, 200), density=0.015, format="csr", rng=rng)
+    graph = sp.random_array((200, 200), density=0.015, format="csr", random_state=rng)
     graph.data[::7] = 0
     sources = rng.integers(0, 200, n_sources)
 

@@ -109,7 +109,7 @@ def test_constant_data_gives_zeros(solver):
 
 
 def test_huge_sparse_data_is_never_dense(rng):
-    X = sp.random_array((200_000, 300_000), density=1e-7, format="csr", rng=rng)
+    X = sp.random_array((200_000, 300_000), density=1e-7, format="csr", random_state=rng)
     assert PCA(1, svd_solver="randomized", n_oversamples=1, iterated_power=1).fit_transform(
         X
     ).shape == (200_000, 1)

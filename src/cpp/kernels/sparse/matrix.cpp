@@ -16,7 +16,7 @@ template <class Value>
 ValueKind narrowest_kind(span<const Value> values) {
   const auto is_one = [](Value value) { return value == 1; };
   const auto fits_float = [](Value value) {
-    return std::abs(value) <= FLT_MAX && static_cast<float>(value) == value;
+    return std::abs(static_cast<double>(value)) <= FLT_MAX && static_cast<float>(value) == value;
   };
   if (std::ranges::all_of(values, is_one)) return ValueKind::ones;
   if (sizeof(Value) <= 4 || std::ranges::all_of(values, fits_float)) return ValueKind::float32;
