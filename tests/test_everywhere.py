@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.utils import get_tags
+from sklearn.utils import check_array, get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from sklearn.utils.validation import has_fit_parameter
 
@@ -185,7 +185,9 @@ def test_every_form_of_the_data_gives_the_same_model_and_is_unchanged(estimator,
     before = pickle.dumps(given)
     # A table of symbols is read cell by cell, however pandas stores it.
     symbols = isinstance(estimator, latent.CategoricalHMM | latent.GradeOfMembership)
-    sparse = sp.issparse(given) or (form is FORMS[-1] and not symbols)
+    sparse = sp.issparse(given) or (
+        form is FORMS[-1] and not symbols and sp.issparse(check_array(given, True))
+    )
     if sparse and not get_tags(estimator).input_tags.sparse:
         with pytest.raises(ValueError, match="X must be dense"):
             clone(estimator).fit(given, y)

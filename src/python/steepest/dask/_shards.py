@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils.validation import validate_data
 from threadpoolctl import threadpool_limits
 
 from steepest._estimator import forget_fit
 from steepest._inputs import check_matrix, check_targets
 from steepest._types import Block, Indices, Matrix, Vector
-from steepest.dask._collections import aligned, constant, dask_module, measured, task
+from steepest.dask._collections import aligned, constant, dask_module, is_lazy, measured, task
 
 _FAN_IN = 8
 
@@ -171,5 +172,8 @@ def fitting(model: Any, X: Any, *others: Any) -> Iterator[Shards]:
         shards.n_rounds,
         shards.n_bytes,
     )
-    if (names := list(getattr(X, "columns", []))) and all(isinstance(name, str) for name in names):
+    names = list(getattr(X, "columns", []))
+    if names and not is_lazy(X):
+        validate_data(model, X, skip_check_array=True)
+    elif names and all(isinstance(name, str) for name in names):
         model.feature_names_in_ = np.array(names, object)
