@@ -124,7 +124,7 @@ def test_topics(race, record, counts):
             target=2,
             rounds=1,
         )
-    for method, max_iter in (("gibbs", 50), ("batch", 10), ("online", 3)):
+    for method, max_iter in (("gibbs", 50), ("gibbs", 200), ("batch", 10), ("online", 3)):
         start = time.perf_counter()
         model.set_params(learning_method=method, max_iter=max_iter).fit(X)
         took = seconds(time.perf_counter() - start)

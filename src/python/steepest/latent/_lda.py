@@ -16,7 +16,7 @@ from steepest.latent._admixture import Admixture, Fit, Inferred
 from steepest.latent._em import Limits, run_em
 from steepest.latent._moment_starts import topics_by_moments
 
-_SWEEPS, _PASSES = 200, 10
+_SWEEPS, _PASSES = 150, 10
 
 
 class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -27,7 +27,7 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
     learning_method : {"auto", "gibbs", "batch", "online"}
         "auto" is collapsed Gibbs sampling for whole counts, and else batch variational inference.
     max_iter : int, optional
-        By default 200 sweeps of the sampler, or 10 variational passes.
+        By default 150 sweeps of the sampler, or 10 variational passes.
     init : {"random", "moments"}
         "moments" starts from a decomposition of the words' third moment.
 
