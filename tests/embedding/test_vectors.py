@@ -199,6 +199,23 @@ def test_a_map_shows_words_as_text(method):
     words = ["$\\oops$", "b", "c"]
     ax = plot.word_map(WordVectors(words, np.eye(3)), method=method)
     ax.figure.canvas.draw()
+    assert [text.get_text() for text in ax.texts if text.get_text()] == words
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_words_of_tight_clusters_do_not_overlap(seed):
+    rng = np.random.default_rng(seed)
+    rows = np.repeat(rng.standard_normal((4, 8)), 5, axis=0) + 0.01 * rng.standard_normal((20, 8))
+    ax = plot.word_map(WordVectors([f"word {i}" for i in range(20)], rows))
+    ax.figure.canvas.draw()
+    boxes = [text.get_window_extent() for text in ax.texts if text.get_text()]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * 20
+    assert all(ax.bbox.contains(*corner) for box in boxes for corner in box.corners())
+
+
+def test_a_crowded_map_still_has_every_word():
+    words = [f"w{i}" for i in range(400)]
+    ax = plot.word_map(WordVectors(words, np.random.default_rng(0).random((400, 3))), 400)
     assert [text.get_text() for text in ax.texts] == words
 
 

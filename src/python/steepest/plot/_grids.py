@@ -84,7 +84,9 @@ def grid_policy(solution: Solution, shape: Any = None, *, moves: Any = None, ax:
     cells, steps = _cells(mdp, shape), _steps(mdp, moves)
     ax = axes(ax, 5.2)
     image = ax.imshow(np.where(cells >= 0, solution.values[cells], np.nan))
-    ax.figure.colorbar(image, ax=ax, label="expected cost" if mdp.minimize else "value")
+    # Beside a wide grid, an inset keeps the bar to the same height. A strip needs a taller one.
+    bar = ax.inset_axes((1.03, 0, 0.04, 1)) if 0.3 < len(cells) / cells.shape[1] < 1 else None
+    ax.figure.colorbar(image, bar, ax, label="expected cost" if mdp.minimize else "value")
     gap = -(-max(cells.shape) // _MAX_ARROWS)
     rows, columns = np.mgrid[0 : cells.shape[0] : gap, 0 : cells.shape[1] : gap]
     states = cells[rows, columns]

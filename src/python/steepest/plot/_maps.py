@@ -7,6 +7,7 @@ import numpy as np
 from steepest._arrays import finite_array
 from steepest._checks import check_integer, refusal
 from steepest._types import Block
+from steepest.plot._annotations import annotate
 from steepest.plot._axes import add_legend, axes
 
 _MOST_CLASSES = 20
@@ -65,7 +66,5 @@ def word_map(vectors: Any, words: Any = 50, *, method: str = "pca", ax: Any = No
     reducer = PCA(2) if method == "pca" else TSNE(perplexity=perplexity)
     points = reducer.set_params(random_state=0).fit_transform(rows)
     ax = scatter(points, ax=ax)
-    for word, point in zip(words, points, strict=True):
-        # A word is the user's text, never a formula.
-        ax.annotate(word, point, (3, 3), textcoords="offset points", parse_math=False, usetex=False)
+    annotate(ax, words, points)
     return ax
