@@ -80,6 +80,17 @@ def test_linear_models_equal_the_fit_on_one_machine(model, n_classes, X):
     )
 
 
+@pytest.mark.parametrize(("n_classes", "C"), [(2, 1), (3, 1), (2, 1e6)])
+def test_wide_rows_lose_nothing_to_their_float32_copy(n_classes, C):
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(600, 8)) @ rng.normal(size=(8, 260)) + 0.1 * rng.normal(size=(600, 260))
+    y, X = targets(X / 20, n_classes), X * np.geomspace(1e-3, 1e3, 260) + 1e4
+    X[:, 5] = 7
+    model = sd.LogisticRegression(C=C, tol=1e-6, max_iter=300)
+    found, expected = clone(model).fit(da.from_array(X, (250, -1)), y), model.to_local().fit(X, y)
+    assert_allclose(found.to_local().predict_proba(X), expected.predict_proba(X), atol=1e-4)
+
+
 def test_several_targets_with_no_penalty_from_a_frame():
     frame, y = pd.DataFrame(DENSE, columns=list("abcdef")), np.c_[targets(DENSE), DENSE[:, 0] * 1e6]
     found = sd.Ridge(0).fit(dd.from_pandas(frame, 3), dd.from_pandas(pd.DataFrame(y), 2))

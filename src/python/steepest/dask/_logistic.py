@@ -22,6 +22,9 @@ from steepest.linear._logistic.objective import Objective, Point
 from steepest.linear._logistic.solve import Problem
 from steepest.linear._products import products_of
 
+# From this many dense columns on, the products and the preconditioner repay a float32 copy.
+_WIDE = 256
+
 
 class Recipe(NamedTuple):
     """What turns a shard into its own part of the objective."""
@@ -70,7 +73,7 @@ def _pieces(shard: Shard, recipe: Recipe) -> Iterator[Objective]:
     size = X.shape[0] if sp.issparse(X) else max(2**13, 32 * X.shape[1])
     for rows in row_blocks(X.shape[0], 1, entries=size):
         design = design_of(X if size >= X.shape[0] else X[rows], np.ones(1), recipe.fit_intercept)
-        design.means, design.rough = recipe.means, False  # type: ignore[misc]
+        design.means = recipe.means  # type: ignore[misc]
         yield Objective(design, codes[rows], weights[rows], 0, 0)
 
 
@@ -97,14 +100,16 @@ def _score_squares(objective: Objective, point: Point) -> float:
 
 
 def _of_curvature(
-    objective: Objective, point: Point, blend: Any, method: Any, *arguments: Any
+    objective: Objective, point: Point, blend: Any, rough: bool, method: Any, *arguments: Any
 ) -> Any:
+    objective.design.rough = rough
     return method(objective.curvature(point, *blend), *arguments)
 
 
 def _plain_grams(
     curvature: Curvature, columns: Any, share: float, shared: bool
 ) -> tuple[Block, ...]:
+    """In float64 and X's own units, so that the shards' can be added."""
     return tuple(
         gram * np.outer(sizes, sizes) for gram, sizes in curvature.grams(columns, share, shared)
     )
@@ -114,13 +119,13 @@ class SpanningDesign:
     """Scores are linear in the model, so a model stands for its scores. A gradient likewise stands
     for the residuals that it sums."""
 
-    rough = False
     # A round takes about as long as a product with this many entries.
     overhead = 10**8
 
     def __init__(self, shards: Shards, fit_intercept: bool) -> None:
         self.X, self.fit_intercept, self.n_entries = shards, fit_intercept, shards.size
         self.n_rows, self.n_columns = shards.shape
+        self.rough = not shards.sparse and self.n_columns >= _WIDE
         means, low, high = shards.total(_column_facts, shards.weight, merge=_merge_facts)
         self.means = means * fit_intercept
         self.movable = np.append((low < high) | (not fit_intercept), fit_intercept)
@@ -138,7 +143,8 @@ class SpanningDesign:
 
 class SpanningCurvature:
     def __init__(self, design: SpanningDesign, model: Block, blend: tuple[float, float]) -> None:
-        self._sum = functools.partial(design.total, model, _of_curvature, blend)
+        self._sum = functools.partial(design.total, model, _of_curvature, blend, design.rough)
+        self._dtype = np.float32 if design.rough else np.float64
 
     def product(self, direction: Block) -> Block:
         return self._sum(Curvature.product, direction)
@@ -147,9 +153,9 @@ class SpanningCurvature:
         return self._sum(Curvature.diagonal, shared)
 
     def grams(self, columns: list[Indices], share: float, shared: bool) -> Any:
-        return (
-            (gram, np.ones(len(gram))) for gram in self._sum(_plain_grams, columns, share, shared)
-        )
+        for gram in self._sum(_plain_grams, columns, share, shared):
+            sizes = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+            yield (gram / sizes / sizes[:, None]).astype(self._dtype), sizes
 
 
 class SpanningObjective(Objective):
