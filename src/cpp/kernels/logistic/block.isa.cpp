@@ -11,11 +11,14 @@ using logistic::RowBlock;
 
 // Five classes by this many rows or vectors leave just enough registers for the operands.
 constexpr size_t kClasses = 5, kSpan = kRegisters / 8;
+// A lone class takes more vectors at once, or each addition would wait for the one before.
+constexpr size_t kLoneSpan = 6;
 
 template <class T, size_t Classes>
 [[gnu::noinline]] void gather_classes(const RowBlock<T> block, const T* vectors, T* scores) {
-  for (size_t i = 0; i < block.n_rows; i += kSpan) {
-    Tile<T, Classes, kSpan> tile;
+  constexpr size_t kRows = Classes == 1 ? logistic::kRowStep : kSpan;
+  for (size_t i = 0; i < block.n_rows; i += kRows) {
+    Tile<T, Classes, kRows> tile;
     const T* rows = block.rows + i * block.width;
     for (size_t j = 0; j < block.width; j += kLanes<T>) {
       tile.add_inner(vectors + j, block.width, rows + j, block.width);
@@ -65,7 +68,12 @@ template <class, class T>
 void scatter(const RowBlock<T>& block, T* sums, size_t n_ahead) {
   uintptr_t ahead = address(block.rows + block.n_rows * block.width);
   const uintptr_t end = ahead + n_ahead * block.width * sizeof(T);
-  for (size_t j = 0; j < block.width;) {
+  size_t j = 0;
+  for (; block.n_classes == 1 && j + kLoneSpan * kLanes<T> <= block.width;
+       j += kLoneSpan * kLanes<T>) {
+    scatter_tile<T, 1, kLoneSpan>(block, block.by_row, j, sums, ahead, end);
+  }
+  while (j < block.width) {
     const bool whole = j + kSpan * kLanes<T> <= block.width;
     for (size_t k = 0; k < block.n_classes; k += kClasses) {
       with_count<kClasses>(block.n_classes - k, [&]<size_t Classes>() {
