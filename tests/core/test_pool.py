@@ -104,9 +104,10 @@ def test_ctrl_c_ends_long_unsupervised_fits():
             (rl.DQN(gradient_steps=10**7), machine()),
             (rl.PPO([512, 512], n_epochs=1000), machine()),
         ]:
-            threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
             try:
+                threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
                 model.fit(data)
+                raise SystemExit(f"{model} ended by itself")
             except KeyboardInterrupt:
                 print(len(vars(model)) == len(model.get_params()), end=" ")
     """

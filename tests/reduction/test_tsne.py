@@ -87,6 +87,13 @@ def test_degenerate_data_gives_a_finite_map(X, init):
     ).all()
 
 
+def test_data_without_clusters_does_not_shrink_to_one_point():
+    X = np.random.default_rng(0).integers(0, 3, (3000, 40))
+    Y = TSNE(max_iter=400, min_grad_norm=0, random_state=0).fit_transform(X)
+    assert np.linalg.eigvalsh(np.cov(Y.T)).min() > 0.1
+    assert trustworthiness(X, Y) > 0.7
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

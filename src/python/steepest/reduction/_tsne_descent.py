@@ -13,6 +13,7 @@ from steepest.reduction._graphs import directed
 EXAGGERATED = 250  # iterations
 _CHECK_PERIOD = 50
 _ORDER_PERIOD = 10  # a stale order slows the sums a little, and leaves them as accurate
+_LEAST_WIDTH = 1e-5
 
 
 def conditional(numbers: Indices, lengths: Block, perplexity: float, n_points: int) -> Csr:
@@ -60,6 +61,18 @@ class Schedule(NamedTuple):
     min_grad_norm: float
 
 
+def _keep_open(Y: Block, step: Block) -> None:
+    """Centre and enlarge, in place, a map that has shrunk far below its usual start.
+
+    Exaggeration contracts data without clusters until float32 merges the points, and then nothing
+    parts them. The forces in so small a map are linear, so a change of scale keeps its course.
+    """
+    width = np.abs(Y - Y[0]).max()
+    if 0 < width < _LEAST_WIDTH:
+        for values in (Y, step):
+            values[:] = (values - values.mean(axis=0, dtype=np.float64)) / width * 10 * _LEAST_WIDTH
+
+
 @np.errstate(over="ignore", invalid="ignore")
 def descend(objective: Divergence, Y: Block, schedule: Schedule, bar: Any) -> int:
     """Move Y in place, with momentum and a gain for each coordinate. Return the last iteration."""
@@ -78,6 +91,8 @@ def descend(objective: Divergence, Y: Block, schedule: Schedule, bar: Any) -> in
             Y += step
             if not np.abs(Y).max() < 1e15:
                 raise ValueError("The map diverged. Lower learning_rate or early_exaggeration.")
+            if exaggerated:
+                _keep_open(Y, step)
             bar.update()
             if not checking:
                 continue
