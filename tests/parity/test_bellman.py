@@ -52,6 +52,30 @@ def test_sweeps(n_states, actions, entries, rng):
     )
 
 
+@shapes
+@pytest.mark.parametrize("layout", ["scattered", "consecutive"])
+def test_shared_rows_act_as_their_copies(layout, actions, entries, rng):
+    model, values = random_model(rng, 300, actions, entries), rng.normal(size=300)
+    first_pair = offsets_of(rng.choice([0, 1, 5, 8, 17, 70], 300))
+    pairs = np.arange(first_pair[-1])
+    rows = (pairs if layout == "consecutive" else rng.permutation(pairs)) % model.n_rows
+    rewards = rng.normal(size=len(pairs)).round()
+    model = model._replace(first_pair=first_pair, rewards=rewards, rows=rows.astype(np.int32))
+
+    def results(model):
+        return (
+            bellman.action_values(model, values),
+            *bellman.backup(model, values, GAPS),
+            *bellman.backup(model, values, VALUES),
+            *bellman.backup(model, np.ones(300), CHOICES, bellman.arrange(model)),
+            *bellman.walk(model, np.full(len(pairs), 0.2), np.arange(9), 5, 1)[:1],
+        )
+
+    assert_parity(lambda: results(model))
+    for shared, copied in zip(results(model), results(model.expanded()), strict=True):
+        np.testing.assert_allclose(shared, copied, rtol=1e-6, atol=1e-12)
+
+
 @pytest.mark.parametrize("kind", ["runs", "runs with gaps", "bands"])
 def test_tiled_sweeps(kind, rng):
     if kind == "bands":

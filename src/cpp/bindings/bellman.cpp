@@ -1,4 +1,4 @@
-#include "bindings/arrays.hpp"
+#include "bindings/model.hpp"
 #include "kernels/bellman/backup.hpp"
 #include "kernels/bellman/gather.hpp"
 #include "kernels/bellman/search.hpp"
@@ -9,28 +9,6 @@ namespace steepest::bindings::for_bellman {
 namespace {
 
 using bellman::Model;
-
-// A tuple's own array: a cast could make a temporary one.
-py::array array_at(const py::tuple& arrays, size_t place) {
-  require(py::isinstance<py::array>(arrays[place]), "expected an array");
-  return py::reinterpret_borrow<py::array>(arrays[place]);
-}
-
-// The indices are trusted: they come from gather_rows, and no user holds them.
-Model model_of(const py::tuple& model) {
-  const auto first_pair = span_of<const int64_t>(array_at(model, 0));
-  require(first_pair.size() > 1, "a model needs a state");
-  const size_t n_pairs = first_pair.back();
-  const int64_t* first_entry = sized<const int64_t>(array_at(model, 1), n_pairs + 1);
-  return {first_pair.size() - 1,
-          n_pairs,
-          first_pair.data(),
-          first_entry,
-          sized<const int32_t>(array_at(model, 2), first_entry[n_pairs]),
-          sized<const double>(array_at(model, 3), first_entry[n_pairs]),
-          sized<const double>(array_at(model, 4), n_pairs),
-          model[5].cast<double>()};
-}
 
 bellman::Integers integers_of(const py::array& array, size_t size) {
   if (holds<int32_t>(array)) return {sized<const int32_t>(array, size), false};
@@ -110,15 +88,16 @@ py::tuple search_backward(const py::tuple& arrays, const py::array& usable, cons
   return py::make_tuple(to_numpy(std::move(found.order)), to_numpy(std::move(found.pairs)));
 }
 
-py::array walk(const py::tuple& arrays, const py::array& weights, const py::array& starts,
+py::tuple walk(const py::tuple& arrays, const py::array& weights, const py::array& starts,
                size_t n_steps, uint64_t key) {
   const Model model = model_of(arrays);
   const double* chances = sized<const double>(weights, model.n_pairs);
   const auto first = indices_below(starts, model.n_states);
+  const py::array pairs = new_array<int64_t>({first.size(), n_steps});
   const py::array entries = new_array<int64_t>({first.size(), n_steps});
-  const auto rows = matrix_of<int64_t>(entries);
-  without_gil([&] { bellman::walk(model, chances, first.data(), key, rows); });
-  return entries;
+  const auto chosen = matrix_of<int64_t>(pairs), taken = matrix_of<int64_t>(entries);
+  without_gil([&] { bellman::walk(model, chances, first.data(), key, chosen, taken); });
+  return py::make_tuple(pairs, entries);
 }
 
 }  // namespace

@@ -90,7 +90,9 @@ def gauss_seidel(
 def search_backward(
     model: Model, usable: Mask, seeds: Indices, share: float, rule: str, /
 ) -> tuple[Indices, Indices]: ...
-def walk(model: Model, weights: Vector, starts: Indices, n_steps: int, key: int, /) -> Integers: ...
+def walk(
+    model: Model, weights: Vector, starts: Indices, n_steps: int, key: int, /
+) -> tuple[Integers, Integers]: ...
 
 # boltzmann
 

@@ -11,7 +11,7 @@ constexpr size_t kChunk = 256;
 
 size_t work_before(const Model& model, size_t state) {
   const size_t pair = model.first_pair[state];
-  return model.first_entry[pair] + 2 * (pair + state);
+  return model.rows ? pair / 2 + 2 * state : model.first_entry[pair] + 2 * (pair + state);
 }
 
 size_t parts_of(const Model& model) {
@@ -36,8 +36,28 @@ void in_chunks(const Model& model, Range states, const Task& task) {
   }
 }
 
+// Returns what the sweeps read: the values, or if rows are shared, each row's expectation of them.
+const double* prepare(const Model& model, const double* values, Array<double>& expected) {
+  if (!model.rows) return values;
+  expected.resize(model.n_rows);
+  const auto work = [&](size_t row) { return model.first_entry[row] + 2 * row; };
+  const size_t n_parts = count_parts(work(model.n_rows), kGrain);
+  parallel_for(n_parts, [&](size_t part) {
+    const Range own = balanced_part(model.n_rows, part, n_parts, work);
+    size_t checked = work(own.begin);
+    for (size_t begin = own.begin; begin < own.end; begin += kChunk) {
+      const Range rows{begin, std::min(begin + kChunk, own.end)};
+      STEEPEST_DISPATCH(expect_rows, model, values, rows, expected.data() + begin);
+      if (work(rows.end) - checked < kCheckPeriod) continue;
+      checkpoint();
+      checked = work(rows.end);
+    }
+  });
+  return expected.data();
+}
+
 Extremes sweep(const Model& model, const Tiling* tiling, Range share, const double* values,
-               const Outputs& outputs) {
+               const double* read, const Outputs& outputs) {
   Extremes extremes;
   Array<double> spare;
   const auto room = [&](size_t size) {
@@ -45,10 +65,10 @@ Extremes sweep(const Model& model, const Tiling* tiling, Range share, const doub
     return spare.data();
   };
   const auto sweep_rows = [&](Range states, Range pairs) {
-    STEEPEST_DISPATCH(sweep_states, model, values, states, room(pairs.end - pairs.begin), outputs,
-                      extremes);
+    STEEPEST_DISPATCH(sweep_states, model, values, read, states, room(pairs.end - pairs.begin),
+                      outputs, extremes);
   };
-  if (!tiling || outputs.gaps) {
+  if (!tiling || outputs.gaps || model.rows) {
     in_chunks(model, share, sweep_rows);
     return extremes;
   }
@@ -68,19 +88,23 @@ Extremes sweep(const Model& model, const Tiling* tiling, Range share, const doub
 }  // namespace
 
 void action_values(const Model& model, const double* values, double* q) {
+  Array<double> expected;
+  const double* read = prepare(model, values, expected);
   const size_t n_parts = parts_of(model);
   parallel_for(n_parts, [&](size_t part) {
     in_chunks(model, share_of(model, part, n_parts), [&](Range, Range pairs) {
-      STEEPEST_DISPATCH(value_pairs, model, values, pairs, q + pairs.begin);
+      STEEPEST_DISPATCH(value_pairs, model, read, pairs, q + pairs.begin);
     });
   });
 }
 
 Extremes backup(const Model& model, const Tiling* tiling, const double* values,
                 const Outputs& outputs) {
+  Array<double> expected;
+  const double* read = prepare(model, values, expected);
   std::vector<Extremes> parts(parts_of(model));
   parallel_for(parts.size(), [&](size_t part) {
-    parts[part] = sweep(model, tiling, share_of(model, part, parts.size()), values, outputs);
+    parts[part] = sweep(model, tiling, share_of(model, part, parts.size()), values, read, outputs);
   });
   Extremes all;
   for (const Extremes& part : parts) {

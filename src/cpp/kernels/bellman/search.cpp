@@ -58,10 +58,10 @@ class Search {
   void for_edges(size_t s, const Visit& visit) const {
     for (int64_t pair = model_.first_pair[s]; pair < model_.first_pair[s + 1]; ++pair) {
       if (!usable_[pair]) continue;
-      const int64_t first = model_.first_entry[pair], last = model_.first_entry[pair + 1];
+      const auto [first, last] = model_.entries(pair);
       double largest = 0;
-      for (int64_t k = first; k < last; ++k) largest = std::max(largest, model_.probabilities[k]);
-      for (int64_t k = first; k < last; ++k) {
+      for (size_t k = first; k < last; ++k) largest = std::max(largest, model_.probabilities[k]);
+      for (size_t k = first; k < last; ++k) {
         const double chance = model_.probabilities[k];
         if (chance >= share_ * largest && chance > 0)
           visit(model_.successors[k], Edge{int32_t(s), int32_t(pair)});

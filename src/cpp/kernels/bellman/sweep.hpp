@@ -53,14 +53,19 @@ struct Tile {
   const Entry* entries;
 };
 
-// Writes the action values of some pairs to the start of q.
+// Writes some rows' expectations of the values to the start of `expected`.
 template <class Target>
-void value_pairs(const Model& model, const double* values, Range pairs, double* q);
+void expect_rows(const Model& model, const double* values, Range rows, double* expected);
+
+// Writes the action values of some pairs to the start of q. `read` is the states' values, or if
+// rows are shared, the rows' expectations.
+template <class Target>
+void value_pairs(const Model& model, const double* read, Range pairs, double* q);
 
 // `spare` has room for the states' pairs.
 template <class Target>
-void sweep_states(const Model& model, const double* values, Range states, double* spare,
-                  const Outputs& outputs, Extremes& extremes);
+void sweep_states(const Model& model, const double* values, const double* read, Range states,
+                  double* spare, const Outputs& outputs, Extremes& extremes);
 
 // `spare` has room for the tile's places. No gaps are written.
 template <class Target>

@@ -110,21 +110,35 @@ STEEPEST_INLINE void add_bands(const bellman::Tile& tile, const double* values, 
 namespace steepest::bellman {
 
 template <class Target>
-void value_pairs(const Model& shared, const double* values, Range pairs, double* q) {
+void expect_rows(const Model& shared, const double* values, Range rows, double* expected) {
   using namespace STEEPEST_ISA;
   const Model model = shared;
-  for (size_t pair = pairs.begin, first = model.first_entry[pair], last; pair < pairs.end;
-       ++pair, first = last) {
-    last = model.first_entry[pair + 1];
-    *q++ =
-        model.rewards[pair] + model.discount * dot(model.probabilities + first,
-                                                   model.successors + first, last - first, values);
+  for (size_t row = rows.begin; row < rows.end; ++row) {
+    const size_t first = model.first_entry[row], size = model.first_entry[row + 1] - first;
+    *expected++ = dot(model.probabilities + first, model.successors + first, size, values);
   }
 }
 
 template <class Target>
-void sweep_states(const Model& shared, const double* values, Range states, double* spare,
-                  const Outputs& outputs, Extremes& extremes) {
+void value_pairs(const Model& shared, const double* read, Range pairs, double* q) {
+  using namespace STEEPEST_ISA;
+  const Model model = shared;
+  if (model.rows) {
+    for (size_t pair = pairs.begin; pair < pairs.end; ++pair)
+      *q++ = model.rewards[pair] + model.discount * read[model.rows[pair]];
+    return;
+  }
+  for (size_t pair = pairs.begin, first = model.first_entry[pair], last; pair < pairs.end;
+       ++pair, first = last) {
+    last = model.first_entry[pair + 1];
+    *q++ = model.rewards[pair] + model.discount * dot(model.probabilities + first,
+                                                      model.successors + first, last - first, read);
+  }
+}
+
+template <class Target>
+void sweep_states(const Model& shared, const double* values, const double* read, Range states,
+                  double* spare, const Outputs& outputs, Extremes& extremes) {
   using namespace STEEPEST_ISA;
   const Model model = shared;
   const auto [best, choices, gaps] = outputs;
@@ -133,7 +147,7 @@ void sweep_states(const Model& shared, const double* values, Range states, doubl
   for (size_t i = 0; i <= size && !choices; ++i)
     uneven |= model.first_pair[states.begin + i] ^ (start + i);
   // Under a policy each state has one pair, and there is nothing to choose.
-  value_pairs<Target>(model, values, {start, size_t(model.first_pair[states.end])},
+  value_pairs<Target>(model, read, {start, size_t(model.first_pair[states.end])},
                       uneven ? spare : best + states.begin);
   for (size_t s = states.begin; uneven && s < states.end; ++s) {
     const size_t first = model.first_pair[s], count = model.first_pair[s + 1] - first;
@@ -198,8 +212,9 @@ void sweep_tile(const Model& shared, const double* values, const Tile& given, do
 
 using STEEPEST_ISA::Target;
 template void value_pairs<Target>(const Model&, const double*, Range, double*);
-template void sweep_states<Target>(const Model&, const double*, Range, double*, const Outputs&,
-                                   Extremes&);
+template void expect_rows<Target>(const Model&, const double*, Range, double*);
+template void sweep_states<Target>(const Model&, const double*, const double*, Range, double*,
+                                   const Outputs&, Extremes&);
 template void sweep_tile<Target>(const Model&, const double*, const Tile&, double*, const Outputs&,
                                  Extremes&);
 

@@ -113,6 +113,7 @@ Tile Piece::tile() const {
 }
 
 Tiling::Tiling(const Model& model) : of(model) {
+  if (model.rows) return;
   const size_t most = std::clamp<size_t>(model.n_pairs / 4, kLeastPairs, kMostPairs);
   for (size_t begin = 0, end = 0; begin < model.n_states; begin = end) {
     for (size_t widest = 1; end < model.n_states; ++end) {

@@ -19,9 +19,9 @@ inline int64_t pick(const double* probabilities, int64_t first, int64_t last, do
   return picked;
 }
 
-// Fills a row of `entries` for each start.
+// Fills a row of `pairs` and of `entries` for each start.
 inline void walk(const Model& model, const double* weights, const int64_t* starts, uint64_t key,
-                 MatrixView<int64_t> entries) {
+                 MatrixView<int64_t> pairs, MatrixView<int64_t> entries) {
   constexpr size_t kCheckSteps = 1024;
   parallel_ranges(entries.rows, kGrain / (entries.columns + 1) + 1, [&](Range episodes) {
     for (size_t episode = episodes.begin; episode < episodes.end; ++episode) {
@@ -31,10 +31,11 @@ inline void walk(const Model& model, const double* weights, const int64_t* start
         const int64_t pair = s < 0 ? -1
                                    : pick(weights, model.first_pair[s], model.first_pair[s + 1],
                                           random_uniform(key, 2 * i));
-        const int64_t entry =
-            pair < 0 ? -1
-                     : pick(model.probabilities, model.first_entry[pair],
-                            model.first_entry[pair + 1], random_uniform(key, 2 * i + 1));
+        const int64_t entry = pair < 0
+                                  ? -1
+                                  : pick(model.probabilities, model.entries(pair).begin,
+                                         model.entries(pair).end, random_uniform(key, 2 * i + 1));
+        pairs.data[i] = pair;
         entries.data[i] = entry;
         s = entry < 0 ? -1 : model.successors[entry];
       }

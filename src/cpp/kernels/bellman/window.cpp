@@ -23,7 +23,8 @@ class Packed {
     for (size_t i = places.begin; i < places.end; ++i) {
       const int64_t first = model.first_pair[order[i]], last = model.first_pair[order[i] + 1];
       n_pairs += last - first + 1;
-      n_entries += model.first_entry[last] - model.first_entry[first];
+      for (int64_t p = first; p < last; ++p)
+        n_entries += model.entries(p).end - model.entries(p).begin;
     }
     states_.resize(places.end - places.begin);
     pairs_.resize(n_pairs);
@@ -38,7 +39,7 @@ class Packed {
       for (int64_t p = model.first_pair[s]; p < model.first_pair[s + 1]; ++p) {
         Entry* const first = entry;
         double stay = 0;
-        for (int64_t k = model.first_entry[p]; k < model.first_entry[p + 1]; ++k) {
+        for (size_t k = model.entries(p).begin; k < model.entries(p).end; ++k) {
           const double weight = model.discount * model.probabilities[k];
           if (model.successors[k] == s) {
             stay += weight;
@@ -111,6 +112,7 @@ class Packed {
   };
 
   static void prefetch(const Model& model, int32_t s) {
+    if (model.rows) return;
     const int64_t pair = model.first_pair[s], entry = model.first_entry[pair];
     __builtin_prefetch(model.rewards + pair);
     __builtin_prefetch(model.successors + entry);

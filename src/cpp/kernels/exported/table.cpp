@@ -99,7 +99,7 @@ double bellman_backup(size_t n_states, const int64_t* first_pair, const int64_t*
   for (size_t begin = 0, end; begin < n_states; begin = end) {
     end = std::min(begin + kSweptStates, n_states);
     spare.resize(first_pair[end] - first_pair[begin]);
-    STEEPEST_DISPATCH(bellman::sweep_states, model, values, Range{begin, end}, spare.data(),
+    STEEPEST_DISPATCH(bellman::sweep_states, model, values, values, Range{begin, end}, spare.data(),
                       bellman::Outputs{new_values, choices, nullptr}, found);
   }
   return std::max(found.most_change, -found.least_change);

@@ -14,7 +14,7 @@ UNIT = 2.0**-53  # the most relative error of one rounding
 SLACK = 1.01  # covers the products of roundings, which a first-order bound leaves out
 _FINE_UNIT = float(np.finfo(np.longdouble).eps) / 2
 _UNDERFLOW = 1e-300  # more than all that a sweep can lose below the smallest normal number
-_CHUNK = 2**18  # pairs
+_CHUNK = 2**18  # pairs or rows
 
 
 class Precision(NamedTuple):
@@ -91,14 +91,17 @@ def recentred(model: Model, precision: Precision, values: Vector) -> tuple[Model
     """
     fine = values.astype(np.longdouble)
     state = owners(model.first_pair)
-    rewards = np.empty(len(model.rewards))
-    for start in range(0, len(rewards), _CHUNK):
-        pairs = slice(start, start + _CHUNK)
+    expected = np.empty(model.n_rows, np.longdouble)
+    for start in range(0, model.n_rows, _CHUNK):
         offsets = model.first_entry[start : start + _CHUNK + 1]
         entries = slice(offsets[0], offsets[-1])
         terms = model.probabilities[entries] * fine[model.successors[entries]]
-        expected = reduce_segments(np.add, terms, offsets - offsets[0], 0)
-        rewards[pairs] = model.rewards[pairs] + (model.discount * expected - fine[state[pairs]])
+        expected[start : start + _CHUNK] = reduce_segments(np.add, terms, offsets - offsets[0], 0)
+    rewards = np.empty(len(model.rewards))
+    for start in range(0, len(rewards), _CHUNK):
+        pairs = np.arange(start, min(start + _CHUNK, len(rewards)))
+        ahead = model.discount * expected[model.rows_of(pairs)]
+        rewards[pairs] = model.rewards[pairs] + (ahead - fine[state[pairs]])
     magnitude = float(np.abs(values).max())
     largest = min(float(np.abs(model.rewards).max(initial=0)), 2.01 * magnitude)
     error = SLACK * (precision.longest + 4) * _FINE_UNIT * magnitude + precision.relative * largest

@@ -28,7 +28,7 @@ def _reaching(model: Model, usable: Mask, seeds: Mask, rule: str = "any") -> Mas
 def _may_enter(model: Model, states: Mask) -> Mask:
     """Flag the pairs that can lead to a flagged state."""
     enters = states[model.successors] & (model.probabilities > 0)
-    return reduce_segments(np.logical_or, enters, model.first_entry, False)
+    return model.by_pair(reduce_segments(np.logical_or, enters, model.first_entry, False))
 
 
 def _without(model: Model, infinite: Mask, pairs: Indices) -> Finite:

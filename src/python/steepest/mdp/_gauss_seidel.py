@@ -50,7 +50,7 @@ def layout_from(model: Model, seeds: Indices) -> Layout:
     places = np.empty_like(order)
     places[order] = np.arange(len(order), dtype=order.dtype)
     source = model.first_entry, model.successors, model.probabilities
-    rows = bellman.gather_rows([source], ways[order[sample]], model.n_states)
+    rows = bellman.gather_rows([source], model.rows_of(ways[order[sample]]), model.n_states)
     by_probability = np.lexsort((rows.probabilities, np.repeat(sample, np.diff(rows.first_entry))))
     last_entries = rows.first_entry[1:] - 1
     successors = rows.successors[by_probability[last_entries]]

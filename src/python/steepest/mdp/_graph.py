@@ -20,7 +20,7 @@ def model_of_rows(first_pair: Indices, rows: Rows, rewards: Vector, discount: fl
 
 def take_pairs(model: Model, first_pair: Indices, pairs: Indices) -> Model:
     source = model.first_entry, model.successors, model.probabilities
-    rows = bellman.gather_rows([source], pairs, model.n_states)
+    rows = bellman.gather_rows([source], model.rows_of(pairs), model.n_states)
     return model_of_rows(first_pair, rows, model.rewards[pairs], model.discount)
 
 
@@ -54,6 +54,7 @@ def leading_to(model: Model, pairs: Indices, goals: Indices, usable: Mask | None
 
 def _components(model: Model, usable: Mask) -> tuple[Indices, Mask]:
     """Label the strongly connected components, and flag the pairs that can leave theirs."""
+    model = model.expanded()
     pair = owners(model.first_entry)
     state = owners(model.first_pair)[pair]
     possible = model.probabilities > 0
@@ -79,9 +80,14 @@ def closed_classes(model: Model) -> Indices:
 
 def moving_pairs(model: Model) -> Mask:
     """Flag the pairs that can lead to another state."""
-    state = owners(model.first_pair)[owners(model.first_entry)]
-    moves = (model.successors != state) & (model.probabilities > 0)
-    return reduce_segments(np.logical_or, moves, model.first_entry, False)
+    possible = model.probabilities > 0
+    n_states = model.n_states
+    lowest = np.where(possible, model.successors, n_states)
+    highest = np.where(possible, model.successors, -1)
+    lowest = reduce_segments(np.minimum, lowest, model.first_entry, n_states)
+    highest = reduce_segments(np.maximum, highest, model.first_entry, -1)
+    state = owners(model.first_pair)
+    return (model.by_pair(lowest) < state) | (model.by_pair(highest) > state)
 
 
 def end_components(model: Model, usable: Mask) -> tuple[Indices, Mask]:

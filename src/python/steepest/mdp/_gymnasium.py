@@ -21,7 +21,6 @@ class ProcessEnv(gymnasium.Env[object, object]):
         self.action_space = gymnasium.spaces.Discrete(mdp.n_actions)
         self._state: int | None = None
         self._start_sums = np.cumsum(mdp.start)
-        self._rewards = mdp._earnings()
 
     def _draw(self, sums: Vector) -> int:
         return int(sums[:-1].searchsorted(self.np_random.random() * sums[-1], side="right"))
@@ -49,10 +48,12 @@ class ProcessEnv(gymnasium.Env[object, object]):
         model = self.mdp._model
         choice = self._available.index(action) if action in self._available else 0
         pair = self._first_pair + choice
-        first_entry, end = model.first_entry[pair : pair + 2]
+        row = model.rows_of(pair)
+        first_entry, end = model.first_entry[row : row + 2]
         entry = first_entry + self._draw(model.probabilities[first_entry:end].cumsum())
         successor = int(model.successors[entry])
         ended = bool(model.first_pair[successor] == model.first_pair[successor + 1])
         if successor < self.mdp.n_states:
             state = successor
-        return state, float(self._rewards[entry]), ended, False, self._enter(state)
+        reward = self.mdp._earnings(pair, np.asarray(entry))
+        return state, float(reward), ended, False, self._enter(state)

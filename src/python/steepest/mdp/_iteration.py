@@ -61,6 +61,7 @@ def myopic_backup(model: Model) -> bellman.Backup:
         model.probabilities[:0],
         model.rewards,
         0.0,
+        model.rows,
     )
     return bellman.backup(bare, np.zeros(model.n_states))
 

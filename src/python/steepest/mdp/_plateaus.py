@@ -130,7 +130,7 @@ class _Plateaus:
         for start in range(0, len(pairs), _BLOCK):
             block = pairs[start : start + _BLOCK]
             state = np.searchsorted(model.first_pair, block, "right") - 1
-            yield state, bellman.gather_rows([source], block, model.n_states)
+            yield state, bellman.gather_rows([source], model.rows_of(block), model.n_states)
 
     def _excess_model(self, found: Answer, inside: Mask) -> Model:
         """Shape the rewards by the baselines, in terms that are exactly 0 on a plateau."""

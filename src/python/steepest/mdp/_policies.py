@@ -122,5 +122,7 @@ def chain_under(mdp: MDP, policy: Policy) -> Model:
         return chain_of(model, pairs)
     offsets = np.append(0, model.first_pair[1:][going])
     mixing = sp.csr_array((weights, np.arange(len(weights)), offsets))
-    first_pair = offsets_of(going)
-    return Model.of(first_pair, mixing @ model.transitions, mixing @ model.rewards, model.discount)
+    rows = model.rows_of(mixing.indices)
+    by_row = sp.csr_array((weights, rows, offsets), shape=(len(offsets) - 1, model.n_rows))
+    transitions = by_row @ model._replace(rows=None).transitions
+    return Model.of(offsets_of(going), transitions, mixing @ model.rewards, model.discount)

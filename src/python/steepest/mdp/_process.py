@@ -11,7 +11,7 @@ from steepest._backends import bellman
 from steepest._backends.bellman.model import Model, owners
 from steepest._base.extras import import_extra
 from steepest._base.parameters import check_flag, check_integer, check_number
-from steepest._base.types import Block, Csr, Floats, Indices, Mask, Vector
+from steepest._base.types import Block, Csr, Floats, Indices, Integers, Mask, Vector
 from steepest.mdp._draft import Draft, Packer
 from steepest.mdp._labels import LabelIndex, Start, StateValues, Terminal
 
@@ -166,10 +166,11 @@ class DecisionProcess:
 
     def __repr__(self) -> str:
         model = self._model
+        n_transitions = model.by_pair(np.diff(model.first_entry)).sum()
         costs = ", costs" if self.minimize else ""
         return (
             f"<MDP with {self.n_states:,} states, {self.n_actions:,} actions, "
-            f"{len(model.rewards):,} pairs, {len(model.successors):,} transitions, "
+            f"{len(model.rewards):,} pairs, {n_transitions:,} transitions, "
             f"discount {self.discount}{costs}>"
         )
 
@@ -187,11 +188,11 @@ class DecisionProcess:
             return None
         return -np.inf if self._minimize or (self._model.rewards < 0).any() else np.inf
 
-    def _earnings(self) -> Vector:
-        """Return each entry's reward, with the kernels' sign."""
+    def _earnings(self, pairs: Integers, entries: Integers) -> Floats:
+        """Return the rewards of some transitions, with the kernels' sign."""
         if self._entry_rewards is None:
-            return self._model.rewards[owners(self._model.first_entry)]
-        return self._signed(self._entry_rewards)
+            return self._model.rewards[pairs]
+        return self._signed(self._entry_rewards[entries])
 
     def _inner_values(self, name: str, values: StateValues, infinite: bool = False) -> Vector:
         vector = self._signed(self._states.vector(name, values, infinite))

@@ -3,7 +3,6 @@
 import numpy as np
 
 from steepest._backends import bellman
-from steepest._backends.bellman.model import owners
 from steepest._base.draws import random_key, random_source
 from steepest._base.parameters import check_integer
 from steepest._base.types import Seed
@@ -60,15 +59,19 @@ def simulate(
     chances = mdp.start if start is None else mdp._states.distribution("start", start)
     source = random_source(random_state)
     starts = source.choice(mdp.n_states, n_episodes, p=chances).astype(np.int64)
-    entries = bellman.walk(model, weights, starts, n_steps, random_key(source))
-    # Each of these ends with what an entry of -1 gives.
-    pairs = np.append(owners(model.first_entry), -1)[entries]
-    following = np.append(np.where(model.successors < mdp.n_states, model.successors, -1), -1)
-    rewards = np.append(mdp._signed(mdp._earnings()), 0)[entries]
+    pairs, entries = bellman.walk(model, weights, starts, n_steps, random_key(source))
+    taken = pairs >= 0
+    following = np.full(pairs.shape, -1)
+    following[taken] = model.successors[entries[taken]]
+    following[following == mdp.n_states] = -1
+    actions = np.full(pairs.shape, -1)
+    actions[taken] = mdp._pair_actions[pairs[taken]]
+    rewards = np.zeros(pairs.shape)
+    rewards[taken] = mdp._signed(mdp._earnings(pairs[taken], entries[taken]))
     return Episodes(
-        np.column_stack([starts, following[entries]]),
-        np.append(mdp._pair_actions, -1)[pairs],
+        np.column_stack([starts, following]),
+        actions,
         rewards,
-        (entries >= 0).sum(axis=1),
+        taken.sum(axis=1),
         np.einsum("et,t->e", rewards, mdp.discount ** np.arange(n_steps)),
     )

@@ -155,7 +155,8 @@ def _with_stops(model: Model, labels: Indices, states: Indices, origins: Indices
         np.append(labels[model.successors], end),
         np.append(model.probabilities, 1.0),
     )
-    rows = bellman.gather_rows([source], origins % (len(model.rewards) + 1), end + 1)
+    wanted = np.where(origins < 0, model.n_rows, model.rows_of(origins))
+    rows = bellman.gather_rows([source], wanted, end + 1)
     first_pair = offsets_of(np.bincount(states, minlength=end + 1))
     return model_of_rows(first_pair, rows, np.append(model.rewards, 0)[origins], 1.0)
 

@@ -25,17 +25,17 @@ _UNDECIDED = -1  # in place of a pair, until a copy has chosen its next action
 
 def transition_arrays(mdp: MDP, episode_limit: int) -> kernels.TransitionArrays:
     """Without a start of its own, an MDP starts anywhere, so that every state is learnt."""
-    model = mdp._model
+    model = mdp._model.expanded()
     chances = 1.0 if mdp._start is None else np.resize(mdp.start, model.n_states)
     starts = np.where(model.terminal, 0.0, chances)
     if not starts.any():
         raise ValueError("env starts in a terminal state, so there is nothing to learn.")
     sums = np.cumsum(model.probabilities)
     before_row = np.r_[0, sums][model.first_entry[:-1]]
-    sums -= before_row[owners(model.first_entry)]
-    return kernels.TransitionArrays(
-        *model[:3], sums, mdp._earnings(), np.cumsum(starts), episode_limit
-    )
+    pairs = owners(model.first_entry)
+    sums -= before_row[pairs]
+    rewards = mdp._earnings(pairs, np.arange(len(pairs)))
+    return kernels.TransitionArrays(*model[:3], sums, rewards, np.cumsum(starts), episode_limit)
 
 
 class TemporalAgent(TabularAgent):

@@ -63,7 +63,7 @@ class Kernels(Protocol[Tiling]):
 
     def walk(
         self, model: Model, weights: Vector, starts: Indices, n_steps: int, key: int, /
-    ) -> Integers: ...
+    ) -> tuple[Integers, Integers]: ...
 
 
 _dispatcher: Dispatcher[Kernels[object]] = Dispatcher("bellman")
@@ -111,5 +111,7 @@ def search_backward(
     return _dispatcher.active().search_backward(model, usable, seeds, share, rule)
 
 
-def walk(model: Model, weights: Vector, starts: Indices, n_steps: int, key: int) -> Integers:
+def walk(
+    model: Model, weights: Vector, starts: Indices, n_steps: int, key: int
+) -> tuple[Integers, Integers]:
     return _dispatcher.active().walk(model, weights, starts, n_steps, key)

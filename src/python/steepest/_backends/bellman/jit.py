@@ -38,14 +38,18 @@ def gauss_seidel(
 
 
 @compiled
-def action_values(model: Model, values: Vector) -> Vector:
-    q = np.empty(len(model.rewards))
-    for pair in range(len(q)):
+def _expectations(model: Model, values: Vector) -> Vector:
+    expected = np.empty(len(model.first_entry) - 1)
+    for row in range(len(expected)):
         total = 0.0
-        for k in range(model.first_entry[pair], model.first_entry[pair + 1]):
+        for k in range(model.first_entry[row], model.first_entry[row + 1]):
             total += model.probabilities[k] * values[model.successors[k]]
-        q[pair] = model.rewards[pair] + model.discount * total
-    return q
+        expected[row] = total
+    return expected
+
+
+def action_values(model: Model, values: Vector) -> Vector:
+    return model.rewards + model.discount * model.by_pair(_expectations(model, values))
 
 
 @compiled

@@ -17,18 +17,19 @@ VALUES, CHOICES, GAPS = range(3)
 
 
 class Model(NamedTuple):
-    """One row for each pair of a state and an action, with the rows of a state side by side.
+    """The pairs of a state and an action, with those of a state side by side, and their rows.
 
-    Rewards are maximised. A state with no pair is terminal, and worth 0. A row may name a
-    successor twice. The kernels trust the indices.
+    Rewards are maximised. A state with no pair is terminal, and worth 0. Pairs may share a row,
+    and a row may name a successor twice. The kernels trust the indices.
     """
 
     first_pair: Indices  # int64, with one more element than there are states
-    first_entry: Indices  # int64, with one more element than there are pairs
+    first_entry: Indices  # int64, with one more element than there are rows
     successors: Indices  # int32
     probabilities: Vector
     rewards: Vector
     discount: float
+    rows: Indices | None = None  # int32, of each pair. With None, pair i has row i.
 
     @classmethod
     def of(cls, first_pair: Indices, transitions: Csr, rewards: Vector, discount: float) -> "Model":
@@ -46,6 +47,31 @@ class Model(NamedTuple):
         return len(self.first_pair) - 1
 
     @property
+    def n_rows(self) -> int:
+        return len(self.first_entry) - 1
+
+    def rows_of(self, pairs: Indices) -> Indices:
+        return pairs if self.rows is None else self.rows[pairs].astype(np.int64)
+
+    def by_pair(
+        self, by_row: np.ndarray[tuple[int], np.dtype[Entry]]
+    ) -> np.ndarray[tuple[int], np.dtype[Entry]]:
+        """Give each pair the element of its row."""
+        return by_row if self.rows is None else by_row[self.rows]
+
+    def expanded(self) -> "Model":
+        """Return the same process with a row for each pair, which can take far more memory."""
+        if self.rows is None:
+            return self
+        first_entry, entries = segments_at(self.first_entry, self.rows)
+        return self._replace(
+            first_entry=first_entry,
+            successors=self.successors[entries],
+            probabilities=self.probabilities[entries],
+            rows=None,
+        )
+
+    @property
     def terminal(self) -> Mask:
         return self.first_pair[1:] == self.first_pair[:-1]
 
@@ -57,10 +83,11 @@ class Model(NamedTuple):
 
     @property
     def transitions(self) -> Csr:
-        """A copy, since SciPy sorts a matrix's arrays in place."""
+        """A row for each pair. It is a copy, since SciPy sorts a matrix's arrays in place."""
         narrow = np.int32 if len(self.successors) < 2**31 else np.int64
         arrays = self.probabilities.copy(), self.successors.copy(), self.first_entry.astype(narrow)
-        return sp.csr_array(arrays, shape=(len(self.rewards), self.n_states))
+        matrix = sp.csr_array(arrays, shape=(self.n_rows, self.n_states))
+        return matrix if self.rows is None else matrix[self.rows]
 
 
 class Rows(NamedTuple):
@@ -81,6 +108,13 @@ def offsets_of(counts: Indices | Mask | Sequence[int]) -> Indices:
     offsets = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=offsets[1:])
     return offsets
+
+
+def segments_at(offsets: Indices, chosen: Indices) -> tuple[Indices, Indices]:
+    """Return the offsets of some segments laid end to end, and where each element comes from."""
+    lengths = offsets[chosen + 1] - offsets[chosen]
+    joined = offsets_of(lengths)
+    return joined, np.arange(joined[-1]) + np.repeat(offsets[chosen] - joined[:-1], lengths)
 
 
 def reduce_segments(

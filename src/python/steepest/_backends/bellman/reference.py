@@ -14,6 +14,7 @@ from steepest._backends.bellman.model import (
     offsets_of,
     owners,
     reduce_segments,
+    segments_at,
 )
 from steepest._backends.random.reference import random_uniform
 from steepest._backends.sizes import count_blocks
@@ -37,9 +38,7 @@ def gather_rows(
     lengths = np.concatenate([np.diff(indptr) for indptr, _, _ in sources]).astype(np.int64)
     indices = np.concatenate([indices[: indptr[-1]] for indptr, indices, _ in sources])
     data = np.concatenate([data[: indptr[-1]] for indptr, _, data in sources])
-    first_entry = offsets_of(lengths[rows])
-    shifts = offsets_of(lengths)[rows] - first_entry[:-1]
-    entries = np.arange(first_entry[-1]) + shifts[owners(first_entry)]
+    first_entry, entries = segments_at(offsets_of(lengths), rows)
     indices, data = indices[entries], data[entries]
     valid = (indices >= 0) & (indices < n_columns) & (data >= 0)
     with np.errstate(over="ignore"):
@@ -50,7 +49,8 @@ def gather_rows(
 def action_values(model: Model, values: Vector) -> Vector:
     """Return r(s, a) + discount * sum_t p(s, a, t) values(t), for each pair."""
     terms = model.probabilities * values[model.successors]
-    return model.rewards + model.discount * reduce_segments(np.add, terms, model.first_entry, 0)
+    expected = reduce_segments(np.add, terms, model.first_entry, 0)
+    return model.rewards + model.discount * model.by_pair(expected)
 
 
 def arrange(model: Model) -> None:
@@ -134,6 +134,7 @@ def gauss_seidel(
     The window leaves the blocks at its front when they change by no more than the threshold in a
     round that chooses actions, or when it has fallen behind its least pace.
     """
+    model = model.expanded()
     n_blocks = count_blocks(len(order), block_size)
     choices = np.full(model.n_states, -1)
     front = end = n_rounds = n_updates = 0
@@ -169,7 +170,7 @@ def search_backward(
     state_of = owners(model.first_pair).tolist()
     pairs_into: list[list[int]] = [[] for _ in range(model.n_states)]
     first_successors: dict[int, int] = {}
-    for pair, successor in _edges(model, usable, share):
+    for pair, successor in _edges(model.expanded(), usable, share):
         pairs_into[successor].append(pair)
         first_successors.setdefault(state_of[pair], successor)
     n_pairs_left = np.bincount(owners(model.first_pair)[usable], minlength=model.n_states)
@@ -218,11 +219,14 @@ def _follow(state: int, successors: dict[int, int], found: Container[int]) -> in
     return state
 
 
-def walk(model: Model, weights: Vector, starts: Indices, n_steps: int, key: int) -> Integers:
-    """Return the entries that each episode takes, and -1 from a terminal state on.
+def walk(
+    model: Model, weights: Vector, starts: Indices, n_steps: int, key: int
+) -> tuple[Integers, Integers]:
+    """Return the pairs and entries that each episode takes, and -1 from a terminal state on.
 
     ``weights`` holds the policy's chance of each pair.
     """
+    pairs = np.full((len(starts), n_steps), -1)
     entries = np.full((len(starts), n_steps), -1)
     for episode, s in enumerate(starts):
         for step in range(n_steps):
@@ -230,10 +234,12 @@ def walk(model: Model, weights: Vector, starts: Indices, n_steps: int, key: int)
                 break
             draws = random_uniform(key, 2 * (episode * n_steps + step), 2)
             pair = _pick(weights, model.first_pair[s : s + 2], draws[0])
-            entry = _pick(model.probabilities, model.first_entry[pair : pair + 2], draws[1])
+            row = pair if model.rows is None else model.rows[pair]
+            entry = _pick(model.probabilities, model.first_entry[row : row + 2], draws[1])
+            pairs[episode, step] = pair
             entries[episode, step] = entry
             s = model.successors[entry]
-    return entries
+    return pairs, entries
 
 
 def _pick(chances: Vector, ends: Indices, draw: float) -> int:
