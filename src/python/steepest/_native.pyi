@@ -12,6 +12,7 @@ from steepest._backends.boltzmann import StepArguments
 from steepest._backends.coordinate import Aim, PathOptions, Paths, Quadratic
 from steepest._backends.dual import DualProblem, DualState, Schedule
 from steepest._backends.embedding import SentenceArguments
+from steepest._backends.equations import Chain as ChainRows
 from steepest._backends.markov import Chain
 from steepest._backends.neural import Inputs
 from steepest._backends.neural.plan import Goal, Optimizer, Stage
@@ -147,6 +148,23 @@ def dual_epochs(
 # embedding
 
 def train_sentences(*arguments: *SentenceArguments) -> tuple[float, int]: ...
+
+# equations
+
+class ChainFactors: ...
+
+def factor_chain(
+    chain: ChainRows, threshold: float, relaxation: float, max_work: int, max_entries: int, /
+) -> tuple[ChainFactors | None, int, int]: ...
+def bicgstab(
+    chain: ChainRows,
+    factors: ChainFactors | None,
+    right: Vector,
+    start: Vector,
+    goal: float,
+    max_products: int,
+    /,
+) -> tuple[Vector, float, float, int]: ...
 
 # gaussians
 

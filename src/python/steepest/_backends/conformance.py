@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         coordinate,
         dual,
         embedding,
+        equations,
         gaussians,
         logistic,
         manifold,
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from steepest._backends.dual import jit as dual_jit
     from steepest._backends.dual import reference as dual_reference
     from steepest._backends.embedding import reference as embedding_reference
+    from steepest._backends.equations import reference as equations_reference
     from steepest._backends.gaussians import reference as gaussians_reference
     from steepest._backends.logistic import reference as logistic_reference
     from steepest._backends.manifold import reference as manifold_reference
@@ -71,6 +73,8 @@ if TYPE_CHECKING:
     _bellman_native: bellman.Kernels[_native.Tiling] = _native
     _dual: list[dual.Kernels[sparse_reference.PackedMatrix]] = [dual_reference, dual_jit]
     _dual_native: dual.Kernels[_native.PackedMatrix] = _native
+    _equations: equations.Kernels[equations_reference.ChainFactors] = equations_reference
+    _equations_native: equations.Kernels[_native.ChainFactors] = _native
     _sgd: list[sgd.Kernels[sparse_reference.PackedMatrix]] = [sgd_reference, sgd_jit]
     _sgd_native: sgd.Kernels[_native.PackedMatrix | _native.PaddedRows] = _native
     _text: text.Kernels[text.Analyzer, text_reference.TermIndex] = text_reference

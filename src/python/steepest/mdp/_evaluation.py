@@ -1,0 +1,262 @@
+"""Solves the equations of a policy: x = rewards + discount * P x."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from steepest._backends import equations
+from steepest._backends.bellman.model import Model, owners
+from steepest._backends.equations import Chain
+from steepest._base.types import Indices, Vector
+from steepest._linalg.lapack import interruptible
+from steepest.mdp._graph import chain_of, take_pairs
+
+# LAPACK takes so many states at once, and any number if this share of P is filled and it must.
+_SMALL = 80
+_DENSE_SHARE = 0.25
+_MOST_DISTINCT = 0.7  # rows for each state, at which solving for the rows pays
+
+# Work is counted in entries of a plain sweep. These are the costs of other steps.
+_STATE_COST = 6  # of BiCGSTAB's vectors, for each state and product
+_SUBSTITUTION_COST = 3  # for each entry of the factors
+_ELIMINATION_COST = 16  # for each entry that factoring reads
+_DENSE_COST = 0.1  # for each cube of the states
+
+_FIRST_THRESHOLD = 2e-3
+_THRESHOLD_STEP = 30  # from one set of factors to the next
+_LEAST_THRESHOLD = 1e-8  # below which factors are exact
+_RELAXATION = 0.95
+_FIRST_READS = 6  # expected of the first factoring, for each entry and state
+_GROWTH = 4  # expected of the work, from one set of factors to the next
+_OVERRUN = 4  # times its expected work, after which factoring is given up
+_LEAST_FACTORING = 1e6  # work that is too little to give up
+_MAX_ENTRIES = 40_000_000  # of the factors, unless that is below _MAX_FILL for each of P's
+_MAX_FILL = 4
+
+_TRIAL_PRODUCTS = 10  # that show whether the chain mixes
+_STALE_PRODUCTS = 2  # that show whether the factors of an earlier policy still serve
+_FRESH_PRODUCTS = 24  # that show how good new factors are
+_MAX_PRODUCTS = 20_000  # of one solve
+_MAX_FAILURES = 3  # runs with no progress, once no better factors are to be had
+_LEAST_RESIDUAL = 2e-15  # as a share of the solution
+_NEAR_ROUNDING = 16  # times the least residual
+_TINY = 1e-300  # keeps a divisor from zero
+
+
+class Evaluation(NamedTuple):
+    values: Vector
+    residual: float  # the largest in any state's equation
+    work: float  # in entries of a plain sweep
+
+
+class PolicyEquations:
+    """Solves the equations of one policy after another, and remembers what that took.
+
+    BiCGSTAB alone suits a chain that mixes quickly. Whenever it looks like costing more than better
+    incomplete LU factors would, those are made. They are exact at once for a chain with one
+    dimension, or with no cycles, and in the end for any whose factors fit.
+
+    No answer has a larger residual than its start. It falls short of the goal if the work runs out,
+    or rounding stands in the way, or the equations are singular.
+    """
+
+    def __init__(self, relaxation: float = _RELAXATION) -> None:
+        self._preconditioner = _Preconditioner(relaxation)
+
+    def solve_policy(
+        self, model: Model, pairs: Indices, start: Vector, goal: float, max_work: float = math.inf
+    ) -> Evaluation:
+        """Evaluate the policy that takes these pairs. Shared rows are solved for once."""
+        if model.rows is not None and model.n_states > _SMALL:
+            going = pairs >= 0
+            _, firsts, places = np.unique(model.rows[pairs[going]], True, True)
+            if 0 < len(firsts) <= _MOST_DISTINCT * model.n_states:
+                distinct = take_pairs(model, np.arange(len(firsts) + 1), pairs[going][firsts])
+                rows = np.full(model.n_states, len(firsts), np.int32)
+                rows[going] = places
+                rewards = np.where(going, model.rewards[pairs], 0.0)
+                return self._solve_rows(distinct, rows, rewards, start, goal, max_work)
+        return self.solve(chain_of(model, pairs), start, goal, max_work)
+
+    def _solve_rows(
+        self,
+        distinct: Model,
+        rows: Indices,
+        rewards: Vector,
+        start: Vector,
+        goal: float,
+        max_work: float,
+    ) -> Evaluation:
+        """Solve for each row's expected next value. Terminal states have one more row, empty."""
+        first_entry = np.append(distinct.first_entry, distinct.first_entry[-1])
+        entry_rows = owners(first_entry)
+
+        def expected(values: Vector) -> Vector:
+            terms = distinct.probabilities * values[distinct.successors]
+            return np.bincount(entry_rows, terms, len(first_entry) - 1)
+
+        discount = distinct.discount
+        chain = Chain(first_entry, rows[distinct.successors], distinct.probabilities, discount)
+        found = self.solve_chain(chain, expected(rewards), expected(start), goal, max_work)
+        values = rewards + discount * found.values[rows]
+        return Evaluation(values, discount * found.residual, found.work)
+
+    def solve(
+        self, chain: Model, start: Vector, goal: float, max_work: float = math.inf
+    ) -> Evaluation:
+        """Evaluate a model in which each state has one pair, or none."""
+        chain = chain.expanded()
+        first_entry, rewards = chain.first_entry, chain.rewards
+        if len(rewards) < chain.n_states:
+            first_entry = first_entry[chain.first_pair]
+            rewards = np.zeros(chain.n_states)
+            rewards[~chain.terminal] = chain.rewards
+        rows = Chain(first_entry, chain.successors, chain.probabilities, chain.discount)
+        return self.solve_chain(rows, rewards, start, goal, max_work)
+
+    def solve_chain(
+        self, chain: Chain, right: Vector, start: Vector, goal: float, max_work: float = math.inf
+    ) -> Evaluation:
+        """Solve x = right + discount * P x."""
+        if len(right) <= _SMALL:
+            return _solve_dense(chain, right, start)
+        self._preconditioner.turn_to(chain)
+        return _iterate(chain, right, start, goal, max_work, self._preconditioner)
+
+
+class _Preconditioner:
+    """The factors in use, and the price of better ones."""
+
+    def __init__(self, relaxation: float) -> None:
+        self.factors: object = None
+        self._relaxation = relaxation
+        self._threshold = _FIRST_THRESHOLD
+        self._n_states = self._n_entries = 0
+        self._last_work = 0.0  # of factoring with this threshold
+        self._least_price = 0.0  # as attempts that were given up have shown
+
+    def turn_to(self, chain: Chain) -> None:
+        n_states = len(chain.first_entry) - 1
+        if n_states != self._n_states:
+            self.factors = None
+            self._n_entries = 0
+        self._chain = chain
+        self._n_states = n_states
+        self._is_fresh = False
+        self.is_dense = len(chain.successors) > _DENSE_SHARE * n_states**2
+
+    @property
+    def product_cost(self) -> float:
+        plain = len(self._chain.successors) + _STATE_COST * self._n_states
+        return plain + (_SUBSTITUTION_COST * self._n_entries if self.factors else 0)
+
+    @property
+    def price(self) -> float:
+        if self.is_dense:
+            return _DENSE_COST * self._n_states**3
+        if self._is_fresh and self._threshold == 0:
+            return math.inf
+        first = _ELIMINATION_COST * _FIRST_READS * (len(self._chain.successors) + self._n_states)
+        expected = _GROWTH * self._last_work if self._is_fresh else self._last_work or first
+        return max(expected, self._least_price)
+
+    def improve(self) -> float:
+        """Factor this chain, more exactly if that has been done. Return the work."""
+        threshold = self._threshold
+        if self._is_fresh:
+            threshold = threshold / _THRESHOLD_STEP if threshold > _LEAST_THRESHOLD else 0.0
+        limit = max(_OVERRUN * self.price, _LEAST_FACTORING)
+        work = self._factor(threshold, limit)
+        if self._is_fresh and self._threshold == threshold:
+            return work
+        # The work has run out, or else the memory.
+        self._least_price = work if work > limit / _OVERRUN else math.inf
+        if not self._is_fresh:
+            work += self._factor(min(1.0, _THRESHOLD_STEP * threshold), limit)
+        if not self._is_fresh:
+            work += self._factor(1.0, limit)
+        return work
+
+    def _factor(self, threshold: float, limit: float) -> float:
+        if not self._is_fresh:
+            self.factors = None
+        max_entries = max(_MAX_ENTRIES, _MAX_FILL * len(self._chain.successors))
+        made = equations.factor_chain(
+            self._chain, threshold, self._relaxation, int(limit / _ELIMINATION_COST), max_entries
+        )
+        work = _ELIMINATION_COST * made.work
+        if made.factors is not None:
+            self.factors = made.factors
+            self._n_entries = made.n_entries
+            self._threshold = threshold
+            self._last_work = work
+            self._is_fresh = True
+        return work
+
+
+def _iterate(
+    chain: Chain,
+    right: Vector,
+    values: Vector,
+    goal: float,
+    max_work: float,
+    preconditioner: _Preconditioner,
+) -> Evaluation:
+    """Restart BiCGSTAB, with better factors whenever going on looks dearer than they are."""
+    n_products: float = _STALE_PRODUCTS if preconditioner.factors else _TRIAL_PRODUCTS
+    max_work = min(max_work, _MAX_PRODUCTS * preconditioner.product_cost)
+    rounding = _rounding(values)
+    work = 0.0
+    n_failures = 0
+    while True:
+        cost = preconditioner.product_cost
+        limit = math.ceil(max(0, min(n_products, (max_work - work) / cost)))
+        values, before, residual, n_done = equations.bicgstab(
+            chain, preconditioner.factors, right, values, max(goal, rounding), limit
+        )
+        work += (n_done + 1) * cost
+        if residual <= goal or work >= max_work or residual == math.inf:
+            break
+        rounding = _rounding(values)
+        if residual <= (rounding if residual < before / 2 else _NEAR_ROUNDING * rounding):
+            break
+        rate = math.log(before / residual) / n_done if residual < before else 0
+        price = preconditioner.price
+        pays = cost * math.log(residual / max(goal, rounding, _TINY)) > rate * price
+        if pays and price <= max_work - work:
+            if preconditioner.is_dense:
+                found = _solve_dense(chain, right, values)
+                return found._replace(work=work + found.work)
+            work += preconditioner.improve()
+            n_products = _FRESH_PRODUCTS
+            continue
+        n_failures += rate == 0
+        if n_failures >= _MAX_FAILURES:
+            break
+        n_products = max(_GROWTH * n_products, _TRIAL_PRODUCTS)
+    return Evaluation(values, residual, work)
+
+
+def _rounding(values: Vector) -> float:
+    return _LEAST_RESIDUAL * float(max(values.max(), -values.min()))
+
+
+def _solve_dense(chain: Chain, right: Vector, start: Vector) -> Evaluation:
+    size = len(right)
+    cells = owners(chain.first_entry) * np.int64(size) + chain.successors
+    matrix = np.bincount(cells, -chain.discount * chain.probabilities, size * size).astype(
+        float, copy=False
+    )
+    matrix[:: size + 1] += 1
+    matrix = matrix.reshape(size, size)
+    work = _DENSE_COST * size**3
+    with np.errstate(all="ignore"):
+        before = float(np.abs(right - matrix @ start).max())
+        try:
+            values = interruptible(functools.partial(np.linalg.solve, b=right), matrix)
+        except np.linalg.LinAlgError:
+            return Evaluation(start, before, work)
+        after = float(np.abs(right - matrix @ values).max())
+    return Evaluation(values, after, work) if after <= before else Evaluation(start, before, work)
