@@ -71,7 +71,7 @@ def _timed(call, repeats):
 
 @pytest.fixture
 def race(benchmark, record):
-    """Alternate ours with each peer, and compare the medians with the fastest peer's.
+    """Alternate ours with each peer, and return the fastest peer's median over ours.
 
     ``check(ours, theirs)`` gets both results, fails if ours is worse, and may return a note.
     """
@@ -102,6 +102,7 @@ def race(benchmark, record):
             target,
             note,
         )
+        return theirs / own
 
     return race
 

@@ -1,142 +1,149 @@
-import itertools
+import functools
+import math
+import signal
+import statistics
 import time
 
-import mdpsolver
 import numpy as np
 import pytest
-import scipy.sparse as sp
-from quantecon.markov import DiscreteDP
 
+from benchmarks.decision_models import (
+    HELD_OUT,
+    TEXTBOOK,
+    WITH_A_GOAL,
+    garnet,
+    goal_grid,
+    goal_grid_by_action,
+    savings_in_product_form,
+    shuffled,
+)
+from benchmarks.decision_peers import PEERS, TOL, fastest_peer
 from benchmarks.report import peak_megabytes, read_bandwidth, seconds
-from examples.decisions import slippery_moves
 from steepest.kernels import bellman_backup
 from steepest.mdp import MDP, solve
 
-DISCOUNT, TOL = 0.99, 1e-6
-
-
-def grid(side, slip=0.1):
-    """Each step costs 1 until the far corner."""
-    rewards = np.full((side * side, 4), -1.0)
-    rewards[-1] = 0
-    return slippery_moves(side, side, slip), rewards
-
-
-def shuffled(matrices, rewards):
-    order = np.random.default_rng(0).permutation(len(rewards))
-    return [matrix[order][:, order].sorted_indices() for matrix in matrices], rewards[order]
-
-
-def lake(side):
-    """A move goes its way a third of the time, 2% of cells are holes, and the goal pays 1."""
-    matrices, size = slippery_moves(side, side, 1 / 3), side * side
-    holes = np.random.default_rng(0).random(size) < 0.02
-    matrices = [
-        (sp.diags_array(1.0 - holes) @ m + sp.diags_array(1.0 * holes)).tocsr() for m in matrices
-    ]
-    rewards = np.column_stack([m[:, [-1]].toarray() for m in matrices])
-    rewards[-1] = 0
-    return matrices, rewards
-
-
-def hills(side):
-    return slippery_moves(side, side), np.random.default_rng(0).random((side * side, 4))
-
-
-def random_mdp(n_states, n_actions=5, n_successors=10):
-    rng, matrices = np.random.default_rng(0), []
-    for _ in range(n_actions):
-        chances = rng.dirichlet(np.ones(n_successors), n_states).ravel()
-        successors = rng.integers(n_states, size=len(chances), dtype=np.int32)
-        offsets = np.arange(n_states + 1, dtype=np.int32) * n_successors
-        matrices.append(sp.csr_array((chances, successors, offsets), (n_states, n_states)))
-        matrices[-1].sum_duplicates()
-    return matrices, rng.random((n_states, n_actions))
-
-
-MODELS = {
-    "slippery 500 x 500 grid": lambda: grid(500),
-    "the grid, with its states shuffled": lambda: shuffled(*grid(500)),
-    "the grid as a frozen lake": lambda: lake(500),
-    "the grid with random rewards": lambda: hills(500),
-    "random, 200,000 x 5 x 10": lambda: random_mdp(200_000),
-    "random, 20,000 x 10 x 50": lambda: random_mdp(20_000, 10, 50),
-    "random, 2,000,000 x 5 x 10": lambda: random_mdp(2_000_000),
+MODELS = TEXTBOOK | WITH_A_GOAL
+NAMED_METHODS = ("value_iteration", "modified_policy_iteration", "gauss_seidel", "policy_iteration")
+SWEPT = {
+    "slippery 500 x 500 grid": goal_grid,
+    "the grid, with its states shuffled": lambda: shuffled(goal_grid()),
+    "garnet": garnet,
 }
-NAMES = list(MODELS)
 
 
-def as_lists(pairs):
-    """MDPSolver's own form."""
-    _, actions, transitions, rewards = pairs
-    n_actions, cuts = actions.max() + 1, transitions.indptr.tolist()
-
-    def nested(flat):
-        rows = [flat[first:last] for first, last in itertools.pairwise(cuts)]
-        return [rows[first : first + n_actions] for first in range(0, len(rows), n_actions)]
-
-    return {
-        "rewards": rewards.reshape(-1, n_actions).tolist(),
-        "tranMatProbs": nested(transitions.data.tolist()),
-        "tranMatColumns": nested(transitions.indices.tolist()),
-    }
+def build_and_solve(model):
+    solution = solve(MDP.from_pairs(*model), tol=TOL)
+    assert solution.converged
+    return solution
 
 
-@pytest.mark.parametrize(
-    ("name", "target"), list(zip(NAMES, [5, 5, None, None, 3, None, None], strict=True))
-)
-def test_build_and_solve(name, target, race):
-    """Each side starts from its own form of the data. The peers' epsilon is twice the error."""
-    matrices, rewards = MODELS[name]()
-    states, actions, transitions, flat = pairs = MDP(matrices, rewards, DISCOUNT).to_pairs()
+def median_time(call, *arguments, rounds=3):
+    times = []
+    for _ in range(rounds):
+        start = time.perf_counter()
+        call(*arguments)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
 
-    def quantecon(k):
-        model = DiscreteDP(flat, transitions, DISCOUNT, states, actions)
-        return model.solve("mpi", epsilon=2 * TOL, max_iter=10**6, k=k).v
 
-    def other():
-        model = mdpsolver.model()
-        model.mdp(discount=DISCOUNT, **lists)
-        model.solve("mpi", 2 * TOL)
-        return model.getValueVector()
+def at_most(value, limit, unit):
+    return f"the target is at most {limit:,}{unit}" + (", missed" if value > limit else "")
 
+
+def race_the_fastest_peer(race, name, model, target):
     def check(ours, theirs):
-        assert ours.converged
         assert np.abs(ours.values - theirs).max() < 3 * TOL
-        return f"ends in `{ours.method}`"
+        return f"{len(ours.values):,} states, discount {model.discount}"
 
-    DiscreteDP([0.0], sp.eye_array(1).tocsr(), 0.5, [0], [0]).solve("mpi")  # compiles
-    peers = {
-        f"QuantEcon, k={k}": lambda k=k: quantecon(k)
-        for k in ((5, 20) if "random," in name else (20, 5))
-    }
-    if target and "shuffled" not in name:
-        lists, peers["MDPSolver"] = as_lists(pairs), other
-    race(
-        name,
-        lambda: solve(MDP(matrices, rewards, DISCOUNT), tol=TOL),
-        peers,
-        check,
-        target=target,
-        peer_rounds=3 if "random," in name and "2,000,000" not in name else 1,
-    )
+    peer = fastest_peer(model)
+    peers = {peer: PEERS[peer](model)}
+    # The peers take seconds on the models with a goal, so one run tells their time.
+    peer_rounds = 1 if name in WITH_A_GOAL else 3
+    ours = functools.partial(build_and_solve, model)
+    return race(name, ours, peers, check, target=target, peer_rounds=peer_rounds)
 
 
-@pytest.mark.parametrize("name", [NAMES[0], NAMES[1], NAMES[4]])
+@pytest.fixture(scope="module")
+def textbook_ratios():
+    return []
+
+
+@pytest.mark.parametrize("name", TEXTBOOK)
+def test_textbook_models(name, race, record, textbook_ratios):
+    textbook_ratios.append(race_the_fastest_peer(race, name, TEXTBOOK[name](), target=2.5))
+    if len(textbook_ratios) == len(TEXTBOOK):
+        mean = statistics.geometric_mean(textbook_ratios)
+        record("the geometric mean of those", "", ratio=mean, target=5)
+
+
+@pytest.mark.parametrize("name", WITH_A_GOAL)
+def test_models_with_a_goal(name, race):
+    race_the_fastest_peer(race, name, WITH_A_GOAL[name](), target=12)
+
+
+@pytest.mark.parametrize("name", HELD_OUT)
+def test_held_out_models(name, race):
+    race_the_fastest_peer(race, f"held out: {name}", HELD_OUT[name](), target=2)
+
+
+def record_slowdowns(record, work, slowdowns, limit):
+    worst = max(slowdowns, key=slowdowns.get)
+    typical = statistics.median(slowdowns.values())
+    figure = f"{typical:.1f} times at the median, {slowdowns[worst]:.1f} at most"
+    record(work, figure, note=f"the most is on {worst}; {at_most(slowdowns[worst], limit, '')}")
+
+
+def test_shuffled_states_cost_little(record):
+    slowdowns = {}
+    for name, make in MODELS.items():
+        model = make()
+        in_order = median_time(build_and_solve, model)
+        slowdowns[name] = median_time(build_and_solve, shuffled(model)) / in_order
+    record_slowdowns(record, "with shuffled states, over the model's own time", slowdowns, 2)
+
+
+def time_within(limit, call):
+    """Return the time of a call, or infinity if it has to be interrupted."""
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, limit)
+        took = median_time(call, rounds=1)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    except KeyboardInterrupt:
+        if signal.setitimer(signal.ITIMER_REAL, 0)[0]:
+            raise  # time was left, so this is a real Ctrl-C
+        return math.inf
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    return took
+
+
+def test_auto_is_close_to_the_best_named_method(record):
+    slowdowns = {}
+    for name, make in TEXTBOOK.items():
+        mdp = MDP.from_pairs(*make())
+        auto = median_time(solve, mdp, "auto", TOL)
+        best = 2 * auto  # a method that takes longer is cut off
+        for method in NAMED_METHODS:
+            call = functools.partial(solve, mdp, method, TOL)
+            best = min(best, statistics.median(time_within(best, call) for _ in range(3)))
+        slowdowns[name] = auto / best
+    record_slowdowns(record, "`auto`, over the best named method's time", slowdowns, 1.5)
+
+
+@pytest.mark.parametrize("name", SWEPT)
 def test_one_sweep(name, race):
     """The peer's rows are by action, which makes its maximum quickest. It finds no policy."""
-    matrices, rewards = MODELS[name]()
-    mdp, stacked, by_action = (
-        MDP(matrices, rewards, DISCOUNT),
-        sp.vstack(matrices, "csr"),
-        rewards.T.copy(),
-    )
-    values = np.random.default_rng(0).random(len(rewards))
+    model = SWEPT[name]()
+    mdp = MDP.from_pairs(*model)
+    by_action = np.argsort(model.actions, kind="stable")
+    stacked, rewards = model.transitions[by_action], model.rewards[by_action]
+    values = np.random.default_rng(0).random(mdp.n_states)
 
     def peer():
-        q = (stacked @ (DISCOUNT * values)).reshape(by_action.shape)
-        q += by_action
-        return q.max(axis=0)
+        q = stacked @ (model.discount * values)
+        q += rewards
+        return q.reshape(mdp.n_actions, -1).max(axis=0)
 
     def check(ours, theirs):
         np.testing.assert_allclose(ours[0], theirs, atol=1e-14)
@@ -155,24 +162,31 @@ def test_one_sweep(name, race):
     )
 
 
+def solve_in_product_form(model, rows):
+    assert solve(MDP.from_pairs(*model, rows=rows), tol=TOL).converged
+
+
+def test_the_product_form_fits_in_a_gigabyte(record):
+    took = median_time(solve_in_product_form, *savings_in_product_form(2000))
+    job = "solve_in_product_form(*savings_in_product_form(2000))"
+    peak = peak_megabytes("from benchmarks.test_mdp import *", job)
+    note = f"the memory includes the user's arrays; {at_most(peak, 1000, ' MB')}"
+    work = "savings with 2,000 asset levels, in product form"
+    record(work, f"{seconds(took)}, {peak:,.0f} MB", note=note)
+
+
 def test_a_sweep_is_linear_up_to_ten_million_states(record):
     costs = []
     for side in (316, 1000, 3163):
-        mdp, values, times = MDP(*grid(side), DISCOUNT), np.zeros(side * side), []
-        for _ in range(9):
-            start = time.perf_counter()
-            bellman_backup(mdp, values)
-            times.append(time.perf_counter() - start)
-        costs.append(f"{np.median(times) / side**2 * 1e9:.1f} ns at {side**2 / 1e6:.2g} M")
+        mdp = MDP(*goal_grid_by_action(side))
+        took = median_time(bellman_backup, mdp, np.zeros(side * side), rounds=9)
+        costs.append(f"{took / side**2 * 1e9:.1f} ns at {side**2 / 1e6:.2g} M")
     record("a sweep of the grid, for each state", ", ".join(costs))
     start = time.perf_counter()
     assert solve(mdp, tol=TOL).converged
     took = time.perf_counter() - start
     del mdp
-    setup = "from benchmarks.test_mdp import *"
-    job = "data = grid(3163)\nassert solve(MDP(*data, DISCOUNT), tol=TOL).converged"
-    peak = peak_megabytes(setup, job)
-    note = "the memory includes the user's matrices; the target is 6,000 MB" + ", missed" * (
-        peak > 6000
-    )
+    job = "data = goal_grid_by_action(3163)\nassert solve(MDP(*data), tol=TOL).converged"
+    peak = peak_megabytes("from benchmarks.test_mdp import *", job)
+    note = f"the memory includes the user's matrices; {at_most(peak, 6000, ' MB')}"
     record("solving a grid of ten million states", f"{seconds(took)}, {peak:,.0f} MB", note=note)
