@@ -89,37 +89,6 @@ def test_tiled_sweeps(kind, rng):
 
 
 @shapes
-@pytest.mark.parametrize("window", [(1000, 1, 1, 0), (7, 3, 0.4, 0.05), (4, 5, 0.3, 1e-9)])
-@pytest.mark.parametrize("discount", [0.9, 1.0])
-def test_gauss_seidel(window, discount, actions, entries, rng):
-    model = random_model(rng, 41, actions, entries)._replace(discount=discount)
-    start, order = rng.normal(size=41), rng.permutation(41).astype(np.int32)
-
-    def call():
-        values = start.copy()
-        return bellman.gauss_seidel(model, values, order, bellman.Window(*window)), values
-
-    assert_parity(call)
-
-
-def test_one_round_of_gauss_seidel_is_a_triangular_solve(rng):
-    model, values = random_model(rng, 30, [1], [4]), rng.normal(size=30)
-    P = 0.9 * model.transitions.toarray()
-    expected = np.linalg.solve(np.eye(30) - np.tril(P), model.rewards + np.triu(P, 1) @ values)
-    bellman.gauss_seidel(model, values, np.arange(30, dtype=np.int32), bellman.Window(30, 1, 1, 0))
-    np.testing.assert_allclose(values, expected)
-
-
-@shapes
-@pytest.mark.parametrize("rule", ["any", "all", "cover"])
-@pytest.mark.parametrize("share", [0.0, 0.6])
-def test_search(rule, share, actions, entries, rng):
-    model = random_model(rng, 200, actions, entries)
-    usable = rng.random(len(model.rewards)) < 0.6
-    assert_parity(lambda: bellman.search_backward(model, usable, np.array([5, 3, 77]), share, rule))
-
-
-@shapes
 def test_walk(actions, entries, rng):
     model, starts = random_model(rng, 50, actions, entries), rng.integers(50, size=9)
     weights = 1 / np.diff(model.first_pair)[owners(model.first_pair)]

@@ -1,9 +1,7 @@
 #include "bindings/model.hpp"
 #include "kernels/bellman/backup.hpp"
 #include "kernels/bellman/gather.hpp"
-#include "kernels/bellman/search.hpp"
 #include "kernels/bellman/walk.hpp"
-#include "kernels/bellman/window.hpp"
 
 namespace steepest::bindings::for_bellman {
 namespace {
@@ -65,29 +63,6 @@ py::tuple backup(const py::tuple& arrays, const py::array& values, int detail,
                         found.magnitude);
 }
 
-size_t gauss_seidel(const py::tuple& arrays, const py::array& values, const py::array& order,
-                    size_t block_size, size_t width, double stride, double threshold) {
-  const Model model = model_of(arrays);
-  double* own = sized<double>(values, model.n_states);
-  const int32_t* states = sized<const int32_t>(order, model.n_states);
-  require(block_size > 0 && width > 0 && stride > 0, "the window cannot move");
-  return without_gil([&] {
-    return bellman::gauss_seidel(model, own, states, {block_size, width, stride, threshold});
-  });
-}
-
-py::tuple search_backward(const py::tuple& arrays, const py::array& usable, const py::array& seeds,
-                          double share, const std::string& name) {
-  using enum bellman::Rule;
-  const Model model = model_of(arrays);
-  const bool* mask = sized<const bool>(usable, model.n_pairs);
-  const auto first = indices_below(seeds, model.n_states);
-  const auto rule = name == "all" ? all : name == "cover" ? cover : any;
-  auto found =
-      without_gil([&] { return bellman::search_backward(model, mask, first, share, rule); });
-  return py::make_tuple(to_numpy(std::move(found.order)), to_numpy(std::move(found.pairs)));
-}
-
 py::tuple walk(const py::tuple& arrays, const py::array& weights, const py::array& starts,
                size_t n_steps, uint64_t key) {
   const Model model = model_of(arrays);
@@ -108,8 +83,6 @@ void bind(py::module_& module) {
   py::class_<bellman::Tiling>(module, "Tiling");
   module.def("arrange", arrange, py::keep_alive<0, 1>());
   module.def("backup", backup);
-  module.def("gauss_seidel", gauss_seidel);
-  module.def("search_backward", search_backward);
   module.def("walk", walk);
 }
 

@@ -13,6 +13,7 @@ from steepest._backends.coordinate import Aim, PathOptions, Paths, Quadratic
 from steepest._backends.dual import DualProblem, DualState, Schedule
 from steepest._backends.embedding import SentenceArguments
 from steepest._backends.equations import Chain as ChainRows
+from steepest._backends.graph import ModelFields, Window
 from steepest._backends.markov import Chain
 from steepest._backends.neural import Inputs
 from steepest._backends.neural.plan import Goal, Optimizer, Stage
@@ -78,19 +79,6 @@ def gather_rows(
 def action_values(model: Model, values: Vector, /) -> Vector: ...
 def arrange(model: Model, /) -> Tiling: ...
 def backup(model: Model, values: Vector, detail: int, tiling: Tiling | None, /) -> BackupFields: ...
-def gauss_seidel(
-    model: Model,
-    values: Vector,
-    order: Indices,
-    block_size: int,
-    width: int,
-    stride: float,
-    threshold: float,
-    /,
-) -> int: ...
-def search_backward(
-    model: Model, usable: Mask, seeds: Indices, share: float, rule: str, /
-) -> tuple[Indices, Indices]: ...
 def walk(
     model: Model, weights: Vector, starts: Indices, n_steps: int, key: int, /
 ) -> tuple[Integers, Integers]: ...
@@ -172,6 +160,19 @@ def score_gaussians(
     X: Block, means: Block, factors: Floats, offsets: Vector, normalize: bool, /
 ) -> tuple[Block, Vector]: ...
 def weighted_moments(X: Block, weights: Block, centres: Block, full: bool, /) -> Floats: ...
+
+# graph
+
+def gauss_seidel(model: Model, values: Vector, order: Indices, window: Window, /) -> float: ...
+def search_backward(
+    model: Model, usable: Mask, seeds: Indices, share: float, rule: str, /
+) -> tuple[Indices, Indices, Indices]: ...
+def strong_components(
+    model: Model, usable: Mask | None, limit: int, /
+) -> tuple[Indices, Indices]: ...
+def solve_components(model: Model, values: Vector, order: Indices, starts: Indices, /) -> None: ...
+def search_forward(model: Model, widest: int, /) -> Indices: ...
+def permute_states(model: Model, order: Indices, /) -> ModelFields: ...
 
 # logistic
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         embedding,
         equations,
         gaussians,
+        graph,
         logistic,
         manifold,
         markov,
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
     from steepest._backends.embedding import reference as embedding_reference
     from steepest._backends.equations import reference as equations_reference
     from steepest._backends.gaussians import reference as gaussians_reference
+    from steepest._backends.graph import jit as graph_jit
+    from steepest._backends.graph import reference as graph_reference
     from steepest._backends.logistic import reference as logistic_reference
     from steepest._backends.manifold import reference as manifold_reference
     from steepest._backends.markov import reference as markov_reference
@@ -58,6 +61,7 @@ if TYPE_CHECKING:
     _coordinate: list[coordinate.Kernels] = [coordinate_reference, _native]
     _embedding: list[embedding.Kernels] = [embedding_reference, _native]
     _gaussians: list[gaussians.Kernels] = [gaussians_reference, _native]
+    _graph: list[graph.Kernels] = [graph_reference, graph_jit, _native]
     _logistic: list[logistic.Kernels] = [logistic_reference, _native]
     _manifold: list[manifold.Kernels] = [manifold_reference, _native]
     _markov: list[markov.Kernels] = [markov_reference, _native]

@@ -19,7 +19,7 @@ from steepest._base.warn import warn
 BACKENDS = ("native", "numba", "numpy")
 MAX_THREADS = 1024
 # The other families of kernels run their NumPy reference on the Numba backend.
-NUMBA_FAMILIES = ("sparse", "dual", "sgd", "neural", "bellman")
+NUMBA_FAMILIES = ("sparse", "dual", "sgd", "neural", "bellman", "graph")
 
 
 class Config(TypedDict):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from steepest._backends import bellman
+from steepest._backends import graph
 from steepest._backends.bellman.model import Model
 from steepest._base.types import Indices
 from steepest.mdp._faults import NoFiniteValueError
@@ -19,7 +19,7 @@ def unending(model: Model, pairs: Indices | None = None) -> Indices:
     """Return the states that cannot reach a terminal one by the given pairs, or by any."""
     cut_off = np.ones(model.n_states, bool)
     ends = np.flatnonzero(model.terminal)
-    ending, _ = bellman.search_backward(model, mask_of(model, pairs), ends)
+    ending, _ = graph.search_backward(model, mask_of(model, pairs), ends)
     cut_off[ending] = False
     return np.flatnonzero(cut_off)
 

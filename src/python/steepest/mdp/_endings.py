@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backends import bellman
+from steepest._backends import graph
 from steepest._backends.bellman.model import Model, offsets_of, owners, reduce_segments
 from steepest._base.types import Indices, Mask
 from steepest.mdp._graph import leading_to, mask_of, moving_pairs, take_pairs
@@ -20,7 +20,7 @@ class Finite(NamedTuple):
 def _reaching(model: Model, usable: Mask, seeds: Mask, rule: str = "any") -> Mask:
     """Flag what `search_backward` finds from the flagged states."""
     found = np.zeros(model.n_states, bool)
-    order, _ = bellman.search_backward(model, usable, np.flatnonzero(seeds), rule=rule)
+    order, _ = graph.search_backward(model, usable, np.flatnonzero(seeds), rule=rule)
     found[order] = True
     return found
 
@@ -70,7 +70,7 @@ def where_every_policy_ends(model: Model) -> Finite | None:
     may_end = _reaching(model, mask_of(model), model.terminal, "all")
     if may_end.all():
         return None
-    order, pairs = bellman.search_backward(model, mask_of(model), np.flatnonzero(~may_end))
+    order, pairs = graph.search_backward(model, mask_of(model), np.flatnonzero(~may_end))
     safe = np.flatnonzero(~_may_enter(model, may_end))[::-1]
     state = owners(model.first_pair)[safe]
     is_endless = ~may_end[state]

@@ -1,78 +1,79 @@
 """Gauss-Seidel iteration, in an order that carries values from where they are earned."""
 
 import itertools
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backends import bellman
-from steepest._backends.bellman import Window
+from steepest._backends import graph
 from steepest._backends.bellman.model import Model
-from steepest._base.types import Indices, Mask
+from steepest._backends.graph import Window
+from steepest._base.config import get_config
+from steepest._base.types import Indices, Mask, Vector
 from steepest.mdp._graph import LIKELY_SHARE, mask_of
 from steepest.mdp._iteration import Iteration
 
-_BLOCK_SIZE = 128
 LEVELS = 24  # of the search, in a window
-_ROUNDS = 64  # that a pass may spend on each state
-_SAMPLE = 256  # states, which measure the levels
-_LEVEL_QUANTILE = 0.75
+MAX_PASS_SWEEPS = 40.0  # the work that a pass may take
+_BLOCK_SIZE = 128
+_MOST_PARTS = LEVELS // 4  # since each has two segments, which must be wider than a step
 _GOOD_PASS = 100  # the factor by which a pass in a good order lowers the bound
 
 
 class Layout(NamedTuple):
     order: Indices
-    level: float  # how far back in the order a state's likely successor lies
-
-
-def _search(model: Model, usable: Mask, seeds: Indices) -> tuple[Indices, Indices]:
-    """Order the states by their likely steps to a seed. Return the pairs that found them too."""
-    order, ways = bellman.search_backward(model, usable, seeds, LIKELY_SHARE, "cover")
-    # States that cannot reach a seed come first, since others may lead to them.
-    missed = ways[order[len(seeds) :]] < 0
-    if missed.any() and len(seeds):
-        order = np.roll(order, -(len(seeds) + int(missed.argmax())))
-    return order, ways
+    ends: Indices  # of the window, for each block of the order
+    level: float  # the states in a typical state's level of the search
 
 
 def first_layout(run: Iteration) -> Layout:
     return layout_from(run.model, run.best_states)
 
 
-def layout_from(model: Model, seeds: Indices) -> Layout:
-    order, ways = _search(model, mask_of(model), seeds)
-    sample = np.linspace(0, len(order) - 1, _SAMPLE).astype(int)
-    sample = sample[ways[order[sample]] >= 0]
-    if len(sample) == 0:
-        return Layout(order, len(order))
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order), dtype=order.dtype)
-    source = model.first_entry, model.successors, model.probabilities
-    rows = bellman.gather_rows([source], model.rows_of(ways[order[sample]]), model.n_states)
-    by_probability = np.lexsort((rows.probabilities, np.repeat(sample, np.diff(rows.first_entry))))
-    last_entries = rows.first_entry[1:] - 1
-    successors = rows.successors[by_probability[last_entries]]
-    distances = np.abs(sample - places[successors])
-    return Layout(order, float(np.quantile(distances, _LEVEL_QUANTILE)))
+def layout_from(model: Model, seeds: Indices, usable: Mask | None = None) -> Layout:
+    """Order the states by their likely steps to a seed."""
+    usable = mask_of(model) if usable is None else usable
+    order, ways, starts = graph.search_by_levels(model, usable, seeds, LIKELY_SHARE)
+    sizes = np.diff(starts, append=len(order))
+    # States that cannot reach a seed come first, since others may lead to them.
+    roots = np.flatnonzero(ways[order[starts]] < 0)
+    if len(seeds) and len(roots) > 1:
+        order = np.roll(order, -starts[roots[1]])
+        sizes = np.roll(sizes, -roots[1])
+    level_ends = np.cumsum(sizes)
+    block_ends = np.arange(_BLOCK_SIZE, len(order) + _BLOCK_SIZE, _BLOCK_SIZE)
+    last_levels = np.searchsorted(level_ends, block_ends) + LEVELS
+    ends = -(-level_ends.take(last_levels, mode="clip") // _BLOCK_SIZE)
+    return Layout(order, ends, float(np.square(sizes).sum() / len(order)))
 
 
-def window_of(layout: Layout, threshold: float) -> Window:
-    width = math.ceil(min(LEVELS * layout.level + 2 * _BLOCK_SIZE, len(layout.order)) / _BLOCK_SIZE)
-    return Window(_BLOCK_SIZE, width, width / _ROUNDS, threshold)
+def sweep_in_place(
+    model: Model,
+    values: Vector,
+    layout: Layout,
+    threshold: float,
+    max_sweeps: float = MAX_PASS_SWEEPS,
+    relative: float = 0.0,
+) -> float:
+    """Slide a window along the layout once, and return the work in sweeps.
+
+    It leaves a state whose value v changes by no more than ``threshold + relative * abs(v)``.
+    """
+    n_parts = min(get_config()["n_threads"], _MOST_PARTS)
+    window = Window(_BLOCK_SIZE, layout.ends, n_parts, threshold, relative, max_sweeps)
+    return graph.gauss_seidel(model, values, layout.order, window)
 
 
-def passes(run: Iteration, layout: Layout) -> Iterator[tuple[float, float]]:
+def passes(
+    run: Iteration, layout: Layout, max_sweeps: float = MAX_PASS_SWEEPS
+) -> Iterator[tuple[float, float]]:
     """Slide the window along, and after each pass yield the bound before it and its sweeps."""
     run.method = "gauss_seidel"
-    model = run.model
-    order = layout.order
-    window = window_of(layout, run.residual_goal)
     for n_passes in itertools.count(1):
         values = run.step.values
         before = run.distance
-        n_sweeps = bellman.gauss_seidel(model, values, order, window) / model.n_states
+        n_sweeps = sweep_in_place(run.model, values, layout, run.residual_goal, max_sweeps)
         run.visit(values, n_sweeps)
         if not run.is_unfinished:
             return
@@ -80,12 +81,12 @@ def passes(run: Iteration, layout: Layout) -> Iterator[tuple[float, float]]:
         # Values may flow from elsewhere than the best reward. The policy shows from where.
         is_power_of_two = n_passes.bit_count() == 1
         if is_power_of_two and run.distance > before / _GOOD_PASS:
-            order = _policy_order(run)
+            layout = _policy_layout(run)
 
 
-def _policy_order(run: Iteration) -> Indices:
-    order, _ = _search(run.model, mask_of(run.model, run.pairs), np.flatnonzero(run.model.terminal))
-    return order
+def _policy_layout(run: Iteration) -> Layout:
+    model = run.model
+    return layout_from(model, np.flatnonzero(model.terminal), mask_of(model, run.pairs))
 
 
 def look_ahead(run: Iteration) -> None:
@@ -94,9 +95,10 @@ def look_ahead(run: Iteration) -> None:
     A greedy step moves the border between two ways of acting by one state. This moves it far.
     """
     values = run.step.values
-    order = _policy_order(run)
-    for states in (order[::-1].copy(), order):
-        bellman.gauss_seidel(run.model, values, states, Window(_BLOCK_SIZE, 1, 1.0, 0.0))
+    layout = _policy_layout(run)
+    one_block = np.arange(1, len(layout.ends) + 1)
+    for order in (layout.order[::-1].copy(), layout.order):
+        sweep_in_place(run.model, values, Layout(order, one_block, layout.level), 0.0, 0.0)
     run.visit(values, 2)
 
 

@@ -1,10 +1,8 @@
 """Which states lead to which."""
 
 import numpy as np
-import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
 
-from steepest._backends import bellman
+from steepest._backends import bellman, graph
 from steepest._backends.bellman.model import Model, Rows, offsets_of, owners, reduce_segments
 from steepest._base.types import Indices, Mask, Vector
 
@@ -41,32 +39,36 @@ def mask_of(model: Model, pairs: Indices | None = None) -> Mask:
 
 def leading_to(model: Model, pairs: Indices, goals: Indices, usable: Mask | None = None) -> Indices:
     """Change a policy only in the states from which it never reaches a goal, so that it may."""
-    reaching, _ = bellman.search_backward(model, mask_of(model, pairs), goals)
+    reaching, _ = graph.search_backward(model, mask_of(model, pairs), goals)
     usable = mask_of(model) if usable is None else usable
     # A likely way there comes first: on an unlikely one, the wait can be exponential.
     for share in (LIKELY_SHARE, 0.0):
         if len(reaching) == model.n_states:
             break
-        reaching, ways = bellman.search_backward(model, usable, reaching.astype(np.int64), share)
+        reaching, ways = graph.search_backward(model, usable, reaching.astype(np.int64), share)
         pairs = np.where(ways >= 0, ways, pairs)
     return pairs
 
 
 def _components(model: Model, usable: Mask) -> tuple[Indices, Mask]:
     """Label the strongly connected components, and flag the pairs that can leave theirs."""
-    model = model.expanded()
-    pair = owners(model.first_entry)
-    state = owners(model.first_pair)[pair]
+    order, starts = graph.strong_components(model, usable, model.n_states)
+    labels = np.empty_like(order)
+    labels[order] = owners(starts)
+    return labels, _leaving_pairs(model, labels)
+
+
+def _leaving_pairs(model: Model, labels: Indices) -> Mask:
+    """Flag the pairs that can lead to a state with another label than their own state's."""
     possible = model.probabilities > 0
-    edges = usable[pair] & possible
-    sources = state[edges]
-    graph = sp.csr_array(
-        (np.ones(len(sources), bool), (sources, model.successors[edges])),
-        shape=(model.n_states, model.n_states),
+    reached = labels[model.successors]
+    above = len(labels)
+    lowest = reduce_segments(
+        np.minimum, np.where(possible, reached, above), model.first_entry, above
     )
-    _, labels = connected_components(graph, connection="strong")
-    leaves = possible & (labels[state] != labels[model.successors])
-    return labels, reduce_segments(np.logical_or, leaves, model.first_entry, False)
+    highest = reduce_segments(np.maximum, np.where(possible, reached, -1), model.first_entry, -1)
+    own = labels[owners(model.first_pair)]
+    return (model.by_pair(lowest) < own) | (model.by_pair(highest) > own)
 
 
 def closed_classes(model: Model) -> Indices:
@@ -80,14 +82,7 @@ def closed_classes(model: Model) -> Indices:
 
 def moving_pairs(model: Model) -> Mask:
     """Flag the pairs that can lead to another state."""
-    possible = model.probabilities > 0
-    n_states = model.n_states
-    lowest = np.where(possible, model.successors, n_states)
-    highest = np.where(possible, model.successors, -1)
-    lowest = reduce_segments(np.minimum, lowest, model.first_entry, n_states)
-    highest = reduce_segments(np.maximum, highest, model.first_entry, -1)
-    state = owners(model.first_pair)
-    return (model.by_pair(lowest) < state) | (model.by_pair(highest) > state)
+    return _leaving_pairs(model, np.arange(model.n_states, dtype=np.int32))
 
 
 def end_components(model: Model, usable: Mask) -> tuple[Indices, Mask]:
@@ -103,7 +98,7 @@ def end_components(model: Model, usable: Mask) -> tuple[Indices, Mask]:
         # A pair that may lead to a state with no way on cannot stay. Removing all those in one
         # search keeps a long chain from losing one state to each round.
         dead = np.flatnonzero(np.bincount(state[usable], minlength=model.n_states) == 0)
-        trapped, _ = bellman.search_backward(model, usable, dead, rule="all")
+        trapped, _ = graph.search_backward(model, usable, dead, rule="all")
         usable &= ~np.isin(state, trapped, kind="table")
         labels, leaves = _components(model, usable)
         if not (usable & leaves).any():

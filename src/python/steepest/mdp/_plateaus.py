@@ -16,7 +16,7 @@ from steepest._backends.bellman.model import TIE, Model, Rows, offsets_of, owner
 from steepest._base.types import Indices, Mask, Vector
 from steepest.mdp._bounds import UNIT, Precision, precision_of
 from steepest.mdp._discounted import Answer
-from steepest.mdp._gauss_seidel import layout_from, window_of
+from steepest.mdp._gauss_seidel import layout_from, sweep_in_place
 from steepest.mdp._graph import take_pairs
 from steepest.mdp._iteration import LINEAR_SWEEPS, Budget, Iteration, myopic_backup
 from steepest.mdp._methods import auto
@@ -220,12 +220,11 @@ def _solve_part(
     if not best_rewards.any():
         return values, _SMALLEST
     layout = layout_from(part, np.flatnonzero(best_rewards))
-    window = window_of(layout, 0.0)
     for _ in range(_MAX_PASSES):
         if budget.spent:
             return None
-        n_updates = bellman.gauss_seidel(part, values, layout.order, window)
-        budget.record(bound, n_updates / part.n_states + 1)
+        n_sweeps = sweep_in_place(part, values, layout, _SETTLED * _SMALLEST, relative=_SETTLED / 4)
+        budget.record(bound, n_sweeps + 1)
         changes = np.abs(bellman.backup(part, values).values - values)
         if (changes <= _SETTLED * (np.abs(values) + np.abs(best_rewards) + _SMALLEST)).all():
             return values, _SMALLEST

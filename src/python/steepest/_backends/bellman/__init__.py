@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, TypeAlias, TypeVar, Unpack
 from steepest._backends.bellman.model import CHOICES, GAPS, Model, Rows
 from steepest._backends.dispatch import Dispatcher
 from steepest._backends.sparse import CsrArrays
-from steepest._base.types import Indices, Integers, Mask, Vector
+from steepest._base.types import Indices, Integers, Vector
 
 
 class Backup(NamedTuple):
@@ -16,15 +16,6 @@ class Backup(NamedTuple):
     least_change: float
     most_change: float
     magnitude: float  # of the largest value, before or after
-
-
-class Window(NamedTuple):
-    """How `gauss_seidel` moves along its order. Sizes count blocks of states."""
-
-    block_size: int
-    width: int
-    stride: float  # the least that it advances in each round
-    threshold: float
 
 
 BackupFields: TypeAlias = tuple[Unpack[Backup]]  # noqa: UP044
@@ -44,22 +35,6 @@ class Kernels(Protocol[Tiling]):
     def backup(
         self, model: Model, values: Vector, detail: int, tiling: Tiling | None, /
     ) -> BackupFields: ...
-
-    def gauss_seidel(
-        self,
-        model: Model,
-        values: Vector,
-        order: Indices,
-        block_size: int,
-        width: int,
-        stride: float,
-        threshold: float,
-        /,
-    ) -> int: ...
-
-    def search_backward(
-        self, model: Model, usable: Mask, seeds: Indices, share: float, rule: str, /
-    ) -> tuple[Indices, Indices]: ...
 
     def walk(
         self, model: Model, weights: Vector, starts: Indices, n_steps: int, key: int, /
@@ -99,16 +74,6 @@ class Sweeper:
             if self._patience < 0:
                 self._tiling = arrange(self.model)
         return backup(self.model, values, detail, self._tiling)
-
-
-def gauss_seidel(model: Model, values: Vector, order: Indices, window: Window) -> int:
-    return _dispatcher.active().gauss_seidel(model, values, order, *window)
-
-
-def search_backward(
-    model: Model, usable: Mask, seeds: Indices, share: float = 0.0, rule: str = "any"
-) -> tuple[Indices, Indices]:
-    return _dispatcher.active().search_backward(model, usable, seeds, share, rule)
 
 
 def walk(

@@ -6,7 +6,7 @@ import numpy as np
 
 from steepest._backends.bellman import BackupFields, reference
 from steepest._backends.bellman.model import TIE, VALUES, Model
-from steepest._backends.bellman.reference import arrange, gather_rows, search_backward, walk
+from steepest._backends.bellman.reference import arrange, gather_rows, walk
 from steepest._backends.compiled import compiled
 from steepest._base.types import Indices, Vector
 
@@ -15,26 +15,8 @@ __all__ = [
     "arrange",
     "backup",
     "gather_rows",
-    "gauss_seidel",
-    "search_backward",
     "walk",
 ]
-
-_update_states = compiled(reference.update_states)
-
-
-def gauss_seidel(
-    model: Model,
-    values: Vector,
-    order: Indices,
-    block_size: int,
-    width: int,
-    stride: float,
-    threshold: float,
-) -> int:
-    return reference.gauss_seidel(
-        model, values, order, block_size, width, stride, threshold, _update_states
-    )
 
 
 @compiled

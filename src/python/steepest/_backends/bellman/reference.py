@@ -1,7 +1,6 @@
 """The definitions of the kernels for decision processes."""
 
-import math
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,12 +16,9 @@ from steepest._backends.bellman.model import (
     segments_at,
 )
 from steepest._backends.random.reference import random_uniform
-from steepest._backends.sizes import count_blocks
 from steepest._backends.sparse import CsrArrays
-from steepest._base.types import Indices, Integers, Mask, Vector
+from steepest._base.types import Indices, Integers, Vector
 
-# Between two rounds that choose actions, so many keep the last choice.
-KEPT_ROUNDS = 3
 # Gaps are kept in float32.
 _LARGEST_GAP = 1e38
 
@@ -86,137 +82,6 @@ def extremes(old: Vector, new: Vector) -> tuple[float, float, float]:
     """Return the least and the most change, and the largest magnitude."""
     change = new - old
     return float(change.min()), float(change.max()), float(max(abs(old).max(), abs(new).max()))
-
-
-def update_states(
-    model: Model, values: Vector, states: Indices, choices: Indices, choose: bool
-) -> float:
-    """Update some states in place, one after another, and return the largest change.
-
-    A chance of staying put is solved for, so an absorbing state takes one update.
-    """
-    largest = 0.0
-    for s in states:
-        first, last = model.first_pair[s], model.first_pair[s + 1]
-        best = 0.0 if first == last else -math.inf
-        if not choose and choices[s] >= 0:
-            first, last = choices[s], choices[s] + 1
-        for pair in range(first, last):
-            stay = leave = 0.0
-            for k in range(model.first_entry[pair], model.first_entry[pair + 1]):
-                if model.successors[k] == s:
-                    stay += model.probabilities[k]
-                else:
-                    leave += model.probabilities[k] * values[model.successors[k]]
-            if model.discount * stay < 1:
-                q = (model.rewards[pair] + model.discount * leave) / (1 - model.discount * stay)
-                if q > best:
-                    best = q
-                    choices[s] = pair
-        if best > -math.inf:
-            largest = max(largest, abs(best - values[s]))
-            values[s] = best
-    return largest
-
-
-def gauss_seidel(
-    model: Model,
-    values: Vector,
-    order: Indices,
-    block_size: int,
-    width: int,
-    stride: float,
-    threshold: float,
-    update: Callable[[Model, Vector, Indices, Indices, bool], float] = update_states,
-) -> int:
-    """Slide a window along the order, updating its states in rounds. Return the number of updates.
-
-    The window leaves the blocks at its front when they change by no more than the threshold in a
-    round that chooses actions, or when it has fallen behind its least pace.
-    """
-    model = model.expanded()
-    n_blocks = count_blocks(len(order), block_size)
-    choices = np.full(model.n_states, -1)
-    front = end = n_rounds = n_updates = 0
-    while front < n_blocks:
-        choose = n_rounds % (KEPT_ROUNDS + 1) == 0
-        first_unsettled = front
-        first_new = end
-        end = min(front + width, n_blocks)
-        for block in range(front, end):
-            states = order[block * block_size : (block + 1) * block_size]
-            change = update(model, values, states, choices, choose or block >= first_new)
-            if choose and block == first_unsettled and change <= threshold:
-                first_unsettled += 1
-            n_updates += len(states)
-        n_rounds += 1
-        least_front = math.floor(n_rounds * stride) - width + 1
-        front = max(first_unsettled, min(least_front, end))
-    return n_updates
-
-
-def search_backward(
-    model: Model, usable: Mask, seeds: Indices, share: float, rule: str
-) -> tuple[Indices, Indices]:
-    """Search breadth first, from the seeds to the states whose usable pairs lead there.
-
-    An entry counts if it is positive, and at least ``share`` of the largest in its row. By the rule
-    "all", a state is found when all its usable pairs lead to found ones. By "any", one is enough.
-    "cover" is "any", but goes on until it has every state: from one that it has missed, it follows
-    first entries to a cycle or a dead end, and takes that as a seed.
-
-    Return the states in the order found, and for each state the pair that found it, or -1.
-    """
-    state_of = owners(model.first_pair).tolist()
-    pairs_into: list[list[int]] = [[] for _ in range(model.n_states)]
-    first_successors: dict[int, int] = {}
-    for pair, successor in _edges(model.expanded(), usable, share):
-        pairs_into[successor].append(pair)
-        first_successors.setdefault(state_of[pair], successor)
-    n_pairs_left = np.bincount(owners(model.first_pair)[usable], minlength=model.n_states)
-    spent_pairs: set[int] = set()
-    found: dict[int, int] = {}
-
-    def spread(queue: list[int]) -> None:
-        found.update(dict.fromkeys(queue, -1))
-        for successor in queue:
-            for pair in pairs_into[successor]:
-                s = state_of[pair]
-                if s in found or pair in spent_pairs:
-                    continue
-                spent_pairs.add(pair)
-                n_pairs_left[s] -= 1
-                if rule != "all" or n_pairs_left[s] == 0:
-                    found[s] = pair
-                    queue.append(s)
-
-    spread(seeds.tolist())
-    if rule == "cover":
-        for start in range(model.n_states):
-            end = _follow(start, first_successors, found)
-            if end not in found:
-                spread([end])
-    pairs = np.full(model.n_states, -1)
-    pairs[list(found)] = list(found.values())
-    return np.array(list(found), np.int32), pairs
-
-
-def _edges(model: Model, usable: Mask, share: float) -> Iterator[tuple[int, int]]:
-    """Yield the pair and the successor of each entry that counts in `search_backward`."""
-    pair_of = owners(model.first_entry)
-    probabilities = model.probabilities
-    largest = reduce_segments(np.maximum, probabilities, model.first_entry, 0)[pair_of]
-    counted = usable[pair_of] & (probabilities > 0) & (probabilities >= share * largest)
-    return zip(pair_of[counted].tolist(), model.successors[counted].tolist(), strict=True)
-
-
-def _follow(state: int, successors: dict[int, int], found: Container[int]) -> int:
-    """Follow successors to a found state, a dead end or a cycle, and return where that is."""
-    path = set()
-    while state not in found and state not in path:
-        path.add(state)
-        state = successors.get(state, state)
-    return state
 
 
 def walk(

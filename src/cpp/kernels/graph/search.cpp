@@ -1,0 +1,198 @@
+#include "kernels/graph/search.hpp"
+
+#include "core/pool.hpp"
+
+namespace steepest::graph {
+namespace {
+
+using bellman::Model;
+
+constexpr size_t kAhead = 8;  // states of the queue
+constexpr size_t kStatesPerCheck = 1 << 12;
+constexpr size_t kMostParts = 4;  // as each keeps a count for every key
+
+// Items grouped by a key, in the order of their sources.
+template <class Item>
+class Groups {
+ public:
+  // list(source, add) calls add(key, item) for each item of a source.
+  template <class List>
+  void fill(size_t n_keys, size_t n_sources, const List& list) {
+    const size_t n_parts = std::min(count_parts(n_sources, kStatesPerCheck), kMostParts);
+    std::vector<Array<uint32_t>> counts(n_parts);
+    const auto for_items = [&](size_t part, const auto& add) {
+      const Range sources = even_part(n_sources, part, n_parts);
+      for (size_t source = sources.begin; source < sources.end; ++source) {
+        if (source % kStatesPerCheck == 0) checkpoint();
+        list(source, add);
+      }
+    };
+    parallel_for(n_parts, [&](size_t part) {
+      counts[part].resize(n_keys, 0);
+      for_items(part, [own = counts[part].data()](size_t key, Item) { ++own[key]; });
+    });
+    first_.resize(n_keys + 1);
+    first_[0] = 0;
+    for (size_t key = 0; key < n_keys; ++key) {
+      size_t size = 0;
+      for (auto& own : counts) size += std::exchange(own[key], size);
+      first_[key + 1] = first_[key] + size;
+    }
+    items_.resize(first_.back());
+    parallel_for(n_parts, [&](size_t part) {
+      for_items(part, [&, own = counts[part].data()](size_t key, Item item) {
+        items_[first_[key] + own[key]++] = item;
+      });
+    });
+  }
+
+  span<const Item> operator[](size_t key) const {
+    return {items_.data() + first_[key], items_.data() + first_[key + 1]};
+  }
+
+  void prefetch(size_t soon, size_t later) const {
+    __builtin_prefetch(items_.data() + first_[soon]);
+    __builtin_prefetch(&first_[later]);
+  }
+
+ private:
+  Array<size_t> first_;
+  Array<Item> items_;
+};
+
+class Search {
+ public:
+  Search(const Model& model, const bool* usable, double share, Rule rule)
+      : model_(model), usable_(usable), share_(share), rule_(rule), marks_(model.n_states, kNew) {
+    if (model.rows) {
+      rows_into_.fill(model.n_states, model.n_rows, [&](size_t row, const auto& add) {
+        for_successors(row, [&](int32_t successor) { add(successor, int32_t(row)); });
+      });
+      edges_.fill(model.n_rows, model.n_states, [&](size_t s, const auto& add) {
+        for_edges(s, [&](Edge edge) { add(model.rows[edge.pair], edge); });
+      });
+    } else {
+      edges_.fill(model.n_states, model.n_states, [&](size_t s, const auto& add) {
+        for_edges(s, [&](Edge edge) {
+          for_successors(edge.pair, [&](int32_t successor) { add(successor, edge); });
+        });
+      });
+    }
+    found_.order.resize(model.n_states);
+    found_.pairs.resize(model.n_states, -1);
+    if (model.rows || rule == Rule::all) spent_.resize(model.n_rows, false);
+    if (rule != Rule::all) return;
+    missing_.resize(model.n_states);
+    for (size_t s = 0; s < model.n_states; ++s) {
+      missing_[s] =
+          std::count(usable + model.first_pair[s], usable + model.first_pair[s + 1], true);
+    }
+  }
+
+  Found run(span<const int64_t> seeds) && {
+    for (int64_t seed : seeds) add(seed, -1);
+    spread();
+    for (size_t start = 0; rule_ == Rule::cover && start < model_.n_states; ++start) {
+      size_t s = start;
+      for (; marks_[s] == kNew; s = following(s)) marks_[s] = kOnPath;
+      add(s, -1);
+      spread();
+    }
+    found_.order.resize(n_found_);
+    return std::move(found_);
+  }
+
+ private:
+  enum Mark : uint8_t { kNew, kOnPath, kFound };
+  struct Edge {
+    int32_t state;
+    int32_t pair;
+  };
+
+  template <class Visit>
+  void for_edges(size_t s, const Visit& visit) const {
+    for (int64_t pair = model_.first_pair[s]; pair < model_.first_pair[s + 1]; ++pair) {
+      if (usable_[pair]) visit(Edge{int32_t(s), int32_t(pair)});
+    }
+  }
+
+  template <class Visit>
+  void for_successors(size_t row, const Visit& visit) const {
+    const int64_t first = model_.first_entry[row], last = model_.first_entry[row + 1];
+    double largest = 0;
+    for (int64_t k = first; k < last; ++k) largest = std::max(largest, model_.probabilities[k]);
+    for (int64_t k = first; k < last; ++k) {
+      const double chance = model_.probabilities[k];
+      if (chance >= share_ * largest && chance > 0) visit(model_.successors[k]);
+    }
+  }
+
+  size_t following(size_t s) const {
+    int64_t first = -1;
+    for_edges(s, [&](Edge edge) {
+      if (first >= 0) return;
+      for_successors(model_.row(edge.pair),
+                     [&](int32_t successor) { first = first < 0 ? successor : first; });
+    });
+    return first < 0 ? s : first;
+  }
+
+  void add(size_t s, int64_t pair) {
+    if (std::exchange(marks_[s], kFound) == kFound) return;
+    found_.order[n_found_++] = s;
+    found_.pairs[s] = pair;
+  }
+
+  void take(Edge edge) {
+    if (rule_ != Rule::all || --missing_[edge.state] == 0) add(edge.state, edge.pair);
+  }
+
+  void take_edges_into(size_t successor) {
+    if (!model_.rows) {
+      for (const Edge edge : edges_[successor]) {
+        if (rule_ != Rule::all || !std::exchange(spent_[edge.pair], true)) take(edge);
+      }
+      return;
+    }
+    for (const int32_t row : rows_into_[successor]) {
+      if (std::exchange(spent_[row], true)) continue;
+      for (const Edge edge : edges_[row]) take(edge);
+    }
+  }
+
+  void spread() {
+    const int32_t* queue = found_.order.data();
+    for (size_t level_end = next_; next_ < n_found_; ++next_) {
+      if (next_ % kStatesPerCheck == 0) checkpoint();
+      if (next_ == level_end) {
+        found_.level_starts.resize(found_.level_starts.size() + 1, next_);
+        level_end = n_found_;
+      }
+      if (!model_.rows && next_ + 2 * kAhead < n_found_)
+        edges_.prefetch(queue[next_ + kAhead], queue[next_ + 2 * kAhead]);
+      take_edges_into(queue[next_]);
+    }
+  }
+
+  const Model model_;
+  const bool* const usable_;
+  const double share_;
+  const Rule rule_;
+  Groups<Edge> edges_;         // by successor, or by row if rows are shared
+  Groups<int32_t> rows_into_;  // each state, if rows are shared
+  Array<Mark> marks_;
+  Array<uint8_t> spent_;    // of each row
+  Array<int32_t> missing_;  // pairs of each state
+  Found found_;
+  size_t next_ = 0;
+  size_t n_found_ = 0;
+};
+
+}  // namespace
+
+Found search_backward(const Model& model, const bool* usable, span<const int64_t> seeds,
+                      double share, Rule rule) {
+  return Search(model, usable, share, rule).run(seeds);
+}
+
+}  // namespace steepest::graph

@@ -1,0 +1,313 @@
+"""The definitions of the kernels that use the graph of a decision process."""
+
+import itertools
+import math
+from collections.abc import Callable, Container, Iterator
+
+import numpy as np
+
+from steepest._backends.bellman.model import (
+    TIE,
+    Model,
+    owners,
+    reduce_segments,
+    segments_at,
+)
+from steepest._backends.graph import ModelFields, Window
+from steepest._base.types import Indices, Mask, Vector
+
+# Between two rounds that choose actions, so many keep the last choice.
+_KEPT_ROUNDS = 3
+_BLOCKS_PER_PART = 8  # the least that is worth a thread
+# The share of the work that the window may spend before it moves. The first states often hold a
+# cycle that earns for ever, and all other values wait on theirs.
+_HEAD_START = 0.25
+_MOST_IMPROVEMENTS = 200
+
+Update = Callable[[Model, Indices, Vector, Indices, Indices, bool], None]
+
+
+def _all_rows(model: Model) -> Indices:
+    return model.rows_of(np.arange(len(model.rewards)))
+
+
+def update_states(
+    model: Model, rows: Indices, values: Vector, states: Indices, choices: Indices, choose: bool
+) -> None:
+    """Update some states in place, one after another. ``rows`` has the row of each pair.
+
+    A chance of staying put is solved for, so an absorbing state takes one update.
+    """
+    for s in states:
+        first, last = model.first_pair[s], model.first_pair[s + 1]
+        best = 0.0 if first == last else -math.inf
+        if not choose and choices[s] >= 0:
+            first, last = choices[s], choices[s] + 1
+        for pair in range(first, last):
+            stay = leave = 0.0
+            for k in range(model.first_entry[rows[pair]], model.first_entry[rows[pair] + 1]):
+                if model.successors[k] == s:
+                    stay += model.probabilities[k]
+                else:
+                    leave += model.probabilities[k] * values[model.successors[k]]
+            if model.discount * stay < 1:
+                q = (model.rewards[pair] + model.discount * leave) / (1 - model.discount * stay)
+                if q > best:
+                    best = q
+                    choices[s] = pair
+        if best > -math.inf:
+            values[s] = best
+
+
+def gauss_seidel(
+    model: Model, values: Vector, order: Indices, window: Window, update: Update = update_states
+) -> float:
+    """Slide a window along the order, updating its states in rounds. Return the work, in sweeps.
+
+    A block that is settled rests until the next round that chooses actions. The window leaves the
+    blocks at its front when they are settled in such a round, or when it has overspent.
+    """
+    starts = np.arange(0, len(order), window.block_size)
+    blocks = np.split(order, starts[1:])
+    to_choose, to_follow = (np.add.reduceat(work[order], starts) for work in _work_by_state(model))
+    sweep = int(to_choose.sum())
+    progress = (np.arange(len(blocks)) + window.ends) / (2 * len(blocks))
+    allowances = window.max_sweeps * sweep * (_HEAD_START + (1 - _HEAD_START) * progress)
+    rows = _all_rows(model)
+    choices = np.full(model.n_states, -1)
+    settled = np.zeros(len(blocks), bool)
+    front = end = work = n_rounds = 0
+    while front < len(blocks):
+        chooses = n_rounds % (_KEPT_ROUNDS + 1) == 0
+        first_new = end
+        end = int(window.ends[front])
+        for b in _blocks_in_turn(front, end, window.n_parts):
+            if chooses or b >= first_new:
+                old = values[blocks[b]]
+                update(model, rows, values, blocks[b], choices, True)
+                new = values[blocks[b]]
+                settled[b] = (abs(new - old) <= window.threshold + window.relative * abs(new)).all()
+                work += int(to_choose[b])
+            elif not settled[b]:
+                update(model, rows, values, blocks[b], choices, False)
+                work += int(to_follow[b])
+        while chooses and front < end and settled[front]:
+            front += 1
+        while front < end and work > allowances[front]:
+            front += 1
+        n_rounds += 1
+    return work / sweep
+
+
+def _work_by_state(model: Model) -> tuple[Indices, Indices]:
+    """Count the rows and entries that it takes to choose an action, and at most to follow one."""
+    work = 1 + model.by_pair(np.diff(model.first_entry))
+    return (
+        reduce_segments(np.add, work, model.first_pair, 1),
+        reduce_segments(np.maximum, work, model.first_pair, 1),
+    )
+
+
+def _blocks_in_turn(front: int, end: int, most_parts: int) -> Iterator[int]:
+    """Cut the window into two segments for each part, and yield the even ones before the odd.
+
+    Segments that are not neighbours seldom read one another, so threads can take them at once.
+    """
+    n_segments = 2 * min(max((end - front) // _BLOCKS_PER_PART, 1), most_parts)
+    cuts = [front + (end - front) * j // n_segments for j in range(n_segments + 1)]
+    for j in (*range(0, n_segments, 2), *range(1, n_segments, 2)):
+        yield from range(cuts[j], cuts[j + 1])
+
+
+def search_backward(
+    model: Model, usable: Mask, seeds: Indices, share: float, rule: str
+) -> tuple[Indices, Indices, Indices]:
+    """Search breadth first, from the seeds to the states whose usable pairs lead there.
+
+    An entry counts if it is positive, and at least ``share`` of the largest in its row. By the rule
+    "all", a state is found when all its usable pairs lead to found ones. By "any", one is enough.
+    "cover" is "any", but goes on until it has every state: from one that it has missed, it follows
+    first entries to a cycle or a dead end, and takes that as a seed.
+
+    Return the states in the order found, for each state the pair that found it or -1, and where in
+    the order each level of the search starts.
+    """
+    state_of = owners(model.first_pair).tolist()
+    rows_into: list[list[int]] = [[] for _ in range(model.n_states)]
+    first_of_row: dict[int, int] = {}
+    for row, successor in _edges(model, share):
+        rows_into[successor].append(row)
+        first_of_row.setdefault(row, successor)
+    unspent_pairs: dict[int, list[int]] = {}  # of each row
+    first_successors: dict[int, int] = {}
+    usable_pairs = np.flatnonzero(usable)
+    for pair, row in zip(usable_pairs.tolist(), model.rows_of(usable_pairs).tolist(), strict=True):
+        unspent_pairs.setdefault(row, []).append(pair)
+        if row in first_of_row:
+            first_successors.setdefault(state_of[pair], first_of_row[row])
+    n_pairs_left = np.bincount(owners(model.first_pair)[usable], minlength=model.n_states)
+    found: dict[int, int] = {}
+    level_starts = []
+
+    def spread(level: dict[int, int]) -> None:
+        while level:
+            level_starts.append(len(found))
+            found.update(level)
+            rows = [row for successor in level for row in rows_into[successor]]
+            level = {}
+            for pair in (pair for row in rows for pair in unspent_pairs.pop(row, ())):
+                s = state_of[pair]
+                n_pairs_left[s] -= 1
+                if s not in found and (rule != "all" or n_pairs_left[s] == 0):
+                    level.setdefault(s, pair)
+
+    spread(dict.fromkeys(seeds.tolist(), -1))
+    if rule == "cover":
+        for start in range(model.n_states):
+            end = _follow(start, first_successors, found)
+            if end not in found:
+                spread({end: -1})
+    pairs = np.full(model.n_states, -1)
+    pairs[list(found)] = list(found.values())
+    return np.array(list(found), np.int32), pairs, np.array(level_starts, np.int64)
+
+
+def _edges(model: Model, share: float) -> Iterator[tuple[int, int]]:
+    """Yield the row and the successor of each entry that counts in `search_backward`."""
+    row_of = owners(model.first_entry)
+    probabilities = model.probabilities
+    largest = reduce_segments(np.maximum, probabilities, model.first_entry, 0)[row_of]
+    counted = (probabilities > 0) & (probabilities >= share * largest)
+    return zip(row_of[counted].tolist(), model.successors[counted].tolist(), strict=True)
+
+
+def _follow(state: int, successors: dict[int, int], found: Container[int]) -> int:
+    """Follow successors to a found state, a dead end or a cycle, and return where that is."""
+    path = set()
+    while state not in found and state not in path:
+        path.add(state)
+        state = successors.get(state, state)
+    return state
+
+
+def strong_components(model: Model, usable: Mask | None, limit: int) -> tuple[Indices, Indices]:
+    """Return the states by component, each after all that it leads to, and where each starts.
+
+    Both are empty if a component has more than ``limit`` states. This is Gabow's path-based search.
+    Rows are nodes too, numbered after the states, so that a shared one is read once.
+    """
+    n_states = model.n_states
+    order: list[int] = []
+    starts = [0]
+    open_nodes: list[int] = []
+    roots: list[int] = []  # where in open_nodes each component so far begins
+    places: dict[int, float] = {}  # in open_nodes, or infinity once a node has its component
+    path = [(-1, iter(range(n_states)))]
+    while path:
+        node, ahead = path[-1]
+        following = next(ahead, None)
+        if following is None:
+            path.pop()
+            if path and roots[-1] == places[node]:
+                members = open_nodes[roots[-1] :]
+                del open_nodes[roots.pop() :]
+                places.update(dict.fromkeys(members, math.inf))
+                order += [member for member in reversed(members) if member < n_states]
+                starts += [len(order)] * (len(order) > starts[-1])
+        elif following in places:
+            while roots and roots[-1] > places[following]:
+                roots.pop()
+        else:
+            places[following] = len(open_nodes)
+            roots.append(len(open_nodes))
+            open_nodes.append(following)
+            path.append((following, iter(_nodes_after(model, usable, following))))
+    if np.diff(starts).max() > limit:
+        order = starts = []
+    return np.array(order, np.int32), np.array(starts, np.int64)
+
+
+def _nodes_after(model: Model, usable: Mask | None, node: int) -> list[int]:
+    if node < model.n_states:
+        pairs = np.arange(*model.first_pair[node : node + 2])
+        nodes = model.n_states + model.rows_of(pairs if usable is None else pairs[usable[pairs]])
+    else:
+        entries = slice(*model.first_entry[node - model.n_states :][:2])
+        nodes = model.successors[entries][model.probabilities[entries] > 0]
+    return list(nodes.tolist())
+
+
+def solve_components(
+    model: Model, values: Vector, order: Indices, starts: Indices, update: Update = update_states
+) -> None:
+    """Write the optimal values of some components in turn, given those of the states they lead to.
+
+    A component of more than one state needs a discount below 1.
+    """
+    rows = _all_rows(model)
+    choices = np.empty(model.n_states, np.int64)
+    for start, end in itertools.pairwise(starts):
+        if end - start == 1:
+            update(model, rows, values, order[start:end], choices, True)
+        else:
+            _iterate_policies(model, values, order[start:end])
+
+
+def _iterate_policies(model: Model, values: Vector, states: Indices) -> None:
+    first_pair, pairs = segments_at(model.first_pair, states)
+    first_entry, entries = segments_at(model.first_entry, model.rows_of(pairs))
+    successors = model.successors[entries]
+    weights = model.discount * model.probabilities[entries]
+    inner = np.zeros((len(pairs), len(states)))
+    entry, place = np.nonzero(successors[:, None] == states)
+    np.add.at(inner, (owners(first_entry)[entry], place), weights[entry])
+    outer = np.where(np.isin(successors, states), 0, weights * values[successors])
+    rewards = model.rewards[pairs] + reduce_segments(np.add, outer, first_entry, 0)
+    policy = None
+    for _ in range(_MOST_IMPROVEMENTS):
+        q = rewards + inner @ values[states]
+        best = np.array([a + q[a:b].argmax() for a, b in itertools.pairwise(first_pair)])
+        if policy is not None:
+            best = np.where(q[best] - q[policy] <= TIE * abs(q[best]), policy, best)
+            if (best == policy).all():
+                return
+        policy = best
+        values[states] = np.linalg.solve(np.eye(len(states)) - inner[policy], rewards[policy])
+
+
+def search_forward(model: Model, widest: int) -> Indices:
+    """Order the states breadth first along the transitions, from each that is not yet found.
+
+    Return nothing if more than ``widest`` ever wait in the queue: then no order is local.
+    """
+    queue: list[int] = []
+    found: set[int] = set()
+    roots = (s for s in range(model.n_states) if s not in found)
+    for place in range(model.n_states):
+        if place == len(queue):
+            queue.append(next(roots))
+            found.add(queue[-1])
+        if len(queue) - place > widest:
+            return np.empty(0, np.int32)
+        pairs = np.arange(*model.first_pair[queue[place] :][:2])
+        _, entries = segments_at(model.first_entry, model.rows_of(pairs))
+        queue += [s for s in dict.fromkeys(model.successors[entries].tolist()) if s not in found]
+        found.update(queue[len(found) :])
+    return np.array(queue, np.int32)
+
+
+def permute_states(model: Model, order: Indices) -> ModelFields:
+    """Return the model whose state i is ``order[i]``. Rows are numbered by their first use."""
+    first_pair, pairs = segments_at(model.first_pair, order)
+    old_rows = model.rows_of(pairs)
+    rows = None
+    if model.rows is not None:
+        distinct, first_uses, inverse = np.unique(old_rows, return_index=True, return_inverse=True)
+        by_use = np.argsort(first_uses)
+        old_rows = distinct[by_use]
+        rows = np.argsort(by_use)[inverse].astype(np.int32)
+    first_entry, entries = segments_at(model.first_entry, old_rows)
+    successors = np.argsort(order).astype(np.int32)[model.successors[entries]]
+    probabilities = model.probabilities[entries]
+    rewards = model.rewards[pairs]
+    return first_pair, first_entry, successors, probabilities, rewards, model.discount, rows
