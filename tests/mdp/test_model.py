@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import steepest
 from examples import decisions
-from steepest.mdp import MDP, simulate, solve
+from steepest.mdp import MDP, evaluate, simulate, solve
 from tests.mdp.models import FOREST, random_transitions
 
 P, R = FOREST
@@ -20,6 +20,9 @@ FIELDS = ["state", "action", "next_state", "probability", "reward"]
 ROWS = [(s, a, t, P[a, s, t], R[s, a]) for a, s, t in np.argwhere(P).tolist()]
 PER_TRANSITION = R.T[..., None] + np.array([[[9, -1, -1]], [[0, 7, 7]]])
 STATES, ACTIONS = [2, 0, 1, 1, 0, 2], [1, 0, 1, 0, 1, 0]
+# No pair uses the second row, so it is not read.
+SHARED = np.array([P[0, 0], [np.nan] * 3, P[0, 1], P[1, 0]])
+SHARED_ROWS = np.array([[0, 3], [2, 3], [2, 3]])
 
 
 def awkward(matrix):
@@ -47,6 +50,15 @@ FORMS = {
         sp.lil_array(P[ACTIONS, STATES]),
         sp.csr_array(PER_TRANSITION[ACTIONS, STATES]),
         0.9,
+    ),
+    "product": lambda: MDP(SHARED, R, 0.9, rows=SHARED_ROWS),
+    "product in pairs": lambda: MDP.from_pairs(
+        STATES,
+        ACTIONS,
+        sp.csc_array(SHARED),
+        R[STATES, ACTIONS],
+        0.9,
+        rows=SHARED_ROWS[STATES, ACTIONS] * 1.0,
     ),
     "rows": lambda: MDP.from_table(iter(ROWS[::-1]), 0.9),
     "array of rows": lambda: MDP.from_table(np.array(ROWS), 0.9),
@@ -96,6 +108,28 @@ def test_action_sets_differ_by_state():
         assert_array_equal(found.policy, [0, 1, 0])
         assert_allclose(sign * found.values[0], 0.81 / (1 - 0.09 - 0.729))
         assert sign * found.action_values()[1, 0] == -np.inf
+
+
+@pytest.mark.parametrize("discount", [0.9, 1])
+@pytest.mark.parametrize("method", ["auto", "gauss_seidel", "policy_iteration", "linear_program"])
+def test_shared_rows_change_no_answer(method, discount, rng):
+    shared, rows = rng.dirichlet(np.ones(30), 9), rng.integers(9, size=(30, 20))
+    costs = np.where(rng.random((30, 20)) < 0.3, np.inf, rng.random((30, 20)))
+    spelt = shared[rows.T]
+    by_transition = np.broadcast_to(costs.T[..., None], spelt.shape)
+    options = {"terminal": [4], "minimize": True}
+    apart = MDP(spelt, by_transition, discount, allowed=costs < np.inf, **options)
+    expected = solve(apart, method)
+    mixed = np.isfinite(costs) / np.isfinite(costs).sum(axis=1, keepdims=True)
+    given = MDP(shared, costs, discount, rows=np.where(costs < np.inf, rows, -1), **options)
+    for mdp in (given, MDP(spelt, costs, discount, **options)):
+        assert (mdp._model.n_rows, repr(mdp)) == (9, repr(apart))
+        found = solve(mdp, method)
+        assert_allclose(found.values, expected.values, atol=2e-6)
+        assert_array_equal(found.policy, expected.policy)
+        assert_allclose(evaluate(mdp, mixed), evaluate(apart, mixed), atol=2e-6)
+        one, other = (simulate(m, mixed, n_episodes=5, random_state=0) for m in (mdp, apart))
+        assert_array_equal([one.actions, one.rewards], [other.actions, other.rewards])
 
 
 def test_labels_of_any_kind():
@@ -196,6 +230,15 @@ FAULTS = [
     (lambda: MDP.from_pairs(STATES, [0.5, *ACTIONS[1:]], *PAIRS), r"actions\[0\]"),
     (lambda: MDP.from_pairs(STATES[1:], ACTIONS, *PAIRS), "shape of states"),
     (lambda: MDP.from_pairs([0], [0], sp.csr_array((1, 2**30)), [0], 0.9), "no action"),
+    (lambda: MDP(SHARED, R, 0.9, rows=[0, 4]), "rows: the row of state 0, action 1 is out of"),
+    (lambda: MDP(SHARED, R, 0.9, rows=[[0], [2**32], [0]]), "row of state 1, action 0"),
+    (lambda: MDP(SHARED, R, 0.9, rows=[0.5, 0]), "row of state 0, action 0"),
+    (lambda: MDP(SHARED, R, 0.9, rows=[[0], [0], [1]]), "state 2, action 0 is nan"),
+    (lambda: MDP(SHARED, R, 0.9, rows=[0, 0, 0]), "shape of rows"),
+    (lambda: MDP(SHARED, R[:, 0], 0.9, rows=0), r"rewards must be \(3, actions\)"),
+    (lambda: MDP(P, R, 0.9, rows=0), r"transitions must be \(rows, states\)"),
+    (lambda: MDP.from_pairs(STATES, ACTIONS, *PAIRS, rows=[0] * 5), "shape of states"),
+    (lambda: MDP.from_pairs(STATES, ACTIONS, *PAIRS, rows=[-1] * 6), "row of state 0, action 0"),
     (lambda: MDP.from_table([("a", "go", "b", 1, 0)], 0.9), "state 'b' has no action.*terminal"),
     (lambda: MDP.from_table([*ROWS, ROWS[-1]], 0.9), "state 2, action 1 sum to 2"),
     (lambda: MDP.from_table([*ROWS, (0, 0, 0, 1)], 0.9), r"rows\[9\]"),
@@ -285,6 +328,7 @@ def test_models_and_results_come_back_whole(tmp_path, rng):
         MDP(
             random_transitions(rng, 2, 90), rng.random((2, 90, 90)), 0.9, minimize=True, **labelled
         ),
+        MDP(SHARED, R, 0.9, rows=SHARED_ROWS),
         MDP(P * 3.3, R, 0.9, normalize=True),
         MDP.from_gymnasium(registered("Taxi"), 1),
     ):
@@ -292,6 +336,7 @@ def test_models_and_results_come_back_whole(tmp_path, rng):
         steepest.save(found, tmp_path / "file")
         for copy in (steepest.load(tmp_path / "file"), pickle.loads(pickle.dumps(found))):
             assert repr(copy) == repr(found)
+            assert copy.mdp._model.n_rows == mdp._model.n_rows
             assert solve(copy.mdp).to_table() == copy.to_table() == found.to_table()
             runs = (
                 simulate(each.mdp, each, n_episodes=9, random_state=0) for each in (copy, found)
@@ -299,10 +344,12 @@ def test_models_and_results_come_back_whole(tmp_path, rng):
             assert_array_equal(*(run.rewards for run in runs))
 
 
-@pytest.mark.parametrize("name", ["first_pair", "first_entry", "successors", "pair_actions"])
+@pytest.mark.parametrize(
+    "name", ["first_pair", "first_entry", "successors", "pair_actions", "rows"]
+)
 @pytest.mark.parametrize("place", [0, 1, -1])
 @pytest.mark.parametrize("value", [-1, 99])
 def test_a_saved_index_is_not_trusted(name, place, value):
-    state = MDP(P, R, 0.9)._to_fields()
+    state = MDP(SHARED, R, 0.9, rows=SHARED_ROWS)._to_fields()
     with pytest.raises(ValueError, match=r"do not fit|out of range"):
         MDP._from_fields(state | {name: changed(state[name], place, value)})

@@ -95,19 +95,93 @@ def test_walk(actions, entries, rng):
     assert_parity(lambda: bellman.walk(model, weights, starts, 20, 2**63 + 5))
 
 
-@shapes
-@pytest.mark.parametrize("index_type", [np.int32, np.int64])
-def test_gather_rows(index_type, actions, entries, rng):
-    model = random_model(rng, 4000, actions, entries)
-    indptr, indices = model.first_entry.astype(index_type), model.successors.astype(index_type)
-    sources = [
-        (indptr, indices, model.probabilities),
-        (indptr, indices[::-1].copy(), model.probabilities - 0.01),
-    ]
-    rows = rng.integers(2 * len(model.rewards), size=20_000)
+def sources_of(model, layout, real):
+    """Two matrices, of which the second has faults."""
+    data = model.probabilities.astype(real)
+    if layout == "dense":
+        matrix = model._replace(probabilities=data).transitions.toarray()
+        return [(matrix,), (matrix[::-1] * real(1.5),)]
+    indptr, indices = model.first_entry.astype(layout), model.successors.astype(layout)
+    return [(indptr, indices, data), (indptr, indices[::-1] + 1, data - real(0.01))]
+
+
+layouts = pytest.mark.parametrize("layout", ["int32", "int64", "dense"])
+reals = pytest.mark.parametrize("real", [np.float32, np.float64])
+
+
+@layouts
+@reals
+@pytest.mark.parametrize("tolerance", [0, 1e-5, np.inf])
+def test_gather_rows(layout, real, tolerance, rng):
+    model = random_model(rng, 101, [0, 1, 9], [1, 2, 9, 33])
+    sources = sources_of(model, layout, real)
+
+    def call(sources, rows):
+        *fields, faulty_sum = bellman.gather_rows(sources, rows, 101, tolerance)
+        return *fields, float(np.nan_to_num(faulty_sum, nan=-1))
+
+    rows = rng.integers(2 * model.n_rows, size=20_000)
+    assert_parity(lambda: (call(sources, rows), call(sources, None), call(sources[:1], None)))
+
+
+@layouts
+@reals
+@pytest.mark.parametrize("entries", [[1], [3, 40]])
+def test_share_rows(layout, real, entries, rng):
+    model = random_model(rng, 101, [3], entries)
+    sources = sources_of(model, layout, real)
+    rows = np.append(np.arange(30_000) % 500, rng.integers(606, size=10_000))
 
     def call():
-        *arrays, sums = bellman.gather_rows(sources, rows, 3990)
-        return *arrays, np.isnan(sums), np.nan_to_num(sums)
+        distinct, kinds = bellman.share_rows(sources, rows, 101)
+        found, wanted = (bellman.gather_rows(sources, r, 101) for r in (distinct[kinds], rows))
+        assert all(map(np.array_equal, found[:3], wanted[:3]))
+        return len(distinct)
+
+    assert_parity(call)
+
+
+@pytest.mark.parametrize(("n_copies", "is_shared"), [(1, False), (4, True)])
+def test_rows_are_shared_if_that_pays(n_copies, is_shared, backend, rng):
+    sources = sources_of(random_model(rng, 5000, [2], [4]), "int32", np.float64)[:1]
+    rows = rng.permutation(n_copies * 10_000) % 10_000
+    assert (bellman.share_rows(sources, rows, 5000) is not None) == is_shared
+
+
+@pytest.mark.parametrize("form", ["sorted", "shuffled", "repeated", "two halves"])
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+def test_sort_pairs(form, index_type, rng):
+    states, actions = np.nonzero(rng.random((90_000, 4)) < 0.4)
+    places = np.arange(len(states))
+    order = {
+        "sorted": places,
+        "shuffled": rng.permutation(places),
+        "repeated": np.insert(places, 99_000, 99_000),
+        "two halves": np.roll(places, len(places) // 2),
+    }[form]
+    states, actions = states[order].astype(index_type), actions[order]
+
+    def call():
+        found = bellman.sort_pairs(states, actions, 90_003)
+        assert bellman.sort_pairs(states, actions - 1, 90_003) is None
+        assert bellman.sort_pairs(states, actions, states.max()) is None
+        return [field for field in found if field is not None]
+
+    assert_parity(call)
+
+
+@pytest.mark.parametrize("share", [0.0, 0.2])
+@pytest.mark.parametrize("is_named", [False, True])
+def test_keep_pairs(share, is_named, rng):
+    first_pair = offsets_of(rng.choice([1, 7], 40_000))
+    size = first_pair[-1]
+    rewards = np.where(rng.random(size) < share, np.inf, rng.normal(size=size))
+    actions = rng.integers(9, size=size, dtype=np.int32) if is_named else None
+    rows = rng.integers(-int(5 * share), size, size) if is_named else None
+    allowed, terminal = rng.random(size) >= share, rng.random(40_000) < share
+
+    def call():
+        kept = bellman.keep_pairs(first_pair, actions, rewards, rows, allowed, terminal, size, -1.0)
+        return [field for field in kept if field is not None]
 
     assert_parity(call)

@@ -1,6 +1,8 @@
 #include "bindings/model.hpp"
 #include "kernels/bellman/backup.hpp"
 #include "kernels/bellman/gather.hpp"
+#include "kernels/bellman/pairs.hpp"
+#include "kernels/bellman/share.hpp"
 #include "kernels/bellman/walk.hpp"
 
 namespace steepest::bindings::for_bellman {
@@ -8,26 +10,105 @@ namespace {
 
 using bellman::Model;
 
-bellman::Integers integers_of(const py::array& array, size_t size) {
-  if (holds<int32_t>(array)) return {sized<const int32_t>(array, size), false};
-  return {sized<const int64_t>(array, size), true};
+using Optional = std::optional<py::array>;
+
+bellman::Integers integers_of(const Optional& array, size_t size) {
+  if (!array) return {};
+  if (holds<int32_t>(*array)) return {sized<const int32_t>(*array, size), false};
+  return {sized<const int64_t>(*array, size), true};
 }
 
-py::tuple gather_rows(const std::vector<py::tuple>& matrices, const py::array& rows,
-                      size_t n_columns) {
-  require(!matrices.empty() && array_at(matrices[0], 0).size() > 0 && n_columns > 0,
-          "there is no matrix");
-  const size_t height = array_at(matrices[0], 0).size() - 1;
-  std::vector<bellman::Source> sources;
+py::object or_none(std::optional<Array<int32_t>>&& array) {
+  return array ? py::object(to_numpy(std::move(*array))) : py::none();
+}
+
+// Each is a tuple of CSR arrays, or of one dense matrix.
+bellman::Sources sources_of(const std::vector<py::tuple>& matrices, size_t n_columns) {
+  using enum bellman::Sources::Layout;
+  require(!matrices.empty() && !matrices[0].empty() && n_columns > 0, "there is no matrix");
+  const py::array lead = array_at(matrices[0], 0);
+  const size_t n_arrays = matrices[0].size();
+  const auto layout = n_arrays == 1                              ? dense
+                      : holds<int32_t>(array_at(matrices[0], 1)) ? narrow
+                                                                 : wide;
+  require(lead.size() > 0, "a matrix is empty");
+  const size_t height = layout == dense ? lead.shape(0) : lead.size() - 1;
+  const bool is_single = holds<float>(array_at(matrices[0], n_arrays - 1));
+  bellman::Sources sources{{}, height, n_columns, layout, is_single};
   for (const py::tuple& matrix : matrices) {
-    const auto data = span_of<const double>(array_at(matrix, 2));
-    sources.push_back({integers_of(array_at(matrix, 0), height + 1),
-                       integers_of(array_at(matrix, 1), data.size()), data.data(), data.size()});
+    const py::array data = array_at(matrix, n_arrays - 1);
+    const int n_axes = layout == dense ? 2 : 1;
+    bellman::Source source{{}, nullptr, nullptr, size_t(data.size())};
+    source.data = is_single ? static_cast<const void*>(data_of<const float>(data, n_axes))
+                            : data_of<const double>(data, n_axes);
+    if (layout == dense) {
+      require(source.size == height * n_columns, "a matrix has the wrong shape");
+    } else {
+      const auto indices = integers_of(array_at(matrix, 1), source.size);
+      require(indices.wide == (layout == wide), "the matrices differ in type");
+      source.indptr = integers_of(array_at(matrix, 0), height + 1);
+      source.indices = indices.data;
+    }
+    sources.matrices.push_back(source);
   }
-  const auto wanted = span_of<const int64_t>(rows);
-  auto got = without_gil([&] { return bellman::gather_rows(sources, height, wanted, n_columns); });
+  return sources;
+}
+
+size_t count_rows(const bellman::Sources& sources, const Optional& rows) {
+  return rows ? rows->size() : sources.height * sources.matrices.size();
+}
+
+py::object sort_pairs(const py::array& states, const py::array& actions, size_t n_states) {
+  const size_t n_pairs = states.size();
+  require(n_pairs > 0 && std::max(n_pairs, n_states) < INT32_MAX, "too few pairs, or too many");
+  const auto state = integers_of(states, n_pairs), action = integers_of(actions, n_pairs);
+  auto got = without_gil([&] { return bellman::sort_pairs(state, action, n_pairs, n_states); });
+  if (!got) return py::none();
+  return py::make_tuple(to_numpy(std::move(got->first_pair)), to_numpy(std::move(got->actions)),
+                        got->order.empty() ? py::none() : or_none(std::move(got->order)),
+                        got->n_actions, got->repeated);
+}
+
+py::tuple keep_pairs(const py::array& offsets, const Optional& actions, const py::array& rewards,
+                     const Optional& rows, const Optional& allowed, const py::array& terminal,
+                     size_t n_rows, double sign) {
+  const auto first_pair = span_of<const int64_t>(offsets);
+  require(!first_pair.empty(), "a model needs a state");
+  const size_t n_pairs = first_pair.back();
+  const bellman::Offered offered{first_pair,
+                                 actions ? sized<const int32_t>(*actions, n_pairs) : nullptr,
+                                 sized<const double>(rewards, n_pairs),
+                                 integers_of(rows, n_pairs),
+                                 allowed ? sized<const bool>(*allowed, n_pairs) : nullptr,
+                                 sized<const bool>(terminal, first_pair.size() - 1),
+                                 n_rows,
+                                 sign};
+  auto kept = without_gil([&] { return bellman::keep_pairs(offered); });
+  return py::make_tuple(to_numpy(std::move(kept.first_pair)),
+                        kept.actions ? or_none(std::move(kept.actions)) : py::object(*actions),
+                        to_numpy(std::move(kept.rewards)), or_none(std::move(kept.rows)),
+                        to_numpy(std::move(kept.used)), kept.is_sound);
+}
+
+py::object share_rows(const std::vector<py::tuple>& matrices, const Optional& rows,
+                      size_t n_columns) {
+  const auto sources = sources_of(matrices, n_columns);
+  const size_t n_rows = count_rows(sources, rows);
+  const auto wanted = integers_of(rows, n_rows);
+  auto got = without_gil([&] { return bellman::share_rows(sources, wanted, n_rows); });
+  if (!got) return py::none();
+  return py::make_tuple(to_numpy(std::move(got->distinct)), to_numpy(std::move(got->kinds)));
+}
+
+py::tuple gather_rows(const std::vector<py::tuple>& matrices, const Optional& rows,
+                      size_t n_columns, double tolerance) {
+  const auto sources = sources_of(matrices, n_columns);
+  const size_t n_rows = count_rows(sources, rows);
+  const auto wanted = integers_of(rows, n_rows);
+  auto got = without_gil([&] { return bellman::gather_rows(sources, wanted, n_rows, tolerance); });
   return py::make_tuple(to_numpy(std::move(got.first_entry)), to_numpy(std::move(got.successors)),
-                        to_numpy(std::move(got.probabilities)), to_numpy(std::move(got.sums)));
+                        to_numpy(std::move(got.probabilities)), got.longest, got.sums.least,
+                        got.sums.most, got.sums.faulty, got.sums.faulty_sum);
 }
 
 py::array action_values(const py::tuple& arrays, const py::array& values) {
@@ -78,6 +159,9 @@ py::tuple walk(const py::tuple& arrays, const py::array& weights, const py::arra
 }  // namespace
 
 void bind(py::module_& module) {
+  module.def("sort_pairs", sort_pairs);
+  module.def("keep_pairs", keep_pairs);
+  module.def("share_rows", share_rows);
   module.def("gather_rows", gather_rows);
   module.def("action_values", action_values);
   py::class_<bellman::Tiling>(module, "Tiling");

@@ -6,8 +6,8 @@ import numpy as np
 
 from steepest._backends.agents.deep import ReplayBatch, RolloutBatch, UpdatePlan
 from steepest._backends.agents.tabular import LearningSettings, TransitionArrays
-from steepest._backends.bellman import BackupFields
-from steepest._backends.bellman.model import Model
+from steepest._backends.bellman import BackupFields, KeptFields, RowsFields, SortedFields
+from steepest._backends.bellman.model import Model, Source
 from steepest._backends.boltzmann import StepArguments
 from steepest._backends.coordinate import Aim, PathOptions, Paths, Quadratic
 from steepest._backends.dual import DualProblem, DualState, Schedule
@@ -73,9 +73,24 @@ def policy_steps(
 
 class Tiling: ...
 
+def sort_pairs(states: Indices, actions: Indices, n_states: int, /) -> SortedFields | None: ...
+def keep_pairs(
+    first_pair: Indices,
+    actions: Indices | None,
+    rewards: Vector,
+    rows: Indices | None,
+    allowed: Mask | None,
+    terminal: Mask,
+    n_rows: int,
+    sign: float,
+    /,
+) -> KeptFields: ...
+def share_rows(
+    sources: Sequence[Source], rows: Indices | None, n_columns: int, /
+) -> tuple[Indices, Indices] | None: ...
 def gather_rows(
-    sources: Sequence[CsrArrays], rows: Indices, n_columns: int, /
-) -> tuple[Indices, Indices, Vector, Vector]: ...
+    sources: Sequence[Source], rows: Indices | None, n_columns: int, tolerance: float, /
+) -> RowsFields: ...
 def action_values(model: Model, values: Vector, /) -> Vector: ...
 def arrange(model: Model, /) -> Tiling: ...
 def backup(model: Model, values: Vector, detail: int, tiling: Tiling | None, /) -> BackupFields: ...

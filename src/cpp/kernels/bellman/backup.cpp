@@ -6,8 +6,9 @@
 namespace steepest::bellman {
 namespace {
 
-// The action values of so many states stay in cache until the best are chosen.
-constexpr size_t kChunk = 256;
+// The action values of so many states, or of about so many pairs, stay in cache until the best are
+// chosen.
+constexpr size_t kChunk = 256, kChunkPairs = 2048;
 
 size_t work_before(const Model& model, size_t state) {
   const size_t pair = model.first_pair[state];
@@ -27,8 +28,10 @@ Range share_of(const Model& model, size_t part, size_t n_parts) {
 template <class Task>
 void in_chunks(const Model& model, Range states, const Task& task) {
   size_t checked = work_before(model, states.begin);
-  for (size_t begin = states.begin; begin < states.end; begin += kChunk) {
-    const size_t end = std::min(begin + kChunk, states.end);
+  for (size_t begin = states.begin, end; begin < states.end; begin = end) {
+    end = std::min(begin + kChunk, states.end);
+    const int64_t *first = model.first_pair, full = first[begin] + kChunkPairs;
+    if (first[end] > full) end = std::lower_bound(first + begin, first + end, full) - first;
     task(Range{begin, end}, Range{size_t(model.first_pair[begin]), size_t(model.first_pair[end])});
     if (work_before(model, end) - checked < kCheckPeriod) continue;
     checkpoint();

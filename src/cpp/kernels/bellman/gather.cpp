@@ -1,108 +1,155 @@
 #include "kernels/bellman/gather.hpp"
 
-#include <limits>
+#include <cmath>
 #include <numeric>
-#include <stdexcept>
-
-#include "core/pool.hpp"
 
 namespace steepest::bellman {
 namespace {
 
 constexpr size_t kAhead = 12;  // rows
+constexpr double kUnit = 0x1p-53;
 
-struct Place {
-  const Source* source;
-  size_t first;
-  size_t size;
-};
-
-[[noreturn]] void refuse() { throw std::invalid_argument("a row or an offset is out of range"); }
-
-class Finder {
- public:
-  Finder(span<const Source> sources, size_t height)
-      : sources_(sources), height_(height), inverse_(1.0 / std::max<size_t>(height, 1)) {}
-
-  Place operator()(int64_t row) const {
-    if (static_cast<size_t>(row) >= sources_.size() * height_) refuse();
-    // A division would take most of the time. This quotient is exact below 2^51.
-    const auto matrix = static_cast<int64_t>((row + 0.5) * inverse_);
-    const Source& source = sources_[matrix];
-    const size_t own = row - matrix * height_, first = source.indptr[own],
-                 last = source.indptr[own + 1];
-    if (first > last || last > source.size) refuse();
-    return {&source, first, last - first};
+template <class Read>
+size_t count_entries(const typename Read::Row& row) {
+  if constexpr (!Read::kDense) return row.size;
+  // A count in floating point is one that every instruction set has vectors for.
+  double counts[4] = {};
+  size_t k = 0;
+  for (; k + 4 <= row.size; k += 4) {
+    for (size_t lane = 0; lane < 4; ++lane) counts[lane] += row.data[k + lane] != 0 ? 1.0 : 0.0;
   }
+  for (; k < row.size; ++k) counts[0] += row.data[k] != 0;
+  return counts[0] + counts[1] + counts[2] + counts[3];
+}
 
- private:
-  const span<const Source> sources_;
-  const size_t height_;
-  const double inverse_;
-};
-
-template <class Index>
-double copy_row(const Place& from, size_t n_columns, int32_t* successors, double* probabilities) {
-  const Index* indices = static_cast<const Index*>(from.source->indices.data) + from.first;
-  const double* data = from.source->data + from.first;
+// Each of these two returns the sum, or NaN if an entry is negative or out of range.
+template <class Row>
+double copy_sparse(const Row& from, size_t n_columns, int32_t* successors, double* probabilities) {
   double sum = 0, least = 0;
   size_t largest = 0;
   for (size_t k = 0; k < from.size; ++k) {
-    const Index index = indices[k];
-    const double chance = data[k];
+    const auto index = from.indices[k];
+    const double chance = from.data[k];
     successors[k] = static_cast<int32_t>(index);
     probabilities[k] = chance;
     sum += chance;
     least = std::min(least, chance);
     largest = std::max(largest, static_cast<size_t>(index));
   }
-  return least < 0 || largest >= n_columns ? std::numeric_limits<double>::quiet_NaN() : sum;
+  return least < 0 || largest >= n_columns ? NAN : sum;
+}
+
+template <class Row>
+double copy_dense(const Row& from, size_t size, int32_t* successors, double* probabilities) {
+  size_t next = 0;
+  for (size_t k = 0; k < from.size && next < size; ++k) {
+    const double chance = from.data[k];
+    successors[next] = k;
+    probabilities[next] = chance;
+    next += chance != 0;
+  }
+  if (next < size) refuse_index();
+  double sum = 0, least = 0;
+  for (size_t k = 0; k < size; ++k) {
+    sum += probabilities[k];
+    least = std::min(least, probabilities[k]);
+  }
+  return least < 0 ? NAN : sum;
+}
+
+// Returns the new sum.
+double rescale(span<double> chances, double sum) {
+  for (double& chance : chances) chance /= sum;
+  return std::accumulate(chances.begin(), chances.end(), 0.0);
+}
+
+// Leaves each row's size in place of its end, and returns the largest.
+template <class Read>
+size_t measure(const Read read, Range rows, int64_t* ends, size_t& total) {
+  size_t longest = 0, sum = 0;
+  Pacer pacer;
+  for (size_t i = rows.begin; i < rows.end; ++i) {
+    const auto row = read(i);
+    const size_t size = count_entries<Read>(row);
+    ends[i] = size;
+    sum += size;
+    longest = std::max(longest, size);
+    if constexpr (Read::kDense) pacer.add(row.size);
+  }
+  total = sum;
+  return longest;
+}
+
+template <class Read>
+Sums copy_rows(const Read read, Range rows, size_t next, size_t n_columns, double tolerance,
+               bool is_scattered, Rows& to) {
+  const double rounding = 2 * (to.longest + 1) * kUnit;
+  Sums sums;
+  Pacer pacer;
+  for (size_t i = rows.begin; i < rows.end; ++i) {
+    if (is_scattered && i + kAhead < rows.end) {
+      const auto later = read(i + kAhead);
+      __builtin_prefetch(later.data);
+      __builtin_prefetch(later.data + later.size);
+      __builtin_prefetch(later.indices);
+    }
+    const auto from = read(i);
+    const size_t size = to.first_entry[i + 1];
+    int32_t* successors = to.successors.data() + next;
+    double* probabilities = to.probabilities.data() + next;
+    double sum;
+    if constexpr (Read::kDense) {
+      sum = copy_dense(from, size, successors, probabilities);
+    } else {
+      // Another thread may have changed the source since it was measured.
+      if (from.size != size) refuse_index();
+      sum = copy_sparse(from, n_columns, successors, probabilities);
+    }
+    to.first_entry[i + 1] = next += size;
+    pacer.add(from.size + 1);
+    if (!(std::abs(sum - 1) <= rounding)) {
+      if (sum > 0 && sum < INFINITY && std::abs(sum - 1) <= tolerance) {
+        sum = rescale({probabilities, size}, sum);
+      } else {
+        if (sums.faulty < 0) sums = {sums.least, sums.most, int64_t(i), sum};
+        continue;
+      }
+    }
+    sums.least = std::min(sums.least, sum);
+    sums.most = std::max(sums.most, sum);
+  }
+  return sums;
 }
 
 }  // namespace
 
-Rows gather_rows(span<const Source> sources, size_t height, span<const int64_t> rows,
-                 size_t n_columns) {
-  const Finder find(sources, height);
-  const size_t n_parts = count_parts(rows.size(), kGrain / 4);
-  std::vector<size_t> starts(n_parts + 1);
-  parallel_for(n_parts, [&](size_t part) {
-    const Range own = even_part(rows.size(), part, n_parts);
-    size_t size = 0;
-    for (size_t i = own.begin; i < own.end; ++i) size += find(rows[i]).size;
-    starts[part + 1] = size;
-  });
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  Rows to{Array<int64_t>(rows.size() + 1), Array<int32_t>(starts.back()),
-          Array<double>(starts.back()), Array<double>(rows.size())};
+Rows gather_rows(const Sources& sources, Integers rows, size_t n_rows, double tolerance) {
+  const size_t n_parts = count_parts(sources.work_of(n_rows), 2 * kGrain);
+  const bool is_scattered = rows.data && sources.matrices.size() == 1;
+  Rows to;
+  to.first_entry.resize(n_rows + 1);
   to.first_entry[0] = 0;
-  parallel_for(n_parts, [&](size_t part) {
-    const Range own = even_part(rows.size(), part, n_parts);
-    size_t next = starts[part], checked = next;
-    for (size_t i = own.begin; i < own.end; ++i) {
-      if (sources.size() == 1 && i + kAhead < own.end) {
-        const Place later = find(rows[i + kAhead]);
-        __builtin_prefetch(later.source->data + later.first);
-        __builtin_prefetch(later.source->data + later.first + later.size);
-        __builtin_prefetch(static_cast<const int32_t*>(later.source->indices.data) +
-                           (later.first << later.source->indices.wide));
-      }
-      // Another thread may have changed the source since it was measured.
-      const Place from = find(rows[i]);
-      if (from.size > starts[part + 1] - next) refuse();
-      int32_t* successors = to.successors.data() + next;
-      double* probabilities = to.probabilities.data() + next;
-      to.sums[i] = from.source->indices.wide
-                       ? copy_row<int64_t>(from, n_columns, successors, probabilities)
-                       : copy_row<int32_t>(from, n_columns, successors, probabilities);
-      next += from.size;
-      to.first_entry[i + 1] = next;
-      if (next - checked < kCheckPeriod) continue;
-      checkpoint();
-      checked = next;
-    }
-    if (next != starts[part + 1]) refuse();
+  std::vector<size_t> starts(n_parts + 1), longest(n_parts);
+  std::vector<Sums> parts(n_parts);
+  with_reader(sources, rows, [&](const auto& read) {
+    parallel_for(n_parts, [&](size_t part) {
+      const Range own = even_part(n_rows, part, n_parts);
+      longest[part] = measure(read, own, to.first_entry.data() + 1, starts[part + 1]);
+    });
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    to.longest = *std::max_element(longest.begin(), longest.end());
+    to.successors.resize(starts.back());
+    to.probabilities.resize(starts.back());
+    parallel_for(n_parts, [&](size_t part) {
+      const Range own = even_part(n_rows, part, n_parts);
+      parts[part] = copy_rows(read, own, starts[part], sources.width, tolerance, is_scattered, to);
+    });
   });
+  for (const Sums& part : parts) {
+    const Sums& first = to.sums.faulty < 0 ? part : to.sums;
+    to.sums = {std::min(to.sums.least, part.least), std::max(to.sums.most, part.most), first.faulty,
+               first.faulty_sum};
+  }
   return to;
 }
 

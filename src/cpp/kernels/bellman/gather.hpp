@@ -1,37 +1,26 @@
-// Copies rows of sparse matrices, and checks them on the way.
+// Copies rows of matrices, and checks and rescales them on the way.
 #pragma once
 
-#include "kernels/bellman/model.hpp"
+#include "kernels/bellman/source.hpp"
 
 namespace steepest::bellman {
 
-// Integers of 32 or 64 bits.
-struct Integers {
-  const void* data;
-  bool wide;
-
-  int64_t operator[](size_t i) const {
-    return wide ? static_cast<const int64_t*>(data)[i] : static_cast<const int32_t*>(data)[i];
-  }
-};
-
-// A CSR matrix that nothing has checked.
-struct Source {
-  Integers indptr;
-  Integers indices;
-  const double* data;
-  size_t size;
+struct Sums {
+  double least = 1;
+  double most = 1;
+  int64_t faulty = -1;  // the first row that is no distribution
+  double faulty_sum = 0;
 };
 
 struct Rows {
   Array<int64_t> first_entry;
   Array<int32_t> successors;
   Array<double> probabilities;
-  Array<double> sums;
+  size_t longest = 0;
+  Sums sums;
 };
 
-// Each source has `height` rows. Throws std::invalid_argument for a row or offset out of range.
-Rows gather_rows(span<const Source> sources, size_t height, span<const int64_t> rows,
-                 size_t n_columns);
+// Throws std::invalid_argument for a row or an offset out of range.
+Rows gather_rows(const Sources& sources, Integers rows, size_t n_rows, double tolerance);
 
 }  // namespace steepest::bellman

@@ -14,6 +14,8 @@ constexpr size_t kWidth = kLanes<double>;
 constexpr double kTie = 0x1p-46;
 // Entries. Scattered reads of the values keep the CPU's own prefetcher from running ahead.
 constexpr size_t kAhead = 256;
+constexpr size_t kLongRow = 15;    // entries
+constexpr size_t kManyPairs = 16;  // of a state, from which they are compared as vectors
 
 STEEPEST_INLINE double magnitude(double x) { return __builtin_fabs(x); }
 
@@ -41,6 +43,41 @@ STEEPEST_INLINE double dot(const double* chances, const int32_t* successors, siz
   return even + odd;
 }
 
+// Reads the table at a vector's worth of indices: in one load if they are consecutive.
+STEEPEST_INLINE Doubles look_up(const double* table, const int32_t* indices) {
+  static constexpr int32_t kSteps[] = {0, 1, 2, 3, 4, 5, 6, 7};
+  const auto places = load<int32_t, kWidth>(indices);
+  const auto strays = (places - load<int32_t, kWidth>(kSteps)) != indices[0];
+  if (!lane_bits(__builtin_convertvector(strays, Integers))) return load(table + indices[0]);
+  Doubles found = {};
+  STEEPEST_UNROLL
+  for (size_t lane = 0; lane < kWidth; ++lane) found[lane] = table[indices[lane]];
+  return found;
+}
+
+// For a long row whose successors are mostly consecutive, as those of a dense matrix are.
+[[gnu::noinline]] double dense_dot(const double* chances, const int32_t* successors, size_t size,
+                                   const double* values) {
+  Doubles even = {}, odd = {};
+  size_t k = 0;
+  for (; k + 2 * kWidth <= size; k += 2 * kWidth) {
+    even += load(chances + k) * look_up(values, successors + k);
+    odd += load(chances + k + kWidth) * look_up(values, successors + k + kWidth);
+  }
+  even += odd;
+  double sum = dot(chances + k, successors + k, size - k, values);
+  for (size_t lane = 0; lane < kWidth; ++lane) sum += even[lane];
+  return sum;
+}
+
+STEEPEST_INLINE double expectation(const Model& model, size_t first, size_t size,
+                                   const double* values) {
+  const int32_t* successors = model.successors + first;
+  if (size > kLongRow && successors[kLongRow] - successors[0] == kLongRow) [[unlikely]]
+    return dense_dot(model.probabilities + first, successors, size, values);
+  return dot(model.probabilities + first, successors, size, values);
+}
+
 // Keeps the extremes of each lane. Lanes that overlap earlier ones do no harm.
 class Watch {
  public:
@@ -66,6 +103,38 @@ class Watch {
 template <class Step>
 STEEPEST_INLINE void cover(size_t size, const Step& step) {
   for (size_t i = 0; i < size; i += kWidth) step(smaller(i, size - kWidth));
+}
+
+// Writes the outputs of a state that has many pairs, given their action values.
+[[gnu::noinline]] void choose_among_many(const double* q, const double* rewards, size_t count,
+                                         double old, const Outputs& own) {
+  Doubles even = load(q), odd = load(q + count - kWidth);
+  size_t a = 0;
+  for (; a + 2 * kWidth <= count; a += 2 * kWidth) {
+    even = larger(even, load(q + a));
+    odd = larger(odd, load(q + a + kWidth));
+  }
+  even = larger(larger(even, odd), load(q + smaller(a, count - kWidth)));
+  double top = even[0];
+  for (size_t lane = 1; lane < kWidth; ++lane) top = larger(top, even[lane]);
+  *own.best = top;
+  if (!own.choices) return;
+  const double scale = magnitude(top) + magnitude(old);
+  *own.choices = count - 1;
+  for (size_t next = 0; next < count; next += kWidth) {
+    const size_t i = smaller(next, count - kWidth);
+    const uint64_t ties =
+        lane_bits(top - load(q + i) <= kTie * (scale + magnitude(load(rewards + i))));
+    if (!ties) continue;
+    *own.choices = i + __builtin_ctzll(ties);
+    break;
+  }
+  if (!own.gaps) return;
+  cover(count, [&](size_t i) {
+    using Floats = Vector<float, kWidth>;
+    const Doubles gaps = smaller(top - load(q + i), Doubles{} + kMaxGap);
+    store(own.gaps + i, __builtin_convertvector(gaps, Floats));
+  });
 }
 
 STEEPEST_INLINE void add_run(const Model& model, const double* values, bellman::Run run,
@@ -115,7 +184,7 @@ void expect_rows(const Model& shared, const double* values, Range rows, double* 
   const Model model = shared;
   for (size_t row = rows.begin; row < rows.end; ++row) {
     const size_t first = model.first_entry[row], size = model.first_entry[row + 1] - first;
-    *expected++ = dot(model.probabilities + first, model.successors + first, size, values);
+    *expected++ = expectation(model, first, size, values);
   }
 }
 
@@ -123,6 +192,13 @@ template <class Target>
 void value_pairs(const Model& shared, const double* read, Range pairs, double* q) {
   using namespace STEEPEST_ISA;
   const Model model = shared;
+  if (model.rows && pairs.end - pairs.begin >= kWidth) {
+    cover(pairs.end - pairs.begin, [&](size_t i) {
+      const size_t pair = pairs.begin + i;
+      store(q + i, load(model.rewards + pair) + model.discount * look_up(read, model.rows + pair));
+    });
+    return;
+  }
   if (model.rows) {
     for (size_t pair = pairs.begin; pair < pairs.end; ++pair)
       *q++ = model.rewards[pair] + model.discount * read[model.rows[pair]];
@@ -131,8 +207,7 @@ void value_pairs(const Model& shared, const double* read, Range pairs, double* q
   for (size_t pair = pairs.begin, first = model.first_entry[pair], last; pair < pairs.end;
        ++pair, first = last) {
     last = model.first_entry[pair + 1];
-    *q++ = model.rewards[pair] + model.discount * dot(model.probabilities + first,
-                                                      model.successors + first, last - first, read);
+    *q++ = model.rewards[pair] + model.discount * expectation(model, first, last - first, read);
   }
 }
 
@@ -152,6 +227,11 @@ void sweep_states(const Model& shared, const double* values, const double* read,
   for (size_t s = states.begin; uneven && s < states.end; ++s) {
     const size_t first = model.first_pair[s], count = model.first_pair[s + 1] - first;
     const double* q = spare + (first - start);
+    if (count >= kManyPairs) {
+      const Outputs own{best + s, choices ? choices + s : nullptr, gaps ? gaps + first : nullptr};
+      choose_among_many(q, model.rewards + first, count, values[s], own);
+      continue;
+    }
     double top = count > 0 ? q[0] : 0;
 #pragma GCC unroll 1
     for (size_t a = 1; a < count; ++a) top = larger(top, q[a]);

@@ -1,20 +1,26 @@
 """Checks the model that a constructor has read, and packs it for the kernels."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from steepest._backends import bellman
-from steepest._backends.bellman.model import Model, Rows, offsets_of, owners, reduce_segments
+from steepest._backends.bellman.model import (
+    MAX_REWARD,
+    Kept,
+    Model,
+    Rows,
+    Source,
+    owners,
+    reduce_segments,
+)
 from steepest._base.types import Indices, Mask, Vector
 from steepest.mdp._bounds import SLACK, UNIT, Precision
 from steepest.mdp._faults import ModelError
-from steepest.mdp._graph import model_of_rows
 from steepest.mdp._labels import SUM_TOLERANCE, LabelIndex
 
 MAX_PAIRS = 2**31 - 2
-MAX_REWARD = 1e100
 ACTION_BITS = 32
 
 # Takes the numbers of some rows of the sources, and those rows. Returns each entry's reward.
@@ -27,24 +33,22 @@ def pair_keys(states: Indices, actions: Indices) -> Indices:
 
 
 class Draft(NamedTuple):
-    """The pairs of a state and an action, in order. ``rewards`` must be the draft's own array."""
+    """The pairs of a state and an action, in order. Only ``actions`` must be the draft's own."""
 
     first_pair: Indices
-    actions: Indices
-    sources: list[tuple[Indices, Indices, Vector]]  # CSR arrays, with one row for each pair
-    rows: Indices  # of the sources, counted through them all
+    actions: Indices | None  # None if each state's are the numbers from 0
+    sources: list[Source]
+    rows: Indices | None  # each pair's row of the sources, or None if pair i has row i
     rewards: Vector | EntryRewards  # of each pair, or of the rows' entries
     can_end: bool = False  # whether a successor may be one past the last state
+    allowed: Mask | None = None
+    # Whether equal rows are to be looked for, or `rows` says which pairs share one.
+    sharing: Literal["unknown", "given"] = "unknown"
 
-    def keeping(self, kept: Mask) -> "Draft":
-        if kept.all():
-            return self
-        return self._replace(
-            first_pair=offsets_of(kept)[self.first_pair],
-            actions=self.actions[kept],
-            rows=self.rows[kept],
-            rewards=self.rewards if callable(self.rewards) else self.rewards[kept],
-        )
+    @property
+    def n_rows(self) -> int:
+        lead = self.sources[0][0]
+        return len(self.sources) * (len(lead) if lead.ndim == 2 else len(lead) - 1)
 
 
 class Packed(NamedTuple):
@@ -66,70 +70,78 @@ class Packer:
         self.actions = actions
 
     def pack(self, terminal: Mask, discount: float, minimize: bool, normalize: bool) -> Packed:
-        self._drop_pairs(terminal, np.inf if minimize else -np.inf)
         draft = self.draft
+        sign = -1.0 if minimize else 1.0
+        kept = self._keep_pairs(terminal, sign)
         n_columns = len(self.states) + 1 if draft.can_end else len(self.states)
-        rows = bellman.gather_rows(draft.sources, draft.rows, n_columns)
-        longest = int(np.diff(rows.first_entry).max(initial=0))
-        least, most = self._check_sums(rows, longest, normalize)
-        precision = Precision(0.0 if draft.can_end or terminal.any() else least, most, longest)
-        rewards = draft.rewards
+        distinct, pair_rows = self._share_rows(kept, n_columns)
+        tolerance = np.inf if normalize else SUM_TOLERANCE
+        rows = bellman.gather_rows(draft.sources, distinct, n_columns, tolerance)
+        if rows.faulty >= 0:
+            raise self._row_fault(rows, pair_rows)
+        precision = _precision_of(rows, draft.can_end or bool(terminal.any()))
+        rewards = kept.rewards
         entry_rewards = None
-        if callable(rewards):
-            entry_rewards = rewards(draft.rows, rows)
+        if callable(draft.rewards):
+            wanted = np.arange(len(rewards)) if distinct is None else distinct
+            entry_rewards = draft.rewards(wanted, rows)
             entry_rewards[rows.probabilities == 0] = 0
             self._check_rewards(entry_rewards, rows.first_entry)
             rewards, precision = _expected(rows, entry_rewards, precision)
-        else:
-            self._check_rewards(rewards, None)
-        if minimize:
-            np.negative(rewards, out=rewards)
-        first_pair = (
-            np.append(draft.first_pair, len(rewards)) if draft.can_end else draft.first_pair
-        )
-        model = model_of_rows(first_pair, rows, rewards, discount)
-        return Packed(model, precision, draft.actions, entry_rewards)
+            rewards *= sign
+        elif not kept.is_sound:
+            self._check_rewards(sign * rewards, None)
+        first_pair = np.append(kept.first_pair, len(rewards)) if draft.can_end else kept.first_pair
+        model = Model(first_pair, *rows[:3], rewards, discount, pair_rows)
+        return Packed(model, precision, kept.actions, entry_rewards)
 
-    def _drop_pairs(self, terminal: Mask, forbidden: float) -> None:
-        if terminal.any():
-            self.draft = self.draft.keeping(np.repeat(~terminal, np.diff(self.draft.first_pair)))
-        if not callable(self.draft.rewards):
-            self.draft = self.draft.keeping(self.draft.rewards != forbidden)
-        stuck = (np.diff(self.draft.first_pair) == 0) & ~terminal
+    def _keep_pairs(self, terminal: Mask, sign: float) -> Kept:
+        draft = self.draft
+        rewards = np.zeros(draft.first_pair[-1]) if callable(draft.rewards) else draft.rewards
+        offered = draft.first_pair, draft.actions, rewards, draft.rows, draft.allowed
+        self._kept = kept = bellman.keep_pairs(*offered, terminal, draft.n_rows, sign)
+        if kept.is_sound:
+            return kept
+        stuck = (np.diff(kept.first_pair) == 0) & ~terminal
         if stuck.any():
             state = int(stuck.argmax())
             problem = f"{self.states.name(state)} has no action."
             raise ModelError("transitions", problem, state, remedy="terminal")
+        if kept.rows is not None and (kept.rows < 0).any():
+            problem = f"the row of {{}} is out of range, as transitions has {draft.n_rows} rows."
+            raise self._fault("rows", problem, int(kept.rows.argmin()))
+        return kept
+
+    def _share_rows(self, kept: Kept, n_columns: int) -> tuple[Indices | None, Indices | None]:
+        """Return the rows of the sources to store, and which of those each pair has.
+
+        Rewards by transition lie beside the entries, so then each pair keeps a row of its own.
+        """
+        unshared = kept.rows, None
+        if callable(self.draft.rewards):
+            return unshared
+        if self.draft.sharing == "unknown":
+            return bellman.share_rows(self.draft.sources, kept.rows, n_columns) or unshared
+        used = np.flatnonzero(kept.used)
+        if kept.rows is None or len(used) in (0, len(kept.rows)):
+            return unshared
+        if len(used) == len(kept.used):
+            return None, kept.rows
+        return used, (np.cumsum(kept.used, dtype=np.int32) - 1)[kept.rows]
 
     def _fault(
         self, argument: str, problem: str, pair: int, remedy: str | None = None
     ) -> ModelError:
-        state = int(np.searchsorted(self.draft.first_pair, pair, "right")) - 1
-        action = int(self.draft.actions[pair])
+        state = int(np.searchsorted(self._kept.first_pair, pair, "right")) - 1
+        action = int(self._kept.actions[pair])
         place = f"{self.states.name(state)}, {self.actions.name(action)}"
         return ModelError(argument, problem.replace("{}", place, 1), state, action, remedy)
 
-    def _check_sums(self, rows: Rows, longest: int, normalize: bool) -> tuple[float, float]:
-        """Rescale the rows that miss 1 by more than rounding, and bound the exact sums."""
-        sums = rows.sums
-        rounding = 2 * (longest + 1) * UNIT
-        least = float(sums.min(initial=1))
-        most = float(sums.max(initial=1))
-        if not 1 - rounding <= least <= most <= 1 + rounding:
-            near = np.abs(sums - 1) <= SUM_TOLERANCE
-            valid = (sums > 0) & (sums < np.inf) if normalize else near
-            if not valid.all():
-                raise self._row_fault(rows, int(valid.argmin()))
-            scales = np.where(np.abs(sums - 1) <= rounding, 1, sums)
-            rows.probabilities[:] /= np.repeat(scales, np.diff(rows.first_entry))
-            sums = np.add.reduceat(rows.probabilities, rows.first_entry[:-1])
-            least = float(sums.min())
-            most = float(sums.max())
-        return least - (longest - 1) * UNIT * most, most + (longest - 1) * UNIT * most
-
-    def _row_fault(self, rows: Rows, pair: int) -> ModelError:
-        chances = rows.probabilities[rows.first_entry[pair] : rows.first_entry[pair + 1]]
-        total = rows.sums[pair]
+    def _row_fault(self, rows: Rows, pair_rows: Indices | None) -> ModelError:
+        row = rows.faulty
+        pair = row if pair_rows is None else int((pair_rows == row).argmax())
+        chances = rows.probabilities[rows.first_entry[row] : rows.first_entry[row + 1]]
+        total = rows.faulty_sum
         remedy = None
         valid = (chances >= 0) & (chances < np.inf)
         if not valid.all():
@@ -152,6 +164,13 @@ class Packer:
             pair = place if first_entry is None else owners(first_entry)[place]
             problem = f"{{}} has {rewards[place]:g}, not a number within ±{MAX_REWARD:g}."
             raise self._fault("rewards", problem, pair)
+
+
+def _precision_of(rows: Rows, can_end: bool) -> Precision:
+    """Widen the computed sums to bounds on the exact ones."""
+    rounding = (rows.longest - 1) * UNIT * rows.most_sum
+    least = 0.0 if can_end else rows.least_sum - rounding
+    return Precision(least, rows.most_sum + rounding, rows.longest)
 
 
 def _expected(rows: Rows, entry_rewards: Vector, precision: Precision) -> tuple[Vector, Precision]:

@@ -6,10 +6,12 @@ from typing import NamedTuple, TypeAlias, TypeGuard
 import numpy as np
 import scipy.sparse as sp
 
-from steepest._backends.bellman.model import Rows, offsets_of, owners
+from steepest._backends import bellman
+from steepest._backends.bellman.model import MAX_ACTIONS, Rows, Sorted, Source, owners
+from steepest._backends.sparse import CsrArrays
 from steepest._base.parameters import refusal
-from steepest._base.types import AnyArray, Indices, Vector, contiguous
-from steepest._validation.arrays import real_array, real_view
+from steepest._base.types import AnyArray, Indices, Mask, Vector, contiguous
+from steepest._validation.arrays import real_view
 from steepest._validation.sparse import (
     AnySparse,
     check_offsets,
@@ -17,24 +19,24 @@ from steepest._validation.sparse import (
     check_structure,
     is_sparse,
 )
-from steepest.mdp._draft import Draft, EntryRewards, check_size, pair_keys
+from steepest.mdp._draft import Draft, EntryRewards, check_size
 from steepest.mdp._faults import ModelError
 from steepest.mdp._labels import LabelIndex
 
 # The user's array or sparse matrix, in its own format and type of number.
 RawMatrix: TypeAlias = "AnyArray | AnySparse"
 
-_MAX_ACTIONS = 2**31 - 1
 # A sparse matrix can name more states than it has entries, and each of them takes memory.
 _MAX_UNUSED_STATES = 10**8
+_KERNEL_FLOATS = (np.float64, np.float32)
 
 
 class Pairs(NamedTuple):
-    """A state, an action and a row of transitions for each pair."""
+    """The user's pairs once they are in order, and the rows of transitions."""
 
-    states: Indices
-    actions: Indices
+    in_order: Sorted
     transitions: RawMatrix
+    rows: Indices | None  # of each pair as they were given, or None if pair i has row i
 
 
 def _view(name: str, given: object) -> RawMatrix:
@@ -83,26 +85,43 @@ def _holds_sparse(given: object) -> TypeGuard[Iterable[object]]:
     return is_list and np.iterable(given) and any(map(is_sparse, given))
 
 
-def _source(name: str, matrix: RawMatrix) -> tuple[Indices, Indices, Vector]:
-    """Return CSR arrays. The kernel that copies them checks the indices."""
-    if isinstance(matrix, np.ndarray):
-        filled = matrix != 0
-        columns = np.broadcast_to(np.arange(matrix.shape[1], dtype=np.int32), matrix.shape)
-        return offsets_of(filled.sum(axis=1)), columns[filled], contiguous(matrix[filled], float)
-    if isinstance(matrix, sp.csr_array | sp.csr_matrix) and matrix.dtype == np.float64:
+def _csr_arrays(name: str, matrix: RawMatrix) -> CsrArrays:
+    """The kernel that copies these checks the indices."""
+    if isinstance(matrix, sp.csr_array | sp.csr_matrix) and matrix.dtype in _KERNEL_FLOATS:
         csr = matrix
+    elif isinstance(matrix, np.ndarray):
+        csr = sp.csr_array(contiguous(matrix, float))
     else:
         csr = check_sparse(name, matrix)
     size = check_offsets(name, csr, csr.shape[0])
-    return (
-        _kernel_indices(csr.indptr),
-        _kernel_indices(csr.indices[:size]),
-        contiguous(csr.data[:size], float),
-    )
+    return kernel_indices(csr.indptr), csr.indices[:size], csr.data[:size]
 
 
-def _kernel_indices(array: Indices) -> Indices:
+def _sources(matrices: dict[str, RawMatrix]) -> list[Source]:
+    """Bring matrices, given by name, to one layout and type. Most need no copy for that."""
+    is_single = all(matrix.dtype == np.float32 for matrix in matrices.values())
+    real = np.float32 if is_single else np.float64
+    dense = [matrix for matrix in matrices.values() if isinstance(matrix, np.ndarray)]
+    if len(dense) == len(matrices):
+        return [(contiguous(matrix, real),) for matrix in dense]
+    sparse = [_csr_arrays(name, matrix) for name, matrix in matrices.items()]
+    index = np.int32 if all(indices.dtype == np.int32 for _, indices, _ in sparse) else np.int64
+    return [
+        (indptr, contiguous(indices, index), contiguous(data, real))
+        for indptr, indices, data in sparse
+    ]
+
+
+def kernel_indices(array: AnyArray) -> Indices:
     return contiguous(array, np.int32 if array.dtype == np.int32 else np.int64)
+
+
+def _whole_numbers(array: AnyArray) -> Indices:
+    """Return integers that the kernels read. What is no index becomes a negative number."""
+    if array.dtype.kind == "f":
+        array = array.astype(float, copy=False)
+        array = np.where((array == np.floor(array)) & (np.abs(array) <= MAX_ACTIONS), array, -1)
+    return kernel_indices(array)
 
 
 def _stacked_rewards(matrices: list[RawMatrix]) -> "AnyArray | sp.csr_array":
@@ -124,7 +143,8 @@ def _entry_rewards(matrices: list[RawMatrix]) -> EntryRewards:
     def rewards_of(rows: Indices, entries: Rows) -> Vector:
         if len(rows) == 0:
             return np.empty(0)
-        entry_rows = rows[owners(entries.first_entry)]
+        own, matrix = np.divmod(rows.astype(np.int64), len(matrices))
+        entry_rows = (matrix * matrices[0].shape[0] + own)[owners(entries.first_entry)]
         return np.asarray(table[entry_rows, entries.successors.astype(np.int64)], float)
 
     return rewards_of
@@ -152,86 +172,129 @@ def _read_rewards(given: object, n_states: int, n_actions: int) -> Vector | Entr
 
 def _pair_rewards(given: RawMatrix, n_states: int, n_actions: int) -> Vector:
     array = given if isinstance(given, np.ndarray) else check_sparse("rewards", given).toarray()
+    if array.ndim == 2:
+        return contiguous(array, float).ravel()
     rewards = np.empty(n_states * n_actions)
     rewards.reshape(n_states, n_actions)[:] = array[:, None] if array.ndim == 1 else array
     return rewards
 
 
+def _read_allowed(given: object, shape: tuple[int, ...]) -> Mask | None:
+    if given is None:
+        return None
+    mask = real_view("allowed", given)
+    if mask.shape != shape or not (mask.dtype == bool or ((mask == 0) | (mask == 1)).all()):
+        raise refusal("allowed", f"flags of shape {shape}", given)
+    return (mask != 0).ravel()
+
+
+def _draft_of_table(
+    shape: tuple[int, ...], sources: list[Source], rewards: Vector | EntryRewards, allowed: object
+) -> Draft:
+    """Offer every action in every state."""
+    n_states, n_actions = shape
+    first_pair = np.arange(0, n_states * n_actions + 1, n_actions)
+    return Draft(first_pair, None, sources, None, rewards, allowed=_read_allowed(allowed, shape))
+
+
 def draft_of_actions(matrices: list[RawMatrix], rewards: object, allowed: object) -> Draft:
-    n_actions = len(matrices)
-    n_states = matrices[0].shape[0]
-    checked_rewards = _read_rewards(rewards, n_states, n_actions)
-    rows = np.add.outer(np.arange(n_states, dtype=np.int64), np.arange(n_actions) * n_states)
-    actions = np.empty(rows.shape, np.int32)
-    actions[:] = np.arange(n_actions)
-    sources = [_source(f"transitions[{action}]", matrix) for action, matrix in enumerate(matrices)]
-    first_pair = np.arange(0, rows.size + 1, n_actions)
-    draft = Draft(first_pair, actions.ravel(), sources, rows.ravel(), checked_rewards)
-    if allowed is None:
-        return draft
-    mask = real_view("allowed", allowed)
-    if mask.shape != rows.shape or not np.isin(mask, (0, 1)).all():
-        raise refusal("allowed", f"flags of shape {rows.shape}", allowed)
-    return draft.keeping(mask.ravel() != 0)
+    shape = matrices[0].shape[0], len(matrices)
+    checked_rewards = _read_rewards(rewards, *shape)
+    sources = _sources({f"transitions[{action}]": matrix for action, matrix in enumerate(matrices)})
+    return _draft_of_table(shape, sources, checked_rewards, allowed)
 
 
-def check_pairs(states: object, actions: object, transitions: object) -> Pairs:
+def _read_rows(transitions: object, noun: str) -> RawMatrix:
     matrix = _view("transitions", transitions)
     if matrix.ndim != 2 or 0 in matrix.shape:
-        raise refusal("The shape of transitions", "(pairs, states)", matrix.shape)
+        raise refusal("The shape of transitions", f"({noun}, states)", matrix.shape)
+    check_size(max(matrix.shape))
+    return matrix
+
+
+def draft_of_product(transitions: object, rewards: object, rows: object, allowed: object) -> Draft:
+    """Read a reward and the index of a row for each state and action."""
+    matrix = _read_rows(transitions, "rows")
+    table = real_view("rewards", rewards)
+    if table.ndim != 2 or len(table) != _shape(matrix)[1] or table.size == 0:
+        raise refusal(
+            "With rows, the shape of rewards", f"({_shape(matrix)[1]}, actions)", table.shape
+        )
+    check_size(table.size)
+    indices = _whole_numbers(real_view("rows", rows))
+    try:
+        indices = np.broadcast_to(indices, table.shape).ravel()
+    except ValueError:
+        wanted = f"{table.shape}, or one that broadcasts to it"
+        raise refusal("The shape of rows", wanted, indices.shape) from None
+    sources = _sources({"transitions": matrix})
+    draft = _draft_of_table(table.shape, sources, contiguous(table, float).ravel(), allowed)
+    return draft._replace(rows=indices, sharing="given")
+
+
+def check_pairs(states: object, actions: object, transitions: object, rows: object) -> Pairs:
+    matrix = _read_rows(transitions, "pairs" if rows is None else "rows")
     n_pairs, n_states = _shape(matrix)
-    check_size(max(n_pairs, n_states))
-    state_column = _index_column("states", states, n_pairs, n_states)
-    action_column = _index_column("actions", actions, n_pairs, _MAX_ACTIONS)
+    wanted = f"({n_pairs},), as the rows of transitions"
+    indices = None
+    if rows is not None:
+        indices = _whole_numbers(real_view("rows", rows))
+        if indices.ndim != 1 or indices.size == 0:
+            raise refusal("The shape of rows", "(pairs,)", indices.shape)
+        n_pairs = len(indices)
+        check_size(n_pairs)
+        wanted = f"({n_pairs},), as rows"
+    columns = {"states": real_view("states", states), "actions": real_view("actions", actions)}
+    for name, column in columns.items():
+        if column.shape != (n_pairs,):
+            raise refusal(f"The shape of {name}", wanted, column.shape)
     if n_states > 2 * n_pairs + _MAX_UNUSED_STATES:
         raise ValueError(f"transitions has {n_states:,} states, nearly all with no action.")
-    return Pairs(state_column, action_column, matrix)
+    state, action = map(_whole_numbers, columns.values())
+    in_order = bellman.sort_pairs(state, action, n_states)
+    if in_order is None:
+        is_state = ((state < 0) | (state >= n_states)).any()
+        name, limit = ("states", n_states) if is_state else ("actions", MAX_ACTIONS)
+        raise _index_fault(name, columns[name], limit)
+    return Pairs(in_order, matrix, indices)
 
 
-def _index_column(name: str, given: object, n_pairs: int, limit: int) -> Indices:
-    column = real_view(name, given)
-    if column.shape != (n_pairs,):
-        wanted = f"({n_pairs},), as the rows of transitions"
-        raise refusal(f"The shape of {name}", wanted, column.shape)
-    is_whole = column.dtype.kind != "f" or (column == np.floor(column)).all()
-    if not (is_whole and column.min() >= 0 and column.max().item() < limit):
-        row = ((column >= 0) & (column < limit) & (column == np.floor(column))).argmin()
-        raise refusal(f"{name}[{row}]", f"an integer from 0 to {limit - 1}", column[row].item())
-    return column.astype(np.int32)
+def _index_fault(name: str, column: AnyArray, limit: int) -> ValueError:
+    indices = _whole_numbers(column)
+    row = ((indices < 0) | (indices >= limit)).argmax()
+    return refusal(f"{name}[{row}]", f"an integer from 0 to {limit - 1}", column[row].item())
 
 
 def draft_of_pairs(pairs: Pairs, rewards: object, states: LabelIndex, actions: LabelIndex) -> Draft:
-    state, action, matrix = pairs
+    in_order, matrix, rows = pairs
     given = _view("rewards", rewards)
-    if given.shape not in (state.shape, matrix.shape):
-        raise refusal("The shape of rewards", f"{state.shape} or {matrix.shape}", given.shape)
-    own = real_array("rewards", given) if given.ndim == 1 else _entry_rewards([given])
-    rows: Indices = np.arange(len(state))
-    if not _is_in_order(pairs):
-        rows = _order_of(pairs, states, actions)
-        action = action[rows]
+    shapes = [in_order.actions.shape, *([matrix.shape] if rows is None else [])]
+    if given.shape not in shapes:
+        raise refusal("The shape of rewards", " or ".join(map(str, shapes)), given.shape)
+    own = (
+        _entry_rewards([given])
+        if given.ndim == 2
+        else contiguous(real_view("rewards", given), float)
+    )
+    order = in_order.order
+    if order is not None:
+        _check_distinct(in_order, order, states, actions)
+        rows = order if rows is None else rows.take(order)
         if not callable(own):
-            own = own[rows]
-    first_pair = offsets_of(np.bincount(state, minlength=len(states)))
-    return Draft(first_pair, action, [_source("transitions", matrix)], rows, own)
+            own = own.take(order)
+    sources = _sources({"transitions": matrix})
+    draft = Draft(in_order.first_pair, in_order.actions, sources, rows, own)
+    return draft if pairs.rows is None else draft._replace(sharing="given")
 
 
-def _is_in_order(pairs: Pairs) -> bool:
-    states, actions, _ = pairs
-    action_rises = (states[1:] == states[:-1]) & (actions[1:] > actions[:-1])
-    return bool(((states[1:] > states[:-1]) | action_rises).all())
-
-
-def _order_of(pairs: Pairs, states: LabelIndex, actions: LabelIndex) -> Indices:
-    """Sort the pairs, and refuse one that is repeated."""
-    keys = pair_keys(pairs.states, pairs.actions)
-    rows = np.argsort(keys, kind="stable")
-    repeats = np.flatnonzero(np.diff(keys[rows]) == 0)
-    if len(repeats) == 0:
-        return rows
-    one, other = rows[repeats[0] : repeats[0] + 2]
-    state = pairs.states[one]
-    action = pairs.actions[one]
+def _check_distinct(
+    in_order: Sorted, order: Indices, states: LabelIndex, actions: LabelIndex
+) -> None:
+    pair = in_order.repeated
+    if pair < 0:
+        return
+    state = int(np.searchsorted(in_order.first_pair, pair, "right")) - 1
+    action = int(in_order.actions[pair])
     place = f"{states.name(state)}, {actions.name(action)}"
-    problem = f"{place} is repeated, in rows {one} and {other}."
+    problem = f"{place} is repeated, in rows {order[pair]} and {order[pair + 1]}."
     raise ModelError("states and actions", problem, state, action)

@@ -12,7 +12,13 @@ from steepest._base.types import MatrixLike
 from steepest.mdp._environments import Environment, read_environment
 from steepest.mdp._exploration import Action, Exploration, State
 from steepest.mdp._labels import LabelIndex, Start, Terminal
-from steepest.mdp._matrices import check_pairs, draft_of_actions, draft_of_pairs, matrices_of
+from steepest.mdp._matrices import (
+    check_pairs,
+    draft_of_actions,
+    draft_of_pairs,
+    draft_of_product,
+    matrices_of,
+)
 from steepest.mdp._outcomes import Outcomes, Records, draft_of_outcomes, read_rows
 from steepest.mdp._process import DecisionProcess
 from steepest.mdp._saved import SAVED_FIELDS, draft_of_fields
@@ -35,6 +41,9 @@ class MDP(DecisionProcess, Rebuilt):
         In an (S, A) array, -inf marks an action that is not available, as does +inf for costs.
     discount : float
         From 0 to 1.
+    rows : (S, A) integers, or what broadcasts to them, optional
+        For a model whose pairs share their transitions. Then ``transitions`` is one (R, S) matrix,
+        ``rewards`` is (S, A), and action a in state s moves by ``transitions[rows[s, a]]``.
     allowed : (S, A) flags, optional
         The actions that each state has.
     state_labels, action_labels : list, optional
@@ -64,6 +73,7 @@ class MDP(DecisionProcess, Rebuilt):
         rewards: "MatrixLike | Sequence[MatrixLike]",
         discount: float,
         *,
+        rows: ArrayLike | None = None,
         allowed: ArrayLike | None = None,
         state_labels: Collection[Hashable] | None = None,
         action_labels: Collection[Hashable] | None = None,
@@ -72,10 +82,12 @@ class MDP(DecisionProcess, Rebuilt):
         minimize: bool = False,
         normalize: bool = False,
     ) -> None:
-        matrices = matrices_of("transitions", transitions)
-        self._states = LabelIndex("state", state_labels, matrices[0].shape[0])
-        self._actions = LabelIndex("action", action_labels, len(matrices))
-        draft = draft_of_actions(matrices, rewards, allowed)
+        if rows is None:
+            draft = draft_of_actions(matrices_of("transitions", transitions), rewards, allowed)
+        else:
+            draft = draft_of_product(transitions, rewards, rows, allowed)
+        self._states = LabelIndex("state", state_labels, len(draft.first_pair) - 1)
+        self._actions = LabelIndex("action", action_labels, int(draft.first_pair[1]))
         self._finish(draft, discount, terminal, start, minimize, normalize)
 
     @classmethod
@@ -87,6 +99,7 @@ class MDP(DecisionProcess, Rebuilt):
         rewards: MatrixLike,
         discount: float,
         *,
+        rows: ArrayLike | None = None,
         state_labels: Collection[Hashable] | None = None,
         action_labels: Collection[Hashable] | None = None,
         terminal: Terminal = None,
@@ -105,11 +118,14 @@ class MDP(DecisionProcess, Rebuilt):
         rewards : (L,) array, or one for each transition in the form of ``transitions``
         discount : float
             From 0 to 1.
+        rows : (L,) integers, optional
+            The row of ``transitions`` that each pair uses, so that pairs can share one. Then
+            ``transitions`` has any number of rows, and ``rewards`` is (L,).
         state_labels, action_labels, terminal, start, minimize, normalize : optional
             As in `MDP`.
         """
-        pairs = check_pairs(states, actions, transitions)
-        n_actions = int(pairs.actions.max()) + 1
+        pairs = check_pairs(states, actions, transitions, rows)
+        n_actions = pairs.in_order.n_actions
         if isinstance(action_labels, Sized):
             n_actions = max(n_actions, len(action_labels))
         self = cls.__new__(cls)
@@ -263,6 +279,7 @@ class MDP(DecisionProcess, Rebuilt):
             "actions": self.actions,
             "first_pair": model.first_pair[: self.n_states + 1],
             "pair_actions": self._pair_actions,
+            "rows": model.rows,
             "first_entry": model.first_entry,
             "successors": model.successors,
             "probabilities": model.probabilities,

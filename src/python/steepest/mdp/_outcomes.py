@@ -47,7 +47,7 @@ def draft_of_outcomes(outcomes: Outcomes, n_states: int) -> Draft:
         offsets_of(np.bincount(pairs >> ACTION_BITS, minlength=n_states)),
         pairs.astype(np.int32),
         [source],
-        np.arange(len(pairs)),
+        None,
         pair_rewards if by_pair else rewards_of,
         bool((successors == n_states).any()),
     )

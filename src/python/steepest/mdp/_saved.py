@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from steepest._base.fields import Fields, Values
+from steepest._base.fields import Field, Fields, Values
 from steepest._base.kinds import FLAG, NUMBER, Instance, Integers, Numbers, OrNone
-from steepest._base.types import Indices
+from steepest._base.types import Indices, contiguous
 from steepest._validation.arrays import real_view
 from steepest.mdp._draft import Draft
+from steepest.mdp._matrices import kernel_indices
 
 SAVED_FIELDS: Fields = {
     "states": Instance(tuple, range, list),
     "actions": Instance(tuple, range, list),
     "first_pair": Integers(None),
     "pair_actions": Integers(None),
+    "rows": Field(OrNone(Integers(None)), default=None),
     "first_entry": Integers(None),
     "successors": Integers("entries"),
     "probabilities": Numbers("entries"),
@@ -30,15 +32,19 @@ def draft_of_fields(saved: Values) -> Draft:
     first_pair = np.array(saved["first_pair"], np.int64)
     first_entry = np.array(saved["first_entry"], np.int64)
     actions = np.array(saved["pair_actions"], np.int32)
-    rewards = np.array(saved["rewards"], float)
+    by_entry = saved["rewards_by_entry"]
+    # A model keeps the rewards of its entries, and copies those of its pairs.
+    rewards = np.array(saved["rewards"], float) if by_entry else contiguous(saved["rewards"], float)
+    rows = None if saved.get("rows") is None else kernel_indices(real_view("rows", saved["rows"]))
     successors = real_view("successors", saved["successors"]).astype(np.int32, copy=False)
     probabilities = real_view("probabilities", saved["probabilities"]).astype(float, copy=False)
-    by_entry = saved["rewards_by_entry"]
     arrays = (first_pair, first_entry, actions, rewards, successors, probabilities)
     fit_together = (
         all(array.ndim == 1 for array in arrays)
         and len(first_pair) > 1
-        and len(first_entry) == len(actions) + 1
+        and len(first_entry) > 0
+        and (len(first_entry) == len(actions) + 1 if rows is None else rows.shape == actions.shape)
+        and not (by_entry and rows is not None)
         and _are_offsets(first_pair, len(actions))
         and _are_offsets(first_entry, len(successors))
         and len(probabilities) == len(successors)
@@ -51,9 +57,10 @@ def draft_of_fields(saved: Values) -> Draft:
         first_pair,
         actions,
         [(first_entry, successors, probabilities)],
-        np.arange(len(actions)),
-        (lambda rows, entries: rewards) if by_entry else rewards,
+        rows,
+        (lambda taken, entries: rewards) if by_entry else rewards,
         bool(saved["can_end"]),
+        sharing="given",
     )
 
 

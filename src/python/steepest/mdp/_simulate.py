@@ -66,7 +66,7 @@ def simulate(
     following[following == mdp.n_states] = -1
     actions = np.full(pairs.shape, -1)
     actions[taken] = mdp._pair_actions[pairs[taken]]
-    rewards = np.zeros(pairs.shape)
+    rewards = np.zeros((n_episodes, n_steps))
     rewards[taken] = mdp._signed(mdp._earnings(pairs[taken], entries[taken]))
     return Episodes(
         np.column_stack([starts, following]),

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, TypeAlias, TypeVar, Unpack
 
-from steepest._backends.bellman.model import CHOICES, GAPS, Model, Rows
+from steepest._backends.bellman.model import CHOICES, GAPS, Kept, Model, Rows, Sorted, Source
 from steepest._backends.dispatch import Dispatcher
-from steepest._backends.sparse import CsrArrays
-from steepest._base.types import Indices, Integers, Vector
+from steepest._base.types import Indices, Integers, Mask, Vector
 
 
 class Backup(NamedTuple):
@@ -19,14 +18,38 @@ class Backup(NamedTuple):
 
 
 BackupFields: TypeAlias = tuple[Unpack[Backup]]  # noqa: UP044
+KeptFields: TypeAlias = tuple[Unpack[Kept]]  # noqa: UP044
+RowsFields: TypeAlias = tuple[Unpack[Rows]]  # noqa: UP044
+SortedFields: TypeAlias = tuple[Unpack[Sorted]]  # noqa: UP044
 # Whatever makes the backend's backups of one model quicker.
 Tiling = TypeVar("Tiling")
 
 
 class Kernels(Protocol[Tiling]):
+    def sort_pairs(
+        self, states: Indices, actions: Indices, n_states: int, /
+    ) -> SortedFields | None: ...
+
+    def keep_pairs(
+        self,
+        first_pair: Indices,
+        actions: Indices | None,
+        rewards: Vector,
+        rows: Indices | None,
+        allowed: Mask | None,
+        terminal: Mask,
+        n_rows: int,
+        sign: float,
+        /,
+    ) -> KeptFields: ...
+
+    def share_rows(
+        self, sources: Sequence[Source], rows: Indices | None, n_columns: int, /
+    ) -> tuple[Indices, Indices] | None: ...
+
     def gather_rows(
-        self, sources: Sequence[CsrArrays], rows: Indices, n_columns: int, /
-    ) -> tuple[Indices, Indices, Vector, Vector]: ...
+        self, sources: Sequence[Source], rows: Indices | None, n_columns: int, tolerance: float, /
+    ) -> RowsFields: ...
 
     def action_values(self, model: Model, values: Vector, /) -> Vector: ...
 
@@ -44,8 +67,35 @@ class Kernels(Protocol[Tiling]):
 _dispatcher: Dispatcher[Kernels[object]] = Dispatcher("bellman")
 
 
-def gather_rows(sources: Sequence[CsrArrays], rows: Indices, n_columns: int) -> Rows:
-    return Rows(*_dispatcher.active().gather_rows(sources, rows, n_columns))
+def sort_pairs(states: Indices, actions: Indices, n_states: int) -> Sorted | None:
+    found = _dispatcher.active().sort_pairs(states, actions, n_states)
+    return None if found is None else Sorted(*found)
+
+
+def keep_pairs(
+    first_pair: Indices,
+    actions: Indices | None,
+    rewards: Vector,
+    rows: Indices | None,
+    allowed: Mask | None,
+    terminal: Mask,
+    n_rows: int,
+    sign: float,
+) -> Kept:
+    offered = first_pair, actions, rewards, rows, allowed
+    return Kept(*_dispatcher.active().keep_pairs(*offered, terminal, n_rows, sign))
+
+
+def share_rows(
+    sources: Sequence[Source], rows: Indices | None, n_columns: int
+) -> tuple[Indices, Indices] | None:
+    return _dispatcher.active().share_rows(sources, rows, n_columns)
+
+
+def gather_rows(
+    sources: Sequence[Source], rows: Indices | None, n_columns: int, tolerance: float = 0.0
+) -> Rows:
+    return Rows(*_dispatcher.active().gather_rows(sources, rows, n_columns, tolerance))
 
 
 def action_values(model: Model, values: Vector) -> Vector:

@@ -1,12 +1,17 @@
 """The sweeps in Numba. The other kernels of the family are the reference's."""
 
-import math
-
 import numpy as np
 
 from steepest._backends.bellman import BackupFields, reference
 from steepest._backends.bellman.model import TIE, VALUES, Model
-from steepest._backends.bellman.reference import arrange, gather_rows, walk
+from steepest._backends.bellman.reference import (
+    arrange,
+    gather_rows,
+    keep_pairs,
+    share_rows,
+    sort_pairs,
+    walk,
+)
 from steepest._backends.compiled import compiled
 from steepest._base.types import Indices, Vector
 
@@ -15,6 +20,9 @@ __all__ = [
     "arrange",
     "backup",
     "gather_rows",
+    "keep_pairs",
+    "share_rows",
+    "sort_pairs",
     "walk",
 ]
 

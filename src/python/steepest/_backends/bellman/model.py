@@ -1,19 +1,26 @@
 """A decision process as the kernels take it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
 
-from steepest._base.types import Csr, Indices, Mask, Vector
+from steepest._base.types import Block, Csr, Indices, Mask, Vector
 
 Entry = TypeVar("Entry", bound=np.generic)
 
 # Actions tie if they differ by this share of the sizes of the reward and the values.
 TIE = 2.0**-46
+MAX_ACTIONS = 2**31 - 1
+MAX_REWARD = 1e100
 # How much a backup returns. Each has what those before it have.
 VALUES, CHOICES, GAPS = range(3)
+
+# The indptr, indices and data of a CSR matrix, or a dense matrix alone, in either precision. The
+# sources of one call have the same shape and types. Their rows are numbered in turn: the first of
+# each, then the second of each.
+Source: TypeAlias = tuple[Indices, Indices, Vector] | tuple[Block]
 
 
 class Model(NamedTuple):
@@ -86,7 +93,7 @@ class Model(NamedTuple):
         """A row for each pair. It is a copy, since SciPy sorts a matrix's arrays in place."""
         narrow = np.int32 if len(self.successors) < 2**31 else np.int64
         arrays = self.probabilities.copy(), self.successors.copy(), self.first_entry.astype(narrow)
-        matrix = sp.csr_array(arrays, shape=(self.n_rows, self.n_states))
+        matrix: Csr = sp.csr_array(arrays, shape=(self.n_rows, self.n_states))
         return matrix if self.rows is None else matrix[self.rows]
 
 
@@ -96,7 +103,32 @@ class Rows(NamedTuple):
     first_entry: Indices
     successors: Indices
     probabilities: Vector
-    sums: Vector
+    longest: int
+    least_sum: float  # of the sound rows, and 1
+    most_sum: float
+    faulty: int  # the first row that is no distribution, or -1
+    faulty_sum: float
+
+
+class Sorted(NamedTuple):
+    """What `sort_pairs` returns."""
+
+    first_pair: Indices
+    actions: Indices
+    order: Indices | None  # None if the pairs came in order
+    n_actions: int
+    repeated: int  # the first place in the order whose pair the next repeats, or -1
+
+
+class Kept(NamedTuple):
+    """What `keep_pairs` returns."""
+
+    first_pair: Indices
+    actions: Indices
+    rewards: Vector
+    rows: Indices | None  # None if pair i has row i, and -1 for a row out of range
+    used: Indices  # 1 for each row that a pair uses, if the pairs named their rows
+    is_sound: bool
 
 
 def owners(offsets: Indices) -> Indices:

@@ -1,15 +1,19 @@
 """The definitions of the kernels for decision processes."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
-from steepest._backends.bellman import BackupFields
+from steepest._backends.bellman import BackupFields, KeptFields, RowsFields, SortedFields
 from steepest._backends.bellman.model import (
     CHOICES,
     GAPS,
+    MAX_ACTIONS,
+    MAX_REWARD,
     TIE,
     Model,
+    Source,
     offsets_of,
     owners,
     reduce_segments,
@@ -17,29 +21,136 @@ from steepest._backends.bellman.model import (
 )
 from steepest._backends.random.reference import random_uniform
 from steepest._backends.sparse import CsrArrays
-from steepest._base.types import Indices, Integers, Vector
+from steepest._base.types import Indices, Integers, Mask, Vector
 
 # Gaps are kept in float32.
 _LARGEST_GAP = 1e38
+_ROW_WORK = 2  # what a row costs beside its entries
+_UNIT = 2.0**-53
+
+
+def sort_pairs(states: Indices, actions: Indices, n_states: int) -> SortedFields | None:
+    """Sort pairs by state and then by action. Return None if either is out of range."""
+    if ((states < 0) | (states >= n_states) | (actions < 0) | (actions >= MAX_ACTIONS)).any():
+        return None
+    order = np.lexsort((actions, states)).astype(np.int32)
+    states, actions = states[order], actions[order].astype(np.int32)
+    repeats = np.flatnonzero((np.diff(states) == 0) & (np.diff(actions) == 0))
+    were_in_order = len(repeats) == 0 and (np.diff(order) > 0).all()
+    return (
+        offsets_of(np.bincount(states, minlength=n_states)),
+        actions,
+        None if were_in_order else order,
+        int(actions.max()) + 1,
+        int(repeats[0]) if len(repeats) else -1,
+    )
+
+
+def keep_pairs(
+    first_pair: Indices,
+    actions: Indices | None,
+    rewards: Vector,
+    rows: Indices | None,
+    allowed: Mask | None,
+    terminal: Mask,
+    n_rows: int,
+    sign: float,
+) -> KeptFields:
+    """Multiply the rewards by the sign, and keep the pairs that can be taken.
+
+    Those are allowed, have no reward of -inf, and belong to no terminal state. By default a state's
+    actions are the numbers from 0. The result is sound if every state that is not terminal keeps a
+    pair, and all rewards and rows are in range.
+    """
+    state = owners(first_pair)
+    kept = ~terminal[state] & (sign * rewards != -np.inf)
+    if allowed is not None:
+        kept &= allowed
+    pairs = np.flatnonzero(kept)
+    actions = pairs - first_pair[state[pairs]] if actions is None else actions[pairs]
+    first_pair = offsets_of(kept)[first_pair]
+    rewards = sign * rewards[pairs]
+    named = pairs if rows is None else rows[pairs]
+    exists = (named >= 0) & (named < n_rows)
+    used = np.zeros(0 if rows is None else n_rows, np.uint8)
+    if rows is not None:
+        used[named[exists]] = 1
+    can_act = (np.diff(first_pair) > 0) | terminal
+    is_sound = bool(can_act.all() and exists.all() and (np.abs(rewards) <= MAX_REWARD).all())
+    rows = None if rows is None and kept.all() else np.where(exists, named, -1).astype(np.int32)
+    return first_pair, actions.astype(np.int32), rewards, rows, used, is_sound
+
+
+def _csr_arrays(source: Source) -> CsrArrays:
+    if len(source) == 3:
+        return source
+    (matrix,) = source
+    return offsets_of(np.count_nonzero(matrix, axis=1)), matrix.nonzero()[1], matrix[matrix != 0]
+
+
+def _take_rows(sources: Sequence[Source], rows: Indices | None) -> CsrArrays:
+    matrices = [_csr_arrays(source) for source in sources]
+    lengths = np.concatenate([np.diff(indptr) for indptr, _, _ in matrices])
+    indices = np.concatenate([indices[: indptr[-1]] for indptr, indices, _ in matrices])
+    data = np.concatenate([data[: indptr[-1]] for indptr, _, data in matrices])
+    places = np.arange(len(lengths)).reshape(len(sources), -1).T.ravel()
+    first_entry, entries = segments_at(
+        offsets_of(lengths), places if rows is None else places[rows]
+    )
+    return first_entry, indices[entries], data[entries].astype(float)
+
+
+def share_rows(
+    sources: Sequence[Source], rows: Indices | None, n_columns: int
+) -> tuple[Indices, Indices] | None:
+    """Find which of some rows, or of all, are equal bit for bit.
+
+    Return one row of each kind, in any order, and the kind of each given row. Return None if that
+    does not halve the work of reading them, which a backend may judge from a sample.
+    """
+    first_entry, indices, data = _take_rows(sources, rows)
+    numbers: dict[tuple[bytes, bytes], int] = {}
+    kinds = np.empty(len(first_entry) - 1, np.int32)
+    for row, (first, last) in enumerate(itertools.pairwise(first_entry.tolist())):
+        key = indices[first:last].tobytes(), data[first:last].tobytes()
+        kinds[row] = numbers.setdefault(key, len(numbers))
+    _, firsts = np.unique(kinds, return_index=True)
+    work = np.diff(first_entry) + _ROW_WORK
+    if len(kinds) == 0 or 2 * work[firsts].sum() > work.sum():
+        return None
+    return (firsts if rows is None else rows[firsts]).astype(np.int32), kinds
 
 
 def gather_rows(
-    sources: Sequence[CsrArrays], rows: Indices, n_columns: int
-) -> tuple[Indices, Indices, Vector, Vector]:
-    """Copy some rows of CSR matrices, each given as (indptr, indices, data), and sum each row.
+    sources: Sequence[Source], rows: Indices | None, n_columns: int, tolerance: float
+) -> RowsFields:
+    """Copy some rows, or all, and rescale those whose sums miss 1 by more than rounding.
 
-    Rows count through the matrices in turn. A sum is NaN if its row has an index out of range, or
-    an entry that is negative or NaN.
+    A row that misses by more than the tolerance is faulty, and stays as it is. Its sum is NaN if it
+    has an index out of range, or an entry that is negative or NaN.
     """
-    lengths = np.concatenate([np.diff(indptr) for indptr, _, _ in sources]).astype(np.int64)
-    indices = np.concatenate([indices[: indptr[-1]] for indptr, indices, _ in sources])
-    data = np.concatenate([data[: indptr[-1]] for indptr, _, data in sources])
-    first_entry, entries = segments_at(offsets_of(lengths), rows)
-    indices, data = indices[entries], data[entries]
+    first_entry, indices, data = _take_rows(sources, rows)
+    longest = int(np.diff(first_entry).max(initial=0))
     valid = (indices >= 0) & (indices < n_columns) & (data >= 0)
     with np.errstate(over="ignore"):
         sums = reduce_segments(np.add, np.where(valid, data, np.nan), first_entry, 0)
-    return first_entry, indices.astype(np.int32), data, sums
+    is_exact = np.abs(sums - 1) <= 2 * (longest + 1) * _UNIT
+    is_near = (sums > 0) & (sums < np.inf) & (np.abs(sums - 1) <= tolerance)
+    data /= np.where(is_near & ~is_exact, sums, 1)[owners(first_entry)]
+    is_sound = is_exact | is_near
+    faulty = -1 if is_sound.all() else int(is_sound.argmin())
+    counted = np.where(is_sound[owners(first_entry)], data, 0)
+    totals = reduce_segments(np.add, counted, first_entry, 0)[is_sound]
+    return (
+        first_entry,
+        indices.astype(np.int32),
+        data,
+        longest,
+        float(totals.min(initial=1)),
+        float(totals.max(initial=1)),
+        faulty,
+        0.0 if faulty < 0 else float(sums[faulty]),
+    )
 
 
 def action_values(model: Model, values: Vector) -> Vector:

@@ -1,0 +1,227 @@
+#include "kernels/bellman/share.hpp"
+
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "core/random.hpp"
+
+namespace steepest::bellman {
+namespace {
+
+constexpr size_t kRowWork = 2;  // what a row costs beside its entries
+constexpr size_t kLeastSaving = 2;
+constexpr size_t kLeastSampled = 256;  // rows
+// Times the square root of the rows. If all differ, about 32 are drawn twice.
+constexpr double kSampleFactor = 8;
+constexpr double kSampleSaving = 1.7;  // below kLeastSaving, as an estimate may fall short
+constexpr size_t kLongRow = 32;        // entries, from which memcmp beats a loop
+
+template <class Real>
+auto bits_of(const Real* number) {
+  std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t> bits;
+  std::memcpy(&bits, number, sizeof(bits));
+  return bits;
+}
+
+uint64_t mixed(uint64_t hash, uint64_t word) {
+  hash = (hash ^ word) * 0x9E3779B97F4A7C15;
+  return hash ^ hash >> 32;
+}
+
+// The distinct rows seen so far, numbered as they came.
+template <class Read>
+class Kinds {
+ public:
+  using Row = typename Read::Row;
+
+  struct Kind {
+    Row row;
+    uint32_t hash;
+    int32_t place;  // where it was first seen
+  };
+
+  size_t size() const { return kinds_.size(); }
+  const Kind& operator[](size_t kind) const { return kinds_[kind]; }
+
+  [[gnu::always_inline]] static bool are_equal(const Row& one, const Row& other) {
+    if (one.size != other.size) return false;
+    if (one.size >= kLongRow) {
+      if constexpr (!Read::kDense) {
+        if (std::memcmp(one.indices, other.indices, one.size * sizeof(*one.indices))) return false;
+      }
+      return std::memcmp(one.data, other.data, one.size * sizeof(*one.data)) == 0;
+    }
+    for (size_t k = 0; k < one.size; ++k) {
+      uint64_t difference = bits_of(one.data + k) ^ bits_of(other.data + k);
+      if constexpr (!Read::kDense) difference |= one.indices[k] ^ other.indices[k];
+      if (difference) return false;
+    }
+    return true;
+  }
+
+  int32_t find_or_add(const Row& row, size_t place) {
+    return find_or_add({row, hash_of(row), int32_t(place)});
+  }
+
+  int32_t find_or_add(const Kind& wanted) {
+    if (2 * size() >= slots_.size()) grow();
+    const size_t mask = slots_.size() - 1;
+    for (size_t slot = wanted.hash & mask;; slot = (slot + 1) & mask) {
+      const int32_t kind = slots_[slot];
+      if (kind < 0) {
+        kinds_.push_back(wanted);
+        return slots_[slot] = size() - 1;
+      }
+      if (kinds_[kind].hash == wanted.hash && are_equal(kinds_[kind].row, wanted.row)) return kind;
+    }
+  }
+
+ private:
+  static uint32_t hash_of(const Row& row) {
+    // No term waits for another.
+    uint64_t hash = row.size;
+    for (size_t k = 0; k < row.size; ++k) {
+      uint64_t column = k;
+      if constexpr (!Read::kDense) column = row.indices[k];
+      hash += mixed(mixed(column, 0), bits_of(row.data + k));
+    }
+    return mixed(hash, 0);
+  }
+
+  void grow() {
+    slots_.assign(std::max(4 * slots_.size(), 2 * kLeastSampled), -1);
+    const size_t mask = slots_.size() - 1;
+    for (size_t kind = 0; kind < size(); ++kind) {
+      size_t slot = kinds_[kind].hash & mask;
+      while (slots_[slot] >= 0) slot = (slot + 1) & mask;
+      slots_[slot] = kind;
+    }
+  }
+
+  std::vector<Kind> kinds_;
+  std::vector<int32_t> slots_;
+};
+
+// Rows that a sample holds often cost nothing once shared. How many of the others it holds twice
+// tells how many copies each has, as birthdays tell the length of the year.
+template <class Read>
+bool looks_shared(const Read& read, size_t n_rows) {
+  if (n_rows <= kLeastSampled) return true;
+  const size_t n_draws = kSampleFactor * std::sqrt(n_rows);
+  Kinds<Read> kinds;
+  std::vector<size_t> counts(n_draws);
+  Pacer pacer;
+  for (size_t draw = 0; draw < n_draws; ++draw) {
+    const auto row = read(random_uniform(0, draw) * n_rows);
+    ++counts[kinds.find_or_add(row, 0)];
+    pacer.add(row.size);
+  }
+  double all = 0, once = 0, twice = 0;
+  for (size_t kind = 0; kind < kinds.size(); ++kind) {
+    const double work = counts[kind] * (kinds[kind].row.size + kRowWork);
+    all += work;
+    if (counts[kind] <= 2) (counts[kind] == 1 ? once : twice) += work;
+  }
+  if (once == 0) return true;
+  const double n_copies = std::max(twice / once * n_rows / n_draws, 1.0);
+  return kSampleSaving * once / n_copies <= all;
+}
+
+template <class Read>
+struct Survey {
+  Kinds<Read> kinds;
+  std::vector<int32_t> followers;  // the kind that last came after each
+  size_t work = 0;                 // of all the rows
+};
+
+// A state's rows mostly come in the order of an earlier state's, so a row is first compared with
+// the last follower of the row before it. Only a miss is hashed.
+template <class Read>
+Survey<Read> survey(const Read read, Range rows, int32_t* found) {
+  Survey<Read> seen;
+  Pacer pacer;
+  size_t work = 0;
+  int32_t last = -1;
+  for (size_t i = rows.begin; i < rows.end; ++i) {
+    const auto row = read(i);
+    int32_t kind = last < 0 ? -1 : seen.followers[last];
+    if (kind < 0 || !Kinds<Read>::are_equal(seen.kinds[kind].row, row)) {
+      kind = seen.kinds.find_or_add(row, i);
+      seen.followers.resize(seen.kinds.size(), -1);
+      if (last >= 0) seen.followers[last] = kind;
+    }
+    found[i] = last = kind;
+    work += row.size + kRowWork;
+    pacer.add(row.size + kRowWork);
+  }
+  seen.work = work;
+  return seen;
+}
+
+// Returns the number in `all` of each of the part's kinds.
+template <class Read>
+std::vector<int32_t> merge(const Survey<Read>& part, Survey<Read>& all) {
+  std::vector<int32_t> numbers(part.kinds.size());
+  Pacer pacer;
+  for (size_t kind = 0; kind < numbers.size(); ++kind) {
+    numbers[kind] = all.kinds.find_or_add(part.kinds[kind]);
+    pacer.add(part.kinds[kind].row.size + kRowWork);
+  }
+  all.followers.resize(all.kinds.size(), -1);
+  for (size_t kind = 0; kind < numbers.size(); ++kind) {
+    if (part.followers[kind] >= 0) all.followers[numbers[kind]] = numbers[part.followers[kind]];
+  }
+  all.work += part.work;
+  return numbers;
+}
+
+// Numbers each kind just before its follower where it can, so that a sweep reads them as vectors.
+std::vector<int32_t> chained(const std::vector<int32_t>& followers) {
+  std::vector<int32_t> numbers(followers.size(), -1);
+  int32_t next = 0;
+  for (size_t start = 0; start < followers.size(); ++start) {
+    for (int32_t kind = start; kind >= 0 && numbers[kind] < 0; kind = followers[kind])
+      numbers[kind] = next++;
+  }
+  return numbers;
+}
+
+template <class Read>
+std::optional<Sharing> share(const Read& read, Integers rows, size_t n_rows, size_t n_parts) {
+  if (n_rows == 0 || !looks_shared(read, n_rows)) return std::nullopt;
+  Sharing sharing{{}, Array<int32_t>(n_rows)};
+  std::vector<Survey<Read>> parts(n_parts);
+  parallel_for(n_parts, [&](size_t part) {
+    parts[part] = survey(read, even_part(n_rows, part, n_parts), sharing.kinds.data());
+  });
+  Survey<Read>& all = parts[0];
+  std::vector<std::vector<int32_t>> merged(n_parts);
+  merged[0].resize(all.kinds.size());
+  std::iota(merged[0].begin(), merged[0].end(), 0);
+  for (size_t part = 1; part < n_parts; ++part) merged[part] = merge(parts[part], all);
+  size_t work = 0;
+  for (size_t kind = 0; kind < all.kinds.size(); ++kind)
+    work += all.kinds[kind].row.size + kRowWork;
+  if (kLeastSaving * work > all.work) return std::nullopt;
+  const std::vector<int32_t> numbers = chained(all.followers);
+  sharing.distinct.resize(numbers.size());
+  for (size_t kind = 0; kind < numbers.size(); ++kind)
+    sharing.distinct[numbers[kind]] = rows[all.kinds[kind].place];
+  parallel_for(n_parts, [&](size_t part) {
+    for (int32_t& kind : merged[part]) kind = numbers[kind];
+    const Range own = even_part(n_rows, part, n_parts);
+    for (size_t i = own.begin; i < own.end; ++i) sharing.kinds[i] = merged[part][sharing.kinds[i]];
+  });
+  return sharing;
+}
+
+}  // namespace
+
+std::optional<Sharing> share_rows(const Sources& sources, Integers rows, size_t n_rows) {
+  const size_t n_parts = count_parts(sources.work_of(n_rows), 2 * kGrain);
+  return with_reader(sources, rows,
+                     [&](const auto& read) { return share(read, rows, n_rows, n_parts); });
+}
+
+}  // namespace steepest::bellman
