@@ -1,5 +1,7 @@
 """The sweeps in Numba. The other kernels of the family are the reference's."""
 
+import math
+
 import numpy as np
 
 from steepest._backends.bellman import BackupFields, reference
