@@ -36,6 +36,7 @@ nav:
       - reduction.md
       - latent.md
       - mdp.md
+      - reachability.md
       - reinforcement.md
       - large-data.md
       - c-api.md

@@ -109,3 +109,48 @@ def test_an_error_is_one_line_and_names_the_flag(command, message, run):
     rows, report = run(*command.split(), status=1)
     assert message in report
     assert (rows, report.count("\n")) == ([], 1)
+
+
+@pytest.fixture
+def robot():
+    Path("r.tra").write_text("4 4 5\n0 0 1 1\n0 1 2 0.75\n0 1 3 0.25\n1 0 2 1\n2 0 2 1\n")
+    Path("r.lab").write_text('0="init" 1="goal" 2="mud"\n0: 0\n2: 1\n1: 2\n')
+    Path("time.srew").write_text("4 2\n0 1\n1 2\n")
+
+
+@pytest.mark.parametrize(
+    ("flags", "action", "measure", "value"),
+    [
+        ("", "0", "greatest probability", "1.0"),
+        ("--minimize", "1", "least probability", "0.75"),
+        ("--avoid mud", "1", "greatest probability", "0.75"),
+        ("--steps 1 --minimize", "0", "least probability", "0.0"),
+        ("--expected --rewards time.srew", "1", "greatest expected reward", "inf"),
+        ("--expected --minimize --rewards time.srew", "0", "least expected cost", "3.0"),
+    ],
+)
+def test_reaching_a_label(flags, action, measure, value, robot, run):
+    rows, report = run("r.tra", "--reach", "goal", *flags.split())
+    assert rows[1] == ["0", action, value]
+    assert report.startswith(f"The {measure} from the initial state is {value}\n")
+    assert bound(report) < 1e-12
+
+
+def test_reaching_a_label_or_a_state_of_a_saved_model(robot, run):
+    steepest.save(read_mdp("r.tra", 0.5, rewards=[]), "r.steepest")
+    assert run("r.steepest", "--reach", "goal", "--minimize")[0][1][2] == "0.75"
+    assert run("r.steepest", "--reach", "3")[0][1][2] == "0.25"
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--reach gaol", "the labels are 'init', 'goal', 'mud'"),
+        ("--steps 0", "--steps does not go with a solve that has no --reach"),
+        ("--reach goal --discount 0.9", "--discount does not go with --reach"),
+        ("--reach goal --expected --avoid mud", "--avoid does not go with --expected"),
+    ],
+)
+def test_faults_of_reach(flags, message, robot, capsys):
+    assert main(["solve", "r.tra", *flags.split()]) != 0
+    assert message in capsys.readouterr().err

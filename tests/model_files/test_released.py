@@ -19,7 +19,7 @@ from steepest._base.fields import Field, declaration_of
 from steepest._base.kinds import NUMBER
 from steepest._io.models import FORMAT_VERSION, schema
 from steepest.linear import Ridge
-from steepest.mdp import MDP, average_reward, backward_induction, simulate, solve
+from steepest.mdp import MDP, average_reward, backward_induction, reach_probability, simulate, solve
 from steepest.reduction import TSNE
 from steepest.text import SentenceEncoder
 from tests.estimators import ALL, data_for, fitted, name_of, online_learners, output, play
@@ -191,13 +191,23 @@ def test_saved_decision_processes_and_their_results_open(folder):
             np.testing.assert_allclose(getattr(old, name), getattr(new, name), atol=1e-5)
 
 
+def reachability():
+    mdp = machine()
+    return reach_probability(mdp, mdp.states[-1], steps=3)
+
+
+def test_a_saved_reachability_opens():
+    loaded = steepest.load(FOLDERS[2] / "Reachability.steepest")
+    np.testing.assert_allclose(loaded.values, reachability().values)
+
+
 if __name__ == "__main__":
     folder = FOLDERS[FORMAT_VERSION]
     folder.mkdir(exist_ok=True)
     learners = online_learners()
     for learner in learners:
         play(learner, 20)
-    for result in (*decision_results(), *learners, *parts(), ENCODER):
+    for result in (*decision_results(), *learners, *parts(), ENCODER, reachability()):
         if not (path := folder / f"{name_of(result)}.steepest").exists():
             steepest.save(result, path)
     for estimator in ALL:

@@ -143,7 +143,12 @@ def _add_solve_arguments(command: _Parser) -> None:
     add("file", metavar="FILE", help="a table, Cassandra's format, a .tra or a saved model")
     add("--discount", type=float, help="from 0 to 1; default: the file's")
     add("--terminal", nargs="+", action="extend", metavar="STATE", help="where the process ends")
-    add("--minimize", action="store_true", default=None, help="the rewards are costs")
+    add(
+        "--minimize",
+        action="store_true",
+        default=None,
+        help="the rewards are costs; with --reach, find the least",
+    )
     add("--normalize", action="store_true", help="rescale probabilities that do not sum to 1")
     add("--rewards", nargs="+", action="extend", metavar="FILE", help="the reward files of a .tra")
     add("--format", help="csv, cassandra or tra; default: by the name or the content")
@@ -158,6 +163,11 @@ def _add_solve_arguments(command: _Parser) -> None:
     goal = command.add_mutually_exclusive_group()
     goal.add_argument("--horizon", type=int, metavar="N", help="plan for N steps")
     goal.add_argument("--average", action="store_true", help="optimise the mean reward of a step")
+    states: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "LABEL"}
+    goal.add_argument("--reach", **states, help="find the best probability of reaching these")
+    add("--avoid", **states, help="with --reach: a run that meets these first fails")
+    add("--steps", type=int, metavar="N", help="with --reach: within N steps")
+    add("--expected", action="store_true", help="with --reach: the expected reward on the way")
 
 
 def _add_embed_arguments(command: _Parser) -> None:

@@ -6,13 +6,17 @@ import sys
 from argparse import Namespace
 from typing import Any
 
+import numpy as np
+
 import steepest
 from steepest._base.parameters import check_choice, check_integer, check_number, check_positive
+from steepest._base.types import Mask
 from steepest._cli.output import write_csv
 from steepest._io.files import opening
 from steepest._io.signatures import MODEL
+from steepest.mdp._faults import shown
 from steepest.mdp._files import read_source
-from steepest.mdp._files.source import Source
+from steepest.mdp._files.source import Source, listed
 from steepest.mdp._solve import METHODS
 
 NOT_CONVERGED = 3
@@ -21,6 +25,8 @@ NOT_CONVERGED = 3
 def solve(options: Namespace) -> int:
     settings = _settings(options)
     mdp = _read(options)
+    if options.reach is not None:
+        return _reach(mdp, options, settings)
     if options.horizon is not None:
         plan = steepest.mdp.backward_induction(mdp, options.horizon)
         _write(plan.to_table())
@@ -38,6 +44,51 @@ def solve(options: Namespace) -> int:
     return 0 if solution.converged else NOT_CONVERGED
 
 
+def _reach(mdp: "steepest.mdp.MDP", options: Namespace, settings: dict[str, Any]) -> int:
+    target = _named(mdp, "--reach", options.reach)
+    if options.expected:
+        minimize = options.minimize or mdp.minimize
+        result = steepest.mdp.reach_reward(mdp, target, minimize=minimize, **settings)
+        measure = "expected cost" if minimize else "expected reward"
+    else:
+        minimize = bool(options.minimize)
+        avoid = _named(mdp, "--avoid", options.avoid or [])
+        result = steepest.mdp.reach_probability(
+            mdp, target, minimize=minimize, avoid=avoid, steps=options.steps, **settings
+        )
+        measure = "probability"
+    _write(result.to_table())
+    subject = f"The {'least' if minimize else 'greatest'} {measure}"
+    initial = result.values[mdp.start > 0]
+    if len(initial) == 1:
+        print(f"{subject} from the initial state is {result.start_value!r}", file=sys.stderr)
+    else:
+        span = f"{float(initial.min())!r} to {float(initial.max())!r}"
+        print(f"{subject} from the {len(initial):,} initial states is {span}", file=sys.stderr)
+    _say("reachability", "values", result.error_bound)
+    return 0 if result.converged else NOT_CONVERGED
+
+
+def _named(mdp: "steepest.mdp.MDP", flag: str, names: list[str]) -> Mask:
+    """Flag the states that have these labels or names."""
+    mask = np.zeros(mdp.n_states, bool)
+    labels = mdp.labels
+    wants_states = not labels.keys() >= set(names)
+    places = {str(state): place for place, state in enumerate(mdp.states)} if wants_states else {}
+    for name in names:
+        if name in labels:
+            mask |= labels[name]
+        elif name in places:
+            mask[places[name]] = True
+        else:
+            raise ValueError(
+                f"{flag} names {shown(name)}, which is no label or state. The states are "
+                f"{listed(mdp.states)}"
+                + (f", and the labels are {listed(list(labels), 20)}." if labels else ".")
+            )
+    return mask
+
+
 def _settings(options: Namespace) -> dict[str, Any]:
     """Check the solver's flags before a long file is read."""
     settings: dict[str, Any] = {}
@@ -53,6 +104,16 @@ def _settings(options: Namespace) -> dict[str, Any]:
         _refuse(options, ["method", "tol", "max_iter"], "--horizon")
     if options.average:
         _refuse(options, ["method", "discount"], "--average")
+    if options.reach is None:
+        _refuse(options, ["avoid", "steps", "expected"], "a solve that has no --reach")
+    else:
+        _refuse(options, ["method", "discount"], "--reach")
+        if options.expected:
+            _refuse(options, ["avoid", "steps"], "--expected")
+        else:
+            _refuse(options, ["rewards"], "--reach, unless you add --expected")
+    if options.steps is not None:
+        check_integer("--steps", options.steps, 0)
     return settings
 
 
@@ -68,9 +129,13 @@ def _read(options: Namespace) -> "steepest.mdp.MDP":
         source = Source(
             options.file, options.encoding, terminal, options.rewards, options.normalize, True
         )
-        default = 1.0 if options.average or options.horizon is not None else None
+        source = source._replace(needs_rewards=options.reach is None or options.expected)
+        is_undiscounted = options.average or options.reach or options.horizon is not None
+        default = 1.0 if is_undiscounted else None
         return read_source(source, options.format, options.discount, options.minimize, default)
-    _refuse(options, ["terminal", "minimize", "normalize", "rewards", "format"], "a saved model")
+    _refuse(options, ["terminal", "normalize", "rewards", "format"], "a saved model")
+    if options.reach is None:
+        _refuse(options, ["minimize"], "a saved model")
     mdp = steepest.load(options.file)
     if not isinstance(mdp, steepest.mdp.MDP):
         raise ValueError(f"{options.file} holds a {type(mdp).__name__}, not an MDP.")

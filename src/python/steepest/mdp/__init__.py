@@ -5,7 +5,8 @@ from steepest.mdp._chains import evaluate, stationary_distribution
 from steepest.mdp._files import read_mdp
 from steepest.mdp._horizon import backward_induction
 from steepest.mdp._model import MDP
-from steepest.mdp._results import AverageSolution, Episodes, Plan, Solution
+from steepest.mdp._reach import reach_probability, reach_reward
+from steepest.mdp._results import AverageSolution, Episodes, Plan, Reachability, Solution
 from steepest.mdp._simulate import simulate
 from steepest.mdp._solve import solve
 
@@ -14,10 +15,13 @@ __all__ = [
     "AverageSolution",
     "Episodes",
     "Plan",
+    "Reachability",
     "Solution",
     "average_reward",
     "backward_induction",
     "evaluate",
+    "reach_probability",
+    "reach_reward",
     "read_mdp",
     "simulate",
     "solve",

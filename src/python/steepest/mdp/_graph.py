@@ -50,7 +50,7 @@ def leading_to(model: Model, pairs: Indices, goals: Indices, usable: Mask | None
     return pairs
 
 
-def _components(model: Model, usable: Mask) -> tuple[Indices, Mask]:
+def components(model: Model, usable: Mask) -> tuple[Indices, Mask]:
     """Label the strongly connected components, and flag the pairs that can leave theirs."""
     order, starts = graph.strong_components(model, usable, model.n_states)
     labels = np.empty_like(order)
@@ -73,7 +73,7 @@ def _leaving_pairs(model: Model, labels: Indices) -> Mask:
 
 def closed_classes(model: Model) -> Indices:
     """Label each state of a class that no pair leaves by the class's first state, or else -1."""
-    labels, leaves = _components(model, mask_of(model))
+    labels, leaves = components(model, mask_of(model))
     _, firsts = np.unique(labels, return_index=True)
     leaving_states = owners(model.first_pair)[leaves]
     firsts[labels[leaving_states]] = -1
@@ -83,25 +83,3 @@ def closed_classes(model: Model) -> Indices:
 def moving_pairs(model: Model) -> Mask:
     """Flag the pairs that can lead to another state."""
     return _leaving_pairs(model, np.arange(model.n_states, dtype=np.int32))
-
-
-def end_components(model: Model, usable: Mask) -> tuple[Indices, Mask]:
-    """Find the largest sets of states among which usable pairs can move for ever.
-
-    Return a label for each state, shared within each set, and flags for the pairs that stay.
-    """
-    state = owners(model.first_pair)
-    moving = moving_pairs(model)
-    loops = usable & ~moving
-    usable = usable & moving
-    while usable.any():
-        # A pair that may lead to a state with no way on cannot stay. Removing all those in one
-        # search keeps a long chain from losing one state to each round.
-        dead = np.flatnonzero(np.bincount(state[usable], minlength=model.n_states) == 0)
-        trapped, _ = graph.search_backward(model, usable, dead, rule="all")
-        usable &= ~np.isin(state, trapped, kind="table")
-        labels, leaves = _components(model, usable)
-        if not (usable & leaves).any():
-            return labels, usable | loops
-        usable &= ~leaves
-    return np.arange(model.n_states), loops

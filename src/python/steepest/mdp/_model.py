@@ -21,7 +21,7 @@ from steepest.mdp._matrices import (
 )
 from steepest.mdp._outcomes import Outcomes, Records, draft_of_outcomes, read_rows
 from steepest.mdp._process import DecisionProcess
-from steepest.mdp._saved import SAVED_FIELDS, draft_of_fields
+from steepest.mdp._saved import SAVED_FIELDS, draft_of_fields, groups_of_fields
 
 
 def check_mdp(mdp: object) -> "MDP":
@@ -290,6 +290,8 @@ class MDP(DecisionProcess, Rebuilt):
             "start": self._start,
             "minimize": self.minimize,
             "must_end": self._must_end,
+            "label_names": list(self._groups),
+            "label_states": list(self._groups.values()),
         }
 
     @classmethod
@@ -299,6 +301,7 @@ class MDP(DecisionProcess, Rebuilt):
         self = cls.__new__(cls)
         self._states = LabelIndex("state", fields["states"], len(draft.first_pair) - 1)
         self._actions = LabelIndex("action", fields["actions"], len(fields["actions"]))
+        self._groups = groups_of_fields(fields)
         return self._finish(
             draft,
             fields["discount"],

@@ -2,7 +2,8 @@
 
 import functools
 import importlib
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -31,6 +32,7 @@ class DecisionProcess:
 
     _states: LabelIndex
     _actions: LabelIndex
+    _groups: Mapping[str, Indices] = MappingProxyType({})  # the states that have each label
 
     def _finish(
         self,
@@ -77,6 +79,12 @@ class DecisionProcess:
     def actions(self) -> Sequence[Hashable]:
         """The labels. An array of actions holds indices into these."""
         return self._actions.items
+
+    @property
+    def labels(self) -> dict[str, Mask]:
+        """For each label of a ``.lab`` file, a flag for each state."""
+        states = np.arange(self.n_states)
+        return {name: np.isin(states, group) for name, group in self._groups.items()}
 
     @property
     def discount(self) -> float:

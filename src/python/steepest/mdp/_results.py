@@ -9,6 +9,7 @@ import numpy as np
 from steepest._base import kinds
 from steepest._base.fields import Fields, Record, require
 from steepest._base.kinds import FLAG, NUMBER, TEXT, Instance, Numbers
+from steepest._base.parameters import check_integer
 from steepest._base.types import Block, Indices, Integers, Vector
 from steepest.mdp._model import MDP
 
@@ -23,6 +24,12 @@ def _table(mdp: MDP, values: Vector, policy: Indices) -> Columns:
         "action": [None if action < 0 else labels[action] for action in chosen],
         "value": list(values.tolist()),
     }
+
+
+def _action(mdp: MDP, policy: Indices, state: Hashable) -> Hashable:
+    place = mdp._states.index("state", state)
+    first, last = mdp._model.first_pair[place : place + 2]
+    return mdp.actions[policy[place]] if first < last else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +95,7 @@ class Solution(Record):
         state : label
             One of ``mdp.states``.
         """
-        place = self.mdp._states.index("state", state)
-        first, last = self.mdp._model.first_pair[place : place + 2]
-        return self.mdp.actions[self.policy[place]] if first < last else None
+        return _action(self.mdp, self.policy, state)
 
     def action_values(self) -> Block:
         """Return `MDP.action_values` of these values."""
@@ -137,6 +142,111 @@ class AverageSolution(Solution):
     def action_values(self) -> Block:
         """Return the relative value of each action."""
         return self.mdp.with_discount(1).action_values(self.values) - self.gain
+
+
+@dataclass(frozen=True, eq=False)
+class Reachability(Record):
+    """The result of `reach_probability` or `reach_reward`.
+
+    Attributes
+    ----------
+    mdp : MDP
+        The model that was solved.
+    values : (S,) ndarray
+        The probability or the expected reward from each state.
+    lower, upper : (S,) ndarray
+        Both the optimal value and the policy's lie between these, rounding included. They are
+        equal where the graph alone decides the value.
+    policy : (S,) ndarray
+        Indices into ``mdp.actions``. With a limit on the steps, these are for the first step.
+    switches : (N, 3) ndarray
+        With a limit on the steps, each step and state at which the action changes, and the new
+        action. `policy_at` reads them.
+    converged : bool
+        Whether the bounds meet ``tol``.
+    """
+
+    mdp: MDP = field(repr=False)
+    values: Vector
+    lower: Vector = field(repr=False)
+    upper: Vector = field(repr=False)
+    policy: Indices
+    switches: Integers = field(repr=False)
+    converged: bool
+
+    _saved_fields: ClassVar[Fields] = {
+        "mdp": Instance(MDP),
+        "values": Numbers("states"),
+        "lower": Numbers("states"),
+        "upper": Numbers("states"),
+        "policy": kinds.Integers("states"),
+        "switches": kinds.Integers(None, 3),
+        "converged": FLAG,
+    }
+
+    @property
+    def error_bound(self) -> float:
+        """No value is further than this from the optimum. It may be infinite."""
+        inexact = self.lower < self.upper
+        values = self.values[inexact]
+        if not np.isfinite(values).all():
+            return np.inf
+        errors = np.maximum(self.upper[inexact] - values, values - self.lower[inexact])
+        return float(errors.max(initial=0))
+
+    @property
+    def start_value(self) -> float:
+        """The value at the initial state, or the mean under ``mdp.start`` if there are several."""
+        start = self.mdp.start
+        values = self.values[start > 0]
+        return float(np.clip(start[start > 0] @ values, values.min(), values.max()))
+
+    def value_of(self, state: Hashable) -> float:
+        """Return the value of one state.
+
+        Parameters
+        ----------
+        state : label
+            One of ``mdp.states``.
+        """
+        return float(self.values[self.mdp._states.index("state", state)])
+
+    def action_of(self, state: Hashable, step: int = 0) -> Hashable:
+        """Return the label of the best action in one state, or None if that is terminal.
+
+        Parameters
+        ----------
+        state : label
+            One of ``mdp.states``.
+        step : int
+            The steps that have been taken.
+        """
+        return _action(self.mdp, self.policy_at(step), state)
+
+    def policy_at(self, step: int) -> Indices:
+        """Return the action of each state. Only a limit on the steps makes it depend on the step.
+
+        Parameters
+        ----------
+        step : int
+            The steps that have been taken.
+        """
+        count = np.searchsorted(self.switches[:, 0], check_integer("step", step, 0), "right")
+        _, states, actions = self.switches[:count][::-1].T
+        states, latest = np.unique(states, return_index=True)
+        policy = self.policy.copy()
+        policy[states] = actions[latest]
+        return policy
+
+    def to_table(self) -> Columns:
+        """Return the columns "state", "action" and "value", as pandas and Polars take them."""
+        return _table(self.mdp, self.values, self.policy)
+
+    def _check_fields(self) -> None:
+        require(len(self.values) == self.mdp.n_states, "the values and the MDP")
+        changes = self.switches[:, 1:]
+        is_inside = (changes >= 0) & (changes < (self.mdp.n_states, self.mdp.n_actions))
+        require(is_inside.all(), "the switches and the MDP")
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from steepest._base.fields import Field, Fields, Values
-from steepest._base.kinds import FLAG, NUMBER, Instance, Integers, Numbers, OrNone
+from steepest._base.kinds import FLAG, NUMBER, TEXT, Instance, Integers, Items, Numbers, OrNone
 from steepest._base.types import Indices, contiguous
 from steepest._validation.arrays import real_view
 from steepest.mdp._draft import Draft
@@ -25,6 +25,8 @@ SAVED_FIELDS: Fields = {
     "discount": NUMBER,
     "start": OrNone(Numbers(None)),
     "minimize": FLAG,
+    "label_names": Field(Items(TEXT, "labels"), default=()),
+    "label_states": Field(Items(Integers(None), "labels"), default=()),
 }
 
 
@@ -62,6 +64,13 @@ def draft_of_fields(saved: Values) -> Draft:
         bool(saved["can_end"]),
         sharing="given",
     )
+
+
+def groups_of_fields(saved: Values) -> dict[str, Indices]:
+    groups = [np.array(group, np.int64) for group in saved["label_states"]]
+    if any(((group < 0) | (group >= len(saved["states"]))).any() for group in groups):
+        raise ValueError("the labels of the MDP name states that it does not have")
+    return dict(zip(saved["label_names"], groups, strict=True))
 
 
 def _are_offsets(offsets: Indices, total: int) -> bool:

@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backends import bellman
-from steepest._backends.bellman.model import Model, offsets_of, owners
+from steepest._backends.bellman.model import Model, owners
 from steepest._base.types import Indices, Mask, Vector
 from steepest.mdp._bounds import UNIT, Precision, recentred
 from steepest.mdp._cycles import CANCELS
 from steepest.mdp._discounted import Answer
+from steepest.mdp._end_components import Merged, end_components, with_stops
 from steepest.mdp._endings import where_every_policy_ends, where_some_policy_ends
 from steepest.mdp._faults import NoFiniteValueError
-from steepest.mdp._graph import chain_of, end_components, leading_to, model_of_rows
+from steepest.mdp._graph import chain_of, leading_to
 from steepest.mdp._iteration import Budget, Iteration
 from steepest.mdp._methods import auto
 from steepest.mdp._plateaus import Request, Resolved, solve_and_resolve
@@ -33,45 +34,6 @@ class _Strict(NamedTuple):
 
     values: Vector
     pairs: Indices
-
-
-class Merged:
-    """The model with one state for each set in which an agent can stay for ever at no reward.
-
-    Such a state has all the ways out of its set and last, if it ``may_rest``, a pair that ends the
-    run. No policy can then go on for ever and earn nothing, so the Bellman equation has one
-    solution. ``labels`` and ``idle`` give the sets, as `end_components` does.
-    """
-
-    def __init__(self, model: Model, labels: Indices, idle: Mask, may_rest: bool) -> None:
-        self._original = model
-        self._state = owners(model.first_pair)
-        self.model = model
-        self.labels = labels
-        self._idle = idle
-        if not idle.any():
-            self.labels = np.arange(model.n_states)
-            return
-        kept = np.flatnonzero(~idle)
-        pair_labels = labels[self._state]
-        sets = np.unique(pair_labels[idle]) if may_rest else labels[:0]
-        states = np.concatenate([pair_labels[kept], sets])
-        self._origins = np.append(kept, np.full(len(sets), -1))[np.argsort(states, kind="stable")]
-        self.model = _with_stops(model, labels, states, self._origins)
-
-    def original_pairs(self, pairs: Indices) -> Indices:
-        """Within a set, every state makes for the one that has the chosen way out."""
-        if self.model is self._original:
-            return pairs
-        idle = np.flatnonzero(self._idle)[::-1]
-        chosen = self._origins[pairs[pairs >= 0]]
-        chosen = chosen[chosen >= 0]
-        own = np.full(self._original.n_states, -1)
-        own[self._state[idle]] = idle
-        own[self._state[chosen]] = chosen
-        exits = self._state[chosen].astype(np.int64)
-        staying = np.flatnonzero(~np.isin(self.labels, self.labels[exits]))
-        return leading_to(self._original, own, np.append(exits, staying), self._idle)
 
 
 def solve_undiscounted(
@@ -93,18 +55,15 @@ def solve_undiscounted(
     if may_rest and not ends.any():
         raise NoFiniteValueError(0, "can never reach a terminal state, nor rest at no reward")
     if miss_value == math.inf:
-        finite = where_every_policy_ends(model)
+        finite = where_every_policy_ends(model, ends)
     else:
         finite = where_some_policy_ends(model, ends)
-    if finite is None:
-        resolved, pairs = _solve_merged(Merged(model, labels, idle, may_rest), precision, request)
-    else:
-        if may_rest:
-            _check_losing(model, precision, finite.infinite)
-        merged = Merged(finite.model, labels, idle[finite.kept], may_rest)
-        resolved, pairs = _solve_merged(merged, precision, request)
-        pairs = np.where(finite.infinite, finite.pairs, np.append(finite.kept, -1)[pairs])
-        resolved.answer.values[finite.infinite] = -math.inf if may_rest else miss_value
+    if may_rest:
+        _check_losing(model, precision, finite.infinite)
+    merged = Merged(finite.model, labels, idle[finite.kept], may_rest)
+    resolved, pairs = _solve_merged(merged, precision, request)
+    pairs = finite.original_pairs(pairs)
+    resolved.answer.values[finite.infinite] = -math.inf if may_rest else miss_value
     choices = np.maximum(pairs - model.first_pair[:-1], 0)
     return resolved._replace(answer=resolved.answer._replace(choices=choices))
 
@@ -140,25 +99,8 @@ def _check_losing(model: Model, precision: Precision, doomed: Mask) -> None:
         return
     states = np.append(owners(model.first_pair)[cyclic], np.flatnonzero(doomed))
     origins = np.append(cyclic, np.full(doomed.sum(), -1))[np.argsort(states, kind="stable")]
-    stopping = _with_stops(model, np.arange(model.n_states), states, origins)
+    stopping = with_stops(model, np.arange(model.n_states), states, origins)
     solve_and_resolve(_solve_proper, stopping, precision, Request(auto, None, Budget.unlimited()))
-
-
-def _with_stops(model: Model, labels: Indices, states: Indices, origins: Indices) -> Model:
-    """Build a model from pairs in the order of their new ``states``, with successors relabelled.
-
-    An origin of -1 stands for a pair that leads to a new terminal state, at no reward.
-    """
-    end = int(labels.max()) + 1
-    source = (
-        np.append(model.first_entry, model.first_entry[-1] + 1),
-        np.append(labels[model.successors], end),
-        np.append(model.probabilities, 1.0),
-    )
-    wanted = np.where(origins < 0, model.n_rows, model.rows_of(origins))
-    rows = bellman.gather_rows([source], wanted, end + 1)
-    first_pair = offsets_of(np.bincount(states, minlength=end + 1))
-    return model_of_rows(first_pair, rows, np.append(model.rewards, 0)[origins], 1.0)
 
 
 def _solve_proper(

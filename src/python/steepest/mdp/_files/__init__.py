@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Collection, Hashable, Iterable
 
+import numpy as np
+
 from steepest._base.parameters import check_choice, check_flag, check_number, refusal
 from steepest._io.files import format_suffix
 from steepest._io.table import line_error
@@ -118,7 +120,7 @@ def read_source(
             f"{source.path} holds no discount. Give one, as in {source.option('discount', 0.95)}."
         )
     try:
-        return MDP._from_outcomes(
+        mdp = MDP._from_outcomes(
             parsed.outcomes,
             discount,
             states=parsed.states,
@@ -131,6 +133,8 @@ def read_source(
         )
     except ModelError as error:
         raise _with_line(error, source, parsed) from None
+    mdp._groups = {name: np.array(group, np.int64) for name, group in parsed.groups.items()}
+    return mdp
 
 
 def _several(value: object) -> list[object]:

@@ -1,11 +1,12 @@
 """Reads the lines of numbers that make up PRISM's and Storm's explicit files."""
 
+import itertools
 from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
-from steepest._base.types import Indices, Integers, Vector
+from steepest._base.types import Block, Floats, Indices, Integers, Mask, Vector
 from steepest._io.numbers import parse_words
 from steepest._io.table import line_error
 from steepest.mdp._files.source import as_index
@@ -28,8 +29,10 @@ class Text(NamedTuple):
     @classmethod
     def of(cls, path: str, lines: list[str]) -> "Text":
         rows = [line.partition("#")[0] if "#" in line else line for line in lines]
-        filled = np.flatnonzero([bool(row) and not row.isspace() for row in rows])
-        return cls(path, [rows[i] for i in filled.tolist()], filled + 1)
+        filled = np.fromiter(map(bool, map(str.strip, rows)), bool, len(rows))
+        if not filled.all():
+            rows = list(itertools.compress(rows, filled.tolist()))
+        return cls(path, rows, np.flatnonzero(filled) + 1)
 
     def below(self, count: int) -> "Text":
         return Text(self.path, self.rows[count:], self.lines[count:])
@@ -65,11 +68,11 @@ class Entries(NamedTuple):
 
 def read_entries(text: Text, form: list[str], n_states: int, *, named: bool = False) -> Entries:
     """Read lines of indices and a value, as in ``form``. If ``named``, a name may follow."""
-    if len(form) > 2 and any(":" in row for row in text.rows):
+    if len(form) > 2 and ":" in "".join(text.rows):
         text = _from_row_form(text, has_choices=len(form) == 4)
     width = len(form)
-    most_words = width + 1 if named else width
     count = len(text.rows)
+    limits = [MAX_INDEX if kind == "choice" else n_states for kind in form[:-1]]
     indices = np.empty((width - 1, count), np.int64)
     values = np.empty(count)
     names = np.zeros(count, np.int64)
@@ -77,27 +80,66 @@ def read_entries(text: Text, form: list[str], n_states: int, *, named: bool = Fa
     for start in range(0, count, _LINES_AT_ONCE):
         part = slice(start, start + _LINES_AT_ONCE)
         block = Text(text.path, text.rows[part], text.lines[part])
-        widths = np.array([len(row.split()) for row in block.rows])
-        wrong = (widths < width) | (widths > most_words)
-        if wrong.any():
-            row = int(wrong.argmax())
-            wanted = f"'{' '.join(form)}'" + (", with or without an action" if named else "")
-            raise block.error(row, f"{block.rows[row].strip()[:60]!r} is not {wanted}.")
-        words = np.array(" ".join(block.rows).split(), object)
-        firsts = np.cumsum(widths) - widths
-        for column, kind in enumerate(form[:-1]):
-            limit = MAX_INDEX if kind == "choice" else n_states
-            indices[column, part] = _indices(block, words[firsts + column].tolist(), kind, limit)
-        values[part] = _values(block, words[firsts + width - 1].tolist(), form[-1])
-        named_rows = np.flatnonzero(widths > width)
-        last = words[firsts[named_rows] + width].tolist()
-        names[start + named_rows] = [labels.setdefault(word, len(labels)) for word in last]
+        clean = _read_clean(block.rows, limits, named)
+        numbers, last = clean or _read_words(block, form, limits, named)
+        indices[:, part] = numbers[:, :-1].T
+        values[part] = numbers[:, -1]
+        for word in dict.fromkeys(last):
+            labels.setdefault(word, len(labels))
+        names[start : start + len(last)] = list(map(labels.__getitem__, last))
     return Entries(indices, values, names, list(labels), text.lines)
+
+
+def _read_clean(rows: list[str], limits: list[int], named: bool) -> tuple[Block, list[str]] | None:
+    """Return the numbers, and each line's name if any has one. None leaves it to `_read_words`."""
+    width = len(limits) + 1
+    last: list[str] = []
+    numbers = _load(rows, None)
+    if named and (numbers is None or numbers.shape[1] > width):
+        numbers = _load(rows, range(width))
+        last = [" ".join(row.split()[width:]) for row in rows]
+    if numbers is None or numbers.shape != (len(rows), width) or " " in "".join(set(last)):
+        return None
+    is_valid = _are_indices(numbers[:, :-1], limits).all() and np.isfinite(numbers[:, -1]).all()
+    return (numbers, last) if is_valid else None
+
+
+def _load(rows: list[str], columns: range | None) -> Block | None:
+    try:
+        return np.loadtxt(rows, comments=None, usecols=columns, ndmin=2)
+    except ValueError:
+        return None
+
+
+def _read_words(
+    block: Text, form: list[str], limits: list[int], named: bool
+) -> tuple[Block, list[str]]:
+    """Read fractions too, and name the line of any fault."""
+    width = len(form)
+    most_words = width + 1 if named else width
+    widths = np.array([len(row.split()) for row in block.rows])
+    wrong = (widths < width) | (widths > most_words)
+    if wrong.any():
+        row = int(wrong.argmax())
+        wanted = f"'{' '.join(form)}'" + (", with or without an action" if named else "")
+        raise block.error(row, f"{block.rows[row].strip()[:60]!r} is not {wanted}.")
+    words = np.array([*" ".join(block.rows).split(), ""], object)
+    firsts = np.cumsum(widths) - widths
+    columns = [
+        _indices(block, words[firsts + column].tolist(), form[column], limit)
+        for column, limit in enumerate(limits)
+    ]
+    columns.append(_values(block, words[firsts + width - 1].tolist(), form[-1]))
+    return np.column_stack(columns), words[np.where(widths > width, firsts + width, -1)].tolist()
+
+
+def _are_indices(numbers: Floats, limits: int | list[int]) -> Mask:
+    return (numbers >= 0) & (numbers < np.array(limits)) & (numbers == np.floor(numbers))
 
 
 def _indices(block: Text, words: list[str], kind: str, limit: int) -> Vector:
     numbers = parse_words(words)
-    valid = (numbers >= 0) & (numbers < limit) & (numbers == np.floor(numbers))
+    valid = _are_indices(numbers, limit)
     if not valid.all():
         row = int(valid.argmin())
         message = f"the {kind} is {words[row][:60]!r}, not an integer from 0 to {limit - 1:,}."

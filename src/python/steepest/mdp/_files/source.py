@@ -4,6 +4,7 @@ import re
 import reprlib
 import shlex
 from collections.abc import Hashable, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ class ParsedModel(NamedTuple):
     start: Vector | None = None  # probabilities
     discount: float | None = None
     minimize: bool = False
+    groups: Mapping[str, list[int]] = MappingProxyType({})  # the states that have each label
 
 
 class Source(NamedTuple):
@@ -38,6 +40,7 @@ class Source(NamedTuple):
     rewards: list[str] | None
     normalize: bool
     from_shell: bool = False
+    needs_rewards: bool = True
 
     def option(self, name: str, value: object = None) -> str:
         """Spell an option as the caller would type it."""

@@ -77,6 +77,7 @@ def read_tra(source: Source, lines: list[str]) -> ParsedModel:
         actions,
         source.terminal_mask(states, numbered=True, groups=groups),
         start / start.sum(),
+        groups=groups,
     )
 
 

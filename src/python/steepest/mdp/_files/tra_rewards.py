@@ -21,6 +21,8 @@ def read_rewards(
 ) -> Vector:
     """Return each transition's reward, with that of the state that it leaves."""
     total = np.zeros(len(state))
+    if not source.needs_rewards:
+        return total
     columns = {"state": state, "choice": choice, "next-state": next_state}
     for path in _find(source) if source.rewards is None else source.rewards:
         text = Text.of(path, source.read(path))
