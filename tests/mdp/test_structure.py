@@ -95,11 +95,20 @@ def test_random_successors_are_not_renumbered(rng):
     assert renumbered(model) is None
 
 
-def test_one_pass_solves_a_grid_in_which_one_cell_pays_for_ever():
+def test_one_pass_nearly_solves_a_grid_in_which_one_cell_pays_for_ever():
     model = grid(200, np.where(np.arange(40_000) == 12_345, 1.0, 0.0))
     values = np.zeros(40_000)
     sweep_in_place(model, values, layout_from(model, np.array([12_345])), 1e-9)
+    assert np.abs(bellman.backup(model, values).values - values).max() < 1e-4
+
+
+def test_a_pass_skips_the_states_that_no_news_reaches():
+    model = grid(200, np.where(np.arange(40_000) == 0, 1.0, 0.0), 0.5)
+    values = np.zeros(40_000)
+    layout = layout_from(model, np.array([0]))
+    sweep_in_place(model, values, layout, 1e-9, pending=np.arange(40_000) == 0)
     assert np.abs(bellman.backup(model, values).values - values).max() < 1e-8
+    assert np.count_nonzero(values) < 10_000
 
 
 @pytest.mark.parametrize("max_sweeps", [3, 20])

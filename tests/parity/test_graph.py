@@ -45,14 +45,20 @@ shapes = pytest.mark.parametrize(
 @shapes
 @pytest.mark.parametrize(
     ("block_size", "width", "rest"),
-    [(1000, 1, (1, 0, 0, 0)), (7, 3, (1, 0.05, 0, 30)), (1, 25, (3, 1e-9, 1e-3, 6))],
+    [
+        (1000, 1, (1, 0, 0, 0)),
+        (7, 3, (1, 0.05, 0, 30)),
+        (2, 2, (1, 3, 0, 9)),
+        (1, 25, (3, 1e-9, 1e-3, 6)),
+    ],
 )
 @pytest.mark.parametrize("discount", [0.9, 1.0])
 def test_gauss_seidel(block_size, width, rest, discount, shape, rng):
     model = random_model(rng, 41, *shape)._replace(discount=discount)
     start, order = rng.normal(size=41), rng.permutation(41).astype(np.int32)
     n_blocks = -(-41 // block_size)
-    window = Window(block_size, np.minimum(np.arange(n_blocks) + width, n_blocks), *rest)
+    ends = np.minimum(np.arange(n_blocks) + width, n_blocks)
+    window = Window(block_size, ends, rng.random(n_blocks) < 0.3, *rest)
 
     def call():
         values = start.copy()
@@ -64,7 +70,7 @@ def test_gauss_seidel(block_size, width, rest, discount, shape, rng):
 def test_segments_give_the_same_values_at_once_as_in_turn(rng):
     model = MDP(slippery_moves(4, 100), rng.random((400, 4)), 0.9)._model
     order = layout_from(model, np.array([0])).order
-    window = Window(4, np.minimum(np.arange(100) + 30, 100), 3, 1e-3, 0, 8)
+    window = Window(4, np.minimum(np.arange(100) + 30, 100), np.ones(100, bool), 3, 1e-3, 0, 8)
 
     def call():
         values = np.zeros(400)
@@ -77,7 +83,7 @@ def test_one_round_of_gauss_seidel_is_a_triangular_solve(rng):
     model, values = random_model(rng, 30, [1], [4], None), rng.normal(size=30)
     P = 0.9 * model.transitions.toarray()
     expected = np.linalg.solve(np.eye(30) - np.tril(P), model.rewards + np.triu(P, 1) @ values)
-    window = Window(30, np.array([1]), 1, 0, 0, 0)
+    window = Window(30, np.array([1]), np.array([True]), 1, 0, 0, 0)
     assert graph.gauss_seidel(model, values, np.arange(30, dtype=np.int32), window) == 1
     np.testing.assert_allclose(values, expected)
 

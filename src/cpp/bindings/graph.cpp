@@ -13,10 +13,14 @@ namespace {
 using bellman::Model, for_bellman::model_of;
 
 graph::Window window_of(const py::tuple& fields, size_t n_states) {
-  const graph::Window window{
-      fields[0].cast<size_t>(), span_of<const int64_t>(for_bellman::array_at(fields, 1)),
-      fields[2].cast<size_t>(), fields[3].cast<double>(),
-      fields[4].cast<double>(), fields[5].cast<double>()};
+  const auto ends = span_of<const int64_t>(for_bellman::array_at(fields, 1));
+  const graph::Window window{fields[0].cast<size_t>(),
+                             ends,
+                             sized<const bool>(for_bellman::array_at(fields, 2), ends.size()),
+                             fields[3].cast<size_t>(),
+                             fields[4].cast<double>(),
+                             fields[5].cast<double>(),
+                             fields[6].cast<double>()};
   require(window.block_size > 0 && window.n_parts > 0, "the window is empty");
   const int64_t n_blocks = (n_states + window.block_size - 1) / window.block_size;
   require(std::ssize(window.ends) == n_blocks && window.ends.back() == n_blocks &&

@@ -15,7 +15,8 @@ constexpr size_t kRowsAhead = 24;
 constexpr size_t kStatesPerCheck = 1 << 10;
 
 // Fetches, in three stages, what leads to the successors of the states that come next.
-void prefetch(const Model& model, const int32_t* states) {
+// A compiler may drop a call that does nothing else.
+[[gnu::always_inline]] inline void prefetch(const Model& model, const int32_t* states) {
   __builtin_prefetch(model.first_pair + states[3 * kAhead]);
   if (model.rows) return;
   __builtin_prefetch(model.first_entry + model.first_pair[states[2 * kAhead]]);

@@ -50,7 +50,7 @@ class Groups {
     return {items_.data() + first_[key], items_.data() + first_[key + 1]};
   }
 
-  void prefetch(size_t soon, size_t later) const {
+  [[gnu::always_inline]] void prefetch(size_t soon, size_t later) const {
     __builtin_prefetch(items_.data() + first_[soon]);
     __builtin_prefetch(&first_[later]);
   }

@@ -46,13 +46,18 @@ class Pass {
     };
     size_t work = 0;
     for (size_t n_rounds = 0; front_ < n_blocks; ++n_rounds) {
+      const bool is_fresh = front_ >= end_;
+      if (is_fresh) n_rounds = 0;
       chooses_ = n_rounds % (kKeptRounds + 1) == 0;
-      first_new_ = std::exchange(end_, window_.ends[front_]);
+      first_new_ = std::max(front_, std::exchange(end_, window_.ends[front_]));
       n_parts_ = std::clamp<size_t>((end_ - front_) / kBlocksPerPart, 1, window_.n_parts);
       enter_new_blocks();
       for (size_t b = front_; b < end_; ++b) work += work_of_update(b);
       update_all();
       while (chooses_ && front_ < end_ && block(front_).is_settled()) ++front_;
+      if (is_fresh && front_ == end_) {
+        while (front_ < n_blocks && !window_.pending[front_]) ++front_;
+      }
       while (front_ < end_ && work > allowance()) ++front_;
       checkpoint();
     }

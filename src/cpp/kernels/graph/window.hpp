@@ -8,6 +8,7 @@ namespace steepest::graph {
 struct Window {
   size_t block_size;
   span<const int64_t> ends;  // of the window, for each block at its front. They never fall.
+  const bool* pending;       // for each block
   size_t n_parts;
   double threshold;
   double relative;

@@ -10,7 +10,7 @@ from steepest._base.types import Indices, Vector
 
 _SMALL = 64  # states, whose equations the kernel solves as a dense matrix
 # With a larger share of the states in one component, the search stops early, and so costs little.
-_LARGEST_SHARE = 1 / 8
+_LARGEST_SHARE = 1 / 32
 # The pairs and entries that a model must have for each call of the general solver, to repay it.
 _WORK_PER_CALL = 50_000
 

@@ -55,13 +55,19 @@ def sweep_in_place(
     threshold: float,
     max_sweeps: float = MAX_PASS_SWEEPS,
     relative: float = 0.0,
+    pending: Mask | None = None,
 ) -> float:
     """Slide a window along the layout once, and return the work in sweeps.
 
     It leaves a state whose value v changes by no more than ``threshold + relative * abs(v)``.
+    States that ``pending`` does not flag may be skipped, if those before them have not changed.
     """
     n_parts = min(get_config()["n_threads"], _MOST_PARTS)
-    window = Window(_BLOCK_SIZE, layout.ends, n_parts, threshold, relative, max_sweeps)
+    blocks = np.ones(len(layout.ends), bool)
+    if pending is not None and not pending.all():
+        starts = np.arange(0, model.n_states, _BLOCK_SIZE)
+        blocks = np.logical_or.reduceat(pending[layout.order], starts)
+    window = Window(_BLOCK_SIZE, layout.ends, blocks, n_parts, threshold, relative, max_sweeps)
     return graph.gauss_seidel(model, values, layout.order, window)
 
 
@@ -73,7 +79,9 @@ def passes(
     for n_passes in itertools.count(1):
         values = run.step.values
         before = run.distance
-        n_sweeps = sweep_in_place(run.model, values, layout, run.residual_goal, max_sweeps)
+        threshold = run.residual_goal
+        pending = np.abs(values - run.values) > threshold
+        n_sweeps = sweep_in_place(run.model, values, layout, threshold, max_sweeps, pending=pending)
         run.visit(values, n_sweeps)
         if not run.is_unfinished:
             return

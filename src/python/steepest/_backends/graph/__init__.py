@@ -12,6 +12,7 @@ class Window(NamedTuple):
 
     block_size: int
     ends: Indices  # where the window ends when each block is its first. They never fall.
+    pending: Mask  # the blocks that need an update even if their inputs do not change
     n_parts: int  # that may be updated at once
     # A block is settled if no value v changes by more than threshold + relative * |v|.
     threshold: float

@@ -65,7 +65,8 @@ def gauss_seidel(
     """Slide a window along the order, updating its states in rounds. Return the work, in sweeps.
 
     A block that is settled rests until the next round that chooses actions. The window leaves the
-    blocks at its front when they are settled in such a round, or when it has overspent.
+    blocks at its front when they are settled in such a round, or when it has overspent. If a whole
+    window is settled as it enters, no news has come so far, and it skips to the next pending block.
     """
     starts = np.arange(0, len(order), window.block_size)
     blocks = np.split(order, starts[1:])
@@ -78,6 +79,9 @@ def gauss_seidel(
     settled = np.zeros(len(blocks), bool)
     front = end = work = n_rounds = 0
     while front < len(blocks):
+        is_fresh = front >= end
+        if is_fresh:
+            n_rounds = 0
         chooses = n_rounds % (_KEPT_ROUNDS + 1) == 0
         first_new = end
         end = int(window.ends[front])
@@ -93,6 +97,9 @@ def gauss_seidel(
                 work += int(to_follow[b])
         while chooses and front < end and settled[front]:
             front += 1
+        if is_fresh and front == end:
+            while front < len(blocks) and not window.pending[front]:
+                front += 1
         while front < end and work > allowances[front]:
             front += 1
         n_rounds += 1
