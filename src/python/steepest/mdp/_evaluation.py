@@ -25,7 +25,7 @@ _ELIMINATION_COST = 16  # for each entry that factoring reads
 _DENSE_COST = 0.1  # for each cube of the states
 
 _FIRST_THRESHOLD = 2e-3
-_THRESHOLD_STEP = 30  # from one set of factors to the next
+_THRESHOLD_STEP = 10  # from one set of factors to the next
 _LEAST_THRESHOLD = 1e-8  # below which factors are exact
 _RELAXATION = 0.95
 _FIRST_READS = 6  # expected of the first factoring, for each entry and state
@@ -95,7 +95,7 @@ class PolicyEquations:
 
         def expected(values: Vector) -> Vector:
             terms = distinct.probabilities * values[distinct.successors]
-            return np.bincount(entry_rows, terms, len(first_entry) - 1)
+            return np.bincount(entry_rows, terms, len(first_entry) - 1).astype(float)
 
         discount = distinct.discount
         chain = Chain(first_entry, rows[distinct.successors], distinct.probabilities, discount)
@@ -133,6 +133,7 @@ class _Preconditioner:
         self.factors: object = None
         self._relaxation = relaxation
         self._threshold = _FIRST_THRESHOLD
+        self._chain: Chain
         self._n_states = self._n_entries = 0
         self._last_work = 0.0  # of factoring with this threshold
         self._least_price = 0.0  # as attempts that were given up have shown
@@ -142,6 +143,8 @@ class _Preconditioner:
         if n_states != self._n_states:
             self.factors = None
             self._n_entries = 0
+        elif chain is self._chain:
+            return
         self._chain = chain
         self._n_states = n_states
         self._is_fresh = False
@@ -159,14 +162,14 @@ class _Preconditioner:
         if self._is_fresh and self._threshold == 0:
             return math.inf
         first = _ELIMINATION_COST * _FIRST_READS * (len(self._chain.successors) + self._n_states)
-        expected = _GROWTH * self._last_work if self._is_fresh else self._last_work or first
+        expected = _GROWTH * self._last_work if self._is_fresh else min(self._last_work or first, _OVERRUN * first)
         return max(expected, self._least_price)
 
     def improve(self) -> float:
         """Factor this chain, more exactly if that has been done. Return the work."""
-        threshold = self._threshold
+        threshold = max(self._threshold, _FIRST_THRESHOLD)
         if self._is_fresh:
-            threshold = threshold / _THRESHOLD_STEP if threshold > _LEAST_THRESHOLD else 0.0
+            threshold = self._threshold / _THRESHOLD_STEP if self._threshold > _LEAST_THRESHOLD else 0.0
         limit = max(_OVERRUN * self.price, _LEAST_FACTORING)
         work = self._factor(threshold, limit)
         if self._is_fresh and self._threshold == threshold:

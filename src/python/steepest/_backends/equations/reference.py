@@ -80,7 +80,7 @@ def factor_chain(
     upper: list[Row] = []
     pivots = []
     work = n_entries = 0
-    for place, state in enumerate(order):
+    for place, state in enumerate(order.tolist()):
         row = {place: 0.0}
         for successor, probability in _entries(chain, state):
             column = places[successor]
