@@ -184,3 +184,18 @@ def test_the_gain_of_models_that_mix_slowly(rng):
 def test_a_model_with_no_one_gain_is_refused(mdp, message):
     with pytest.raises(ValueError, match=message):
         average_reward(mdp)
+
+
+def test_the_gain_of_a_long_queue_whose_first_policies_let_it_fill():
+    size = 5000
+    costs = np.arange(size)[:, None] + np.array([0, 5])
+    found = average_reward(MDP([queue(size, 0.6), queue(size, 0.3)], costs, 1, minimize=True))
+
+    def cost(threshold):
+        """Service is slow below the threshold. The shares follow from detailed balance."""
+        fast = np.arange(size) >= threshold
+        up = np.where(fast, 0.3, 0.6)
+        shares = np.cumprod(np.append(1, up[:-1] / (1 - up[1:])))
+        return shares @ (np.arange(size) + 5 * fast) / shares.sum()
+
+    assert abs(found.gain - min(map(cost, range(20)))) <= found.error_bound < 1e-5

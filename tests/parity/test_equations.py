@@ -41,6 +41,21 @@ def test_bicgstab_without_factors(n_states, max_products, rng):
     assert_parity(lambda: equations.bicgstab(chain, None, right, start, 0, max_products), 10**6)
 
 
+@pytest.mark.parametrize("threshold", [None, 0.01])
+def test_bicgstab_leaves_the_constant_to_the_end(threshold, rng):
+    successors = rng.integers(150, size=600, dtype=np.int32)
+    chain = equations.Chain(np.arange(151) * 4, successors, np.full(600, 0.25), 0.9999)
+    right, start = rng.random((2, 150))
+
+    def call():
+        made = threshold and equations.factor_chain(chain, threshold, 0.9, UNLIMITED, UNLIMITED)
+        found = equations.bicgstab(chain, made and made.factors, right, start, 0, 4)
+        assert found.residual < found.first_residual / 5
+        return found.solution
+
+    assert_parity(call, 10_000)
+
+
 @pytest.mark.parametrize("engine", ENGINES[-2:])
 @pytest.mark.parametrize(("entries", "reach"), [([0, 3, 4], 6), ([1], 20_000)])
 def test_exact_factors_solve_in_one_product_however_the_states_are_cut(engine, entries, reach, rng):

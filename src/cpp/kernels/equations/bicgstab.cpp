@@ -10,15 +10,17 @@ namespace {
 
 constexpr size_t kGrain = 1 << 15;  // entries and states, for a thread
 constexpr uint32_t kGolden = 2654435769;
+constexpr double kMostLeak = 1e-3;  // of a row that counts as summing to 1, beside 1 - discount
 
 // What a pass over the states gathers.
 struct Totals {
+  double sum = 0;
   double dot = 0;
   double square = 0;
   double largest = 0;
 };
 
-// The vector that residuals are tested against. One with few entries would break the method down.
+// The vector that residuals are tested against. A sparse one would break the method down.
 double shadow(size_t state) {
   const uint32_t mixed = static_cast<uint32_t>(state + 1) * kGolden;
   return static_cast<uint32_t>((mixed ^ (mixed >> 15)) * kGolden) * 0x1p-32;
@@ -26,63 +28,82 @@ double shadow(size_t state) {
 
 class Solver {
  public:
-  Solver(const Chain& chain, const Factors* factors)
+  Solver(const Chain& chain, const Factors* factors, const double* right, double* solution)
       : chain_(chain),
         factors_(factors),
+        right_(right),
+        solution_(solution),
         parts_(count_parts(chain.n_entries() + chain.n_states, kGrain)),
         residual_(chain.n_states),
         direction_(chain.n_states),
         direction_image_(chain.n_states),
         step_(factors ? chain.n_states : 0),
-        step_image_(chain.n_states) {}
+        image_(chain.n_states) {}
 
-  // Sets the residual of x. Returns its largest entry, or infinity if one is not finite.
-  double measure(const double* right, const double* x) {
+  // Returns the largest residual of the start, or infinity if one is not finite.
+  double begin(const double* start) {
     const Totals totals = pass([&](size_t i, Totals& own) {
-      residual_[i] = right[i] - product(i, x);
-      own.dot += 0 * residual_[i];
-      own.largest = std::max(own.largest, std::abs(residual_[i]));
+      double leak = 1;
+      for (int64_t k = chain_.first_entry[i]; k < chain_.first_entry[i + 1]; ++k) {
+        leak -= chain_.probabilities[k];
+      }
+      own.square += std::abs(leak) >= kMostLeak * (1 - chain_.discount);
+      solution_[i] = start[i];
+      measure(i, start, own);
     });
-    return totals.dot == 0 ? totals.largest : INFINITY;
+    deflates_ = totals.square == 0;
+    first_mean_ = mean_of(totals);
+    return std::isfinite(totals.sum) ? totals.largest : INFINITY;
   }
 
-  // Improves x, whose residual has been measured as `size`. Returns the number of products.
-  size_t improve(double* x, double size, double goal, size_t max_products) {
-    // The residual is kept in units of its first size, so that squares stay in range.
-    double rho = pass([&](size_t i, Totals& own) {
-                   residual_[i] /= size;
-                   direction_[i] = residual_[i];
-                   own.dot += shadow(i) * residual_[i];
-                 }).dot;
+  // Returns the number of products. Residuals are in units of `size`, so squares stay in range.
+  size_t improve(double size, double goal, size_t max_products) {
+    size_ = size;
+    const Totals first = pass([&, size, mean = first_mean_](size_t i, Totals& own) {
+      direction_[i] = residual_[i] = (residual_[i] - mean) / size;
+      own.sum += shadow(i);
+      own.dot += shadow(i) * residual_[i];
+    });
+    double rho = first.dot;
     size_t n_products = 0;
     while (n_products < max_products) {
       checkpoint();
       const double* step = precondition(direction_);
       ++n_products;
-      const double alpha = rho / pass([&](size_t i, Totals& own) {
-                                   direction_image_[i] = product(i, step);
-                                   own.dot += shadow(i) * direction_image_[i];
-                                 }).dot;
-      if (!std::isfinite(alpha)) break;
-      if (advance(x, size, alpha, step, direction_image_).largest * size <= goal) break;
-      step = precondition(residual_);
-      ++n_products;
-      const Totals fit = pass([&](size_t i, Totals& own) {
-        step_image_[i] = product(i, step);
-        own.dot += step_image_[i] * residual_[i];
-        own.square += step_image_[i] * step_image_[i];
+      const Totals along = pass([&](size_t i, Totals& own) {
+        const double image = direction_image_[i] = product(i, step);
+        own.sum += image;
+        own.dot += shadow(i) * image;
       });
-      const double omega = fit.dot / fit.square;
-      if (!std::isfinite(omega)) break;
-      const Totals left = advance(x, size, omega, step, step_image_);
+      const double mean = mean_of(along);
+      const double alpha = rho / (along.dot - mean * first.sum);
+      if (!std::isfinite(alpha)) break;
+      if (advance(alpha, step, direction_image_, mean).largest * size <= goal) break;
+      ++n_products;
+      const auto [omega, left] = stabilize();
       const double beta = left.dot / rho * alpha / omega;
       if (left.largest * size <= goal || !std::isfinite(beta)) break;
       rho = left.dot;
-      pass([&, beta, omega](size_t i, Totals&) {
-        direction_[i] = residual_[i] + beta * (direction_[i] - omega * direction_image_[i]);
+      pass([&, beta, weight = omega, mean](size_t i, Totals&) {
+        direction_[i] =
+            residual_[i] + beta * (direction_[i] - weight * (direction_image_[i] - mean));
       });
     }
     return n_products;
+  }
+
+  // Solves for the constant that was left out, and returns the largest residual.
+  double finish() {
+    const auto measure_all = [&] {
+      return pass([&](size_t i, Totals& own) { measure(i, solution_, own); });
+    };
+    Totals totals = measure_all();
+    if (deflates_) {
+      const double shift = mean_of(totals) / (1 - chain_.discount);
+      pass([&, shift](size_t i, Totals&) { solution_[i] += shift; });
+      totals = measure_all();
+    }
+    return std::isfinite(totals.sum) ? totals.largest : INFINITY;
   }
 
  private:
@@ -97,9 +118,16 @@ class Solver {
     });
     Totals all;
     for (const Totals& own : parts_) {
-      all = {all.dot + own.dot, all.square + own.square, std::max(all.largest, own.largest)};
+      all.sum += own.sum;
+      all.dot += own.dot;
+      all.square += own.square;
+      all.largest = std::max(all.largest, own.largest);
     }
     return all;
+  }
+
+  double mean_of(const Totals& totals) const {
+    return deflates_ ? totals.sum / chain_.n_states : 0;
   }
 
   // One entry of (I - discount * P) x.
@@ -111,19 +139,38 @@ class Solver {
     return x[state] - chain_.discount * expected;
   }
 
+  void measure(size_t state, const double* x, Totals& totals) {
+    const double residual = residual_[state] = right_[state] - product(state, x);
+    totals.sum += residual;
+    totals.largest = std::max(totals.largest, std::abs(residual));
+  }
+
   const double* precondition(const Array<double>& vector) {
     if (!factors_) return vector.data();
     // The last step's image has been used by now, so it lends its memory.
-    factors_->solve(vector.data(), step_image_.data(), step_.data());
+    factors_->solve(vector.data(), image_.data(), step_.data());
     return step_.data();
   }
 
-  // Moves x along the step.
-  Totals advance(double* x, double size, double length, const double* step,
-                 const Array<double>& image) {
-    return pass([&, size, length](size_t i, Totals& own) {
-      const double left = residual_[i] - length * image[i];
-      x[i] += size * length * step[i];
+  // Takes the step that leaves the least residual. Returns its length, which is 0 if there is none.
+  std::pair<double, Totals> stabilize() {
+    const double* step = precondition(residual_);
+    const Totals fit = pass([&](size_t i, Totals& own) {
+      const double image = image_[i] = product(i, step);
+      own.sum += image;
+      own.dot += image * residual_[i];
+      own.square += image * image;
+    });
+    const double mean = mean_of(fit);
+    const double omega = fit.dot / (fit.square - mean * fit.sum);
+    if (!std::isfinite(omega)) return {0, {}};
+    return {omega, advance(omega, step, image_, mean)};
+  }
+
+  Totals advance(double length, const double* step, const Array<double>& image, double mean) {
+    return pass([&, length, mean, stride = size_ * length](size_t i, Totals& own) {
+      const double left = residual_[i] - length * (image[i] - mean);
+      solution_[i] += stride * step[i];
       residual_[i] = left;
       own.dot += shadow(i) * left;
       own.largest = std::max(own.largest, std::abs(left));
@@ -132,20 +179,23 @@ class Solver {
 
   const Chain chain_;
   const Factors* factors_;
+  const double* right_;
+  double* solution_;
+  bool deflates_ = false;
+  double first_mean_ = 0, size_ = 1;
   std::vector<Totals> parts_;
-  Array<double> residual_, direction_, direction_image_, step_, step_image_;
+  Array<double> residual_, direction_, direction_image_, step_, image_;
 };
 
 }  // namespace
 
 Progress bicgstab(const Chain& chain, const Factors* factors, const double* right,
                   const double* start, double goal, size_t max_products, double* solution) {
-  Solver solver(chain, factors);
-  std::copy_n(start, chain.n_states, solution);
-  const double before = solver.measure(right, start);
+  Solver solver(chain, factors, right, solution);
+  const double before = solver.begin(start);
   if (before <= goal || max_products == 0) return {before, before, 0};
-  const size_t n_products = solver.improve(solution, before, goal, max_products);
-  const double after = solver.measure(right, solution);
+  const size_t n_products = solver.improve(before, goal, max_products);
+  const double after = solver.finish();
   if (after < before) return {before, after, n_products};
   std::copy_n(start, chain.n_states, solution);
   return {before, before, n_products};

@@ -9,9 +9,9 @@ from steepest._backends.bellman import Backup
 from steepest._backends.bellman.model import Model
 from steepest._base.monitor import Monitor
 from steepest._base.types import Indices, Mask, Vector
+from steepest.mdp._evaluation import PolicyEquations
 from steepest.mdp._graph import chain_of, closed_classes, leading_to
 from steepest.mdp._iteration import LINEAR_SWEEPS, Budget, myopic_backup
-from steepest.mdp._linear import Equations, chain_matrix, with_gains
 from steepest.mdp._model import MDP, check_mdp
 from steepest.mdp._results import AverageSolution
 from steepest.mdp._solve import check_reached
@@ -19,6 +19,13 @@ from steepest.mdp._tolerance import check_tol, default_tolerance
 
 _SWEEPS = 100  # of relative value iteration, before policy iteration takes over
 _DAMPING = 0.75  # keeps a periodic chain from swinging for ever
+# A correction of a policy's values looks so many steps ahead, and further whenever it is slow.
+_FIRST_HORIZON = 1e4
+_LAST_HORIZON = 1e12
+_HORIZON_GROWTH = 100
+_MAX_CORRECTIONS = 30
+_REDUCTION = 1e-3  # of the errors, that a correction aims for
+_SLOW = 0.3  # of the errors is left by a slow correction
 _GAIN_SHARE = 1e-3  # the default's most relative error, which binds where rewards are rare
 _SAME_GAIN = 1e-9  # the most that two equal gains may differ by, as a share of the values
 
@@ -105,8 +112,10 @@ class _PolicyIteration:
         self._mdp = mdp
         self._model = model
         self._tol = tol
-        self._equations = Equations()
-        self._seen: set[int] = set()
+        self._equations = PolicyEquations()
+        self._horizon = _FIRST_HORIZON
+        self._tried: set[int] = set()
+        self._solved: set[int] = set()
 
     @functools.cached_property
     def _classes(self) -> Indices:
@@ -120,7 +129,10 @@ class _PolicyIteration:
         return (self._classes >= 0) & (self._classes != self._classes.max())
 
     def evaluate(self, values: Vector, step: Backup, goal: float) -> Vector | None:
-        """Return the relative values of the greedy policy, or None if it is not a new one."""
+        """Return the relative values of the greedy policy, or None if they have been solved for.
+
+        A policy's first values are rough.
+        """
         model = self._model
         if not self.is_ergodic:
             raise self._unequal(int(self._other_classes().argmax()), int(self._classes.max()))
@@ -130,15 +142,41 @@ class _PolicyIteration:
         anchor = int(np.where(self._classes >= 0, changes, -np.inf).argmax())
         pairs = leading_to(model, pairs, np.array([anchor]))
         key = hash(pairs.tobytes())
-        if key in self._seen:
+        if key in self._solved:
             if changes.max() > changes[anchor] + max(self._tol, _SAME_GAIN * step.magnitude):
                 raise self._unequal(int(changes.argmax()), anchor)
             return None
-        self._seen.add(key)
-        matrix, rewards = chain_matrix(chain_of(model, pairs))
-        system = with_gains(matrix, np.full(model.n_states, anchor))
-        start = values - values[anchor] + changes[anchor]
-        return self._equations.solve(system, rewards, start, goal / 4)
+        chain = chain_of(model, pairs)
+        if key not in self._tried:
+            self._tried.add(key)
+            return values + self._correction(chain, _errors(chain, values, anchor), goal / 4)
+        self._solved.add(key)
+        return self._relative_values(chain, values, anchor, goal / 4)
+
+    def _relative_values(self, chain: Model, values: Vector, anchor: int, goal: float) -> Vector:
+        errors = _errors(chain, values, anchor)
+        for _ in range(_MAX_CORRECTIONS):
+            before = np.abs(errors).max()
+            values = values + self._correction(chain, errors, goal)
+            errors = _errors(chain, values, anchor)
+            after = np.abs(errors).max()
+            if after <= max(goal, self._mdp._precision.rounding(np.abs(values).max())):
+                break
+            if after > _SLOW * before:
+                if self._horizon >= _LAST_HORIZON:
+                    break
+                self._horizon *= _HORIZON_GROWTH
+        return values
+
+    def _correction(self, chain: Model, errors: Vector, goal: float) -> Vector:
+        """Return the discounted sums of the errors, less a constant.
+
+        With no discount, a trap that takes astronomically long to leave would swamp the equations.
+        """
+        ahead = chain._replace(rewards=errors, discount=1 - 1 / self._horizon)
+        aim = max(goal / 2, _REDUCTION * np.abs(errors).max())
+        sums = self._equations.solve(ahead, np.zeros(chain.n_states), aim).values
+        return sums - sums[0]
 
     def _unequal(self, one: int, other: int) -> ValueError:
         name = self._mdp._states.name
@@ -146,3 +184,9 @@ class _PolicyIteration:
             f"mdp is not ergodic: {name(other)} can never lead to {name(one)}, so the reward per "
             "step may depend on the start. Use solve, with a discount near 1."
         )
+
+
+def _errors(chain: Model, values: Vector, anchor: int) -> Vector:
+    """Return how much more each state gains in a step than the anchor does."""
+    gains = bellman.action_values(chain, values) - values
+    return gains - gains[anchor]

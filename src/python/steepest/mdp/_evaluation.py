@@ -90,7 +90,9 @@ class PolicyEquations:
         max_work: float,
     ) -> Evaluation:
         """Solve for each row's expected next value. Terminal states have one more row, empty."""
-        first_entry = np.append(distinct.first_entry, distinct.first_entry[-1])
+        first_entry = distinct.first_entry
+        if rows.max() == distinct.n_rows:
+            first_entry = np.append(first_entry, first_entry[-1])
         entry_rows = owners(first_entry)
 
         def expected(values: Vector) -> Vector:
@@ -162,14 +164,16 @@ class _Preconditioner:
         if self._is_fresh and self._threshold == 0:
             return math.inf
         first = _ELIMINATION_COST * _FIRST_READS * (len(self._chain.successors) + self._n_states)
-        expected = _GROWTH * self._last_work if self._is_fresh else min(self._last_work or first, _OVERRUN * first)
+        expected = _GROWTH * self._last_work if self._is_fresh else self._last_work or first
         return max(expected, self._least_price)
 
     def improve(self) -> float:
         """Factor this chain, more exactly if that has been done. Return the work."""
-        threshold = max(self._threshold, _FIRST_THRESHOLD)
+        threshold = max(self._threshold, min(_THRESHOLD_STEP * self._threshold, _FIRST_THRESHOLD))
         if self._is_fresh:
-            threshold = self._threshold / _THRESHOLD_STEP if self._threshold > _LEAST_THRESHOLD else 0.0
+            threshold = (
+                self._threshold / _THRESHOLD_STEP if self._threshold > _LEAST_THRESHOLD else 0.0
+            )
         limit = max(_OVERRUN * self.price, _LEAST_FACTORING)
         work = self._factor(threshold, limit)
         if self._is_fresh and self._threshold == threshold:
@@ -225,21 +229,26 @@ def _iterate(
         rounding = _rounding(values)
         if residual <= (rounding if residual < before / 2 else _NEAR_ROUNDING * rounding):
             break
-        rate = math.log(before / residual) / n_done if residual < before else 0
-        price = preconditioner.price
-        pays = cost * math.log(residual / max(goal, rounding, _TINY)) > rate * price
-        if pays and price <= max_work - work:
+        n_needed = _products_needed(before, residual, n_done, max(goal, rounding))
+        if preconditioner.price < min(n_needed * cost, max_work - work):
             if preconditioner.is_dense:
                 found = _solve_dense(chain, right, values)
                 return found._replace(work=work + found.work)
             work += preconditioner.improve()
             n_products = _FRESH_PRODUCTS
             continue
-        n_failures += rate == 0
+        n_failures += residual >= before
         if n_failures >= _MAX_FAILURES:
             break
-        n_products = max(_GROWTH * n_products, _TRIAL_PRODUCTS)
+        n_products = max(min(_GROWTH * n_products, n_needed), _TRIAL_PRODUCTS)
     return Evaluation(values, residual, work)
+
+
+def _products_needed(before: float, after: float, n_done: int, goal: float) -> float:
+    """Return the products that would reach the goal, at the pace of the last ones."""
+    if after >= before:
+        return math.inf
+    return n_done * (math.log(after) - math.log(max(goal, _TINY))) / math.log(before / after)
 
 
 def _rounding(values: Vector) -> float:

@@ -14,6 +14,7 @@ from steepest._base.types import Csr, Indices, Vector
 
 _LEAST_PIVOT = 1e-16
 _LEAST_WEIGHT = 1e-150  # so that no product of two vanishes
+_MOST_LEAK = 1e-3  # of a row that counts as summing to 1, beside 1 - discount
 _GOLDEN = np.uint32(2654435769)
 
 Row: TypeAlias = dict[int, float]
@@ -139,6 +140,9 @@ def bicgstab(
 ) -> tuple[Vector, float, float, int]:
     """Run BiCGSTAB (van der Vorst, 1992) until no residual is above the goal, or it breaks down.
 
+    If the rows sum to 1, constants are an eigenvector, and the slowest. The method then works on
+    residuals less their mean, and the constant is solved for at the end.
+
     Return the solution, or the start if that is no worse; the largest residual before and after;
     and the number of products with the matrix, which may pass an odd limit by one.
     """
@@ -148,6 +152,12 @@ def bicgstab(
     def product(x: Vector) -> Vector:
         return x - chain.discount * (transitions @ x)
 
+    leaks = np.abs(1 - transitions @ np.ones(len(right)))
+    deflates = leaks.max() < _MOST_LEAK * (1 - chain.discount)
+
+    def deflated(residual: Vector) -> Vector:
+        return residual - residual.mean() if deflates else residual
+
     with np.errstate(all="ignore"):
         residual = right - product(start)
         before = _largest(residual)
@@ -155,9 +165,15 @@ def bicgstab(
             return start.copy(), before, before, 0
         precondition: Operator = np.copy if factors is None else factors.solve
         change, n_products = _iterate(
-            product, precondition, residual / before, goal / before, max_products
+            lambda x: deflated(product(x)),
+            precondition,
+            deflated(residual) / before,
+            goal / before,
+            max_products,
         )
         solution = start + before * change
+        if deflates:
+            solution += (right - product(solution)).mean() / (1 - chain.discount)
         after = _largest(right - product(solution))
     if after < before:
         return solution, before, after, n_products
