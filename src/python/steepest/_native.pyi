@@ -189,6 +189,20 @@ def solve_components(model: Model, values: Vector, order: Indices, starts: Indic
 def search_forward(model: Model, widest: int, /) -> Indices: ...
 def permute_states(model: Model, order: Indices, /) -> ModelFields: ...
 
+# improvement
+
+def policy_rounds(
+    model: Model,
+    values: Vector,
+    best: Vector,
+    choices: Indices,
+    gaps: Vector,
+    nearness: float,
+    goal: float,
+    max_work: float,
+    /,
+) -> tuple[Vector, float, int]: ...
+
 # logistic
 
 def centred_scores(X: Block, means: Vector, vectors: Block, /) -> Block: ...

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         equations,
         gaussians,
         graph,
+        improvement,
         logistic,
         manifold,
         markov,
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from steepest._backends.gaussians import reference as gaussians_reference
     from steepest._backends.graph import jit as graph_jit
     from steepest._backends.graph import reference as graph_reference
+    from steepest._backends.improvement import reference as improvement_reference
     from steepest._backends.logistic import reference as logistic_reference
     from steepest._backends.manifold import reference as manifold_reference
     from steepest._backends.markov import reference as markov_reference
@@ -62,6 +64,7 @@ if TYPE_CHECKING:
     _embedding: list[embedding.Kernels] = [embedding_reference, _native]
     _gaussians: list[gaussians.Kernels] = [gaussians_reference, _native]
     _graph: list[graph.Kernels] = [graph_reference, graph_jit, _native]
+    _improvement: list[improvement.Kernels] = [improvement_reference, _native]
     _logistic: list[logistic.Kernels] = [logistic_reference, _native]
     _manifold: list[manifold.Kernels] = [manifold_reference, _native]
     _markov: list[markov.Kernels] = [markov_reference, _native]

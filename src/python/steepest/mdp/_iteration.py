@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from steepest._backends import bellman
+from steepest._backends import bellman, improvement
 from steepest._backends.bellman.model import CHOICES, Model
 from steepest._base.monitor import Monitor
 from steepest._base.parameters import check_integer
@@ -21,6 +21,7 @@ LINEAR_SWEEPS = 200  # what solving a policy's equations counts as
 _NEAR_FLOOR = 1e4
 _PATIENCE = 20
 _FIRST_CYCLE_CHECK = 64.0  # sweeps
+CALL_WORK = 30_000  # that takes as long as a step's calls from Python
 
 
 class Budget:
@@ -78,9 +79,11 @@ class Iteration:
         self.started = False
         self.stuck = False
         self.distance = math.inf
+        self.floor = 0.0
+        self.backup_work = improvement.backup_work(model)
+        self.n_sweeps = 0.0  # the work so far, in full backups
         self._sweep = bellman.Sweeper(model)
         self._stalls = Monitor(patience=_PATIENCE)
-        self._n_sweeps = 0.0
         self._next_check = _FIRST_CYCLE_CHECK
 
     def visit(self, values: Vector, n_sweeps: float = 0, detail: int = CHOICES) -> None:
@@ -96,10 +99,14 @@ class Iteration:
         # Rounding makes the distance wander here, so a lower one does not clear the stalls.
         if before <= self.distance <= _NEAR_FLOOR * self.floor:
             self._stalls.judge(improved=False)
-        self._n_sweeps += n_sweeps + 1
-        if self.model.discount == 1 and self._n_sweeps >= self._next_check and self.is_unfinished:
-            self._next_check = 2 * self._n_sweeps
+        self.n_sweeps += n_sweeps + 1
+        if self.model.discount == 1 and self.n_sweeps >= self._next_check and self.is_unfinished:
+            self._next_check = 2 * self.n_sweeps
             check_cycles(self.model, self.pairs)
+
+    def back_up(self, detail: int) -> None:
+        """Back the latest values up again, in more detail."""
+        self.step = self._sweep(self.values, detail)
 
     @functools.cached_property
     def myopic(self) -> bellman.Backup:
@@ -127,12 +134,27 @@ class Iteration:
     def choices(self) -> Indices:
         """The greedy policy of the latest values."""
         if len(self.step.choices) == 0:
-            self.step = self._sweep(self.values)
+            self.back_up(CHOICES)
         return self.step.choices
 
     @property
     def pairs(self) -> Indices:
         return self.model.pairs_of(self.choices)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a backup takes less time than the calls around it."""
+        return self.backup_work < CALL_WORK
+
+    @property
+    def call_factor(self) -> float:
+        """How much longer a step of many calls takes than its counted work."""
+        return 1 + CALL_WORK / self.backup_work
+
+    @property
+    def residual(self) -> float:
+        """About the largest change that a backup would make to the shifted values."""
+        return (self.step.most_change - self.step.least_change) / 2
 
     @property
     def residual_goal(self) -> float:
