@@ -147,11 +147,6 @@ class Iteration:
         return self.backup_work < CALL_WORK
 
     @property
-    def call_factor(self) -> float:
-        """How much longer a step of many calls takes than its counted work."""
-        return 1 + CALL_WORK / self.backup_work
-
-    @property
     def residual(self) -> float:
         """About the largest change that a backup would make to the shifted values."""
         return (self.step.most_change - self.step.least_change) / 2

@@ -13,13 +13,16 @@ import numpy as np
 
 from steepest._backends import bellman
 from steepest._backends.bellman.model import TIE, Model, Rows, offsets_of, owners, reduce_segments
+from steepest._backends.improvement import backup_work
 from steepest._base.types import Indices, Mask, Vector
 from steepest.mdp._bounds import UNIT, Precision, precision_of
 from steepest.mdp._discounted import Answer
+from steepest.mdp._faults import NoFiniteValueError
 from steepest.mdp._gauss_seidel import layout_from, sweep_in_place
 from steepest.mdp._graph import take_pairs
 from steepest.mdp._iteration import LINEAR_SWEEPS, Budget, Iteration, myopic_backup
 from steepest.mdp._methods import auto
+from steepest.mdp._numbering import renumbered
 from steepest.mdp._tolerance import DEFAULT_TOL, Tolerance, default_tolerance
 
 # In error bounds: an excess that may lead to the wrong action, and one that others can build on.
@@ -31,6 +34,7 @@ _MAX_PASSES = 12  # of Gauss-Seidel, before a part is handed to the whole solver
 _SMALLEST = 1e-280  # an excess that has lost no digits to underflow
 _HOPELESS = -1e100  # a reward that scaling need not lower further
 _BLOCK = 2**16
+_RENUMBERED_WORK = 200_000  # of a backup, below which the numbering hardly matters
 
 
 class Solver(Protocol):
@@ -68,7 +72,24 @@ def solve_and_resolve(
     solver: Solver, model: Model, precision: Precision, request: Request
 ) -> Resolved:
     """Meet the tolerance and then, unless it asks for no more than the default, small values."""
+    local = renumbered(model) if backup_work(model) > _RENUMBERED_WORK else None
+    if local is None:
+        return _solve_and_resolve(solver, model, precision, request)
+    try:
+        resolved = _solve_and_resolve(solver, local.model, precision, request)
+    except NoFiniteValueError as error:
+        raise NoFiniteValueError(int(local.order[error.state]), error.problem) from None
+    found = resolved.answer
+    found = found._replace(values=local.restore(found.values), choices=local.restore(found.choices))
+    return resolved._replace(answer=found)
+
+
+def _solve_and_resolve(
+    solver: Solver, model: Model, precision: Precision, request: Request
+) -> Resolved:
     method, tol, budget, default_share = request
+    if tol is not None and tol >= default_share:
+        return Resolved(solver(model, precision, method, tol, budget), tol, False)
     myopic = myopic_backup(model)
     default = default_tolerance(myopic, default_share)
     aim, enough = default if tol is None else Tolerance(tol, tol)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from steepest._base.monitor import Monitor
 from steepest._base.types import Indices
 from steepest.mdp._bounds import shifted
 from steepest.mdp._cycles import check_cycles
@@ -14,9 +15,11 @@ from steepest.mdp._iteration import Iteration
 
 _ROUGH = 1e-3  # the share of the residual that the equations of a new policy may keep
 _SETUP_SWEEPS = 4  # the work of copying a policy's rows and the like
-# A greedy step gets help from in-place sweeps after so many policies, on a model of so many states.
-_UNAIDED_POLICIES = 2
-_UNAIDED_STATES = 300
+# A policy creeps if so many steps in a row each leave this share of the bound, and switch at most
+# that share of the states.
+_CREEPING_STEPS = 3
+_CREEPING_BOUND = 0.7
+_CREEPING_STATES = 0.02
 
 
 class PolicySteps:
@@ -25,6 +28,7 @@ class PolicySteps:
     def __init__(self, run: Iteration) -> None:
         self._run = run
         self._equations = PolicyEquations()
+        self._creeping = Monitor(patience=_CREEPING_STEPS)
         self._seen: set[int] = set()
         self._solved: set[int] = set()
 
@@ -43,16 +47,27 @@ class PolicySteps:
             return
         is_new = key not in self._seen
         self._seen.add(key)
-        goal = max(run.residual_goal, _ROUGH * run.residual if is_new else 0)
+        # With no discount, any error may make a cheap wait look best.
+        is_rough = is_new and model.discount < 1
+        goal = max(run.residual_goal, _ROUGH * run.residual if is_rough else 0)
         start = shifted(model, run.step.values, run.shift)
         max_work = max_sweeps * run.backup_work
         found = self._equations.solve_policy(model, pairs, start, goal, max_work)
-        if not is_new and found.work < max_work:
+        if not is_rough and found.work < max_work:
             self._solved.add(key)
         values = np.where(model.terminal, 0.0, found.values)
+        before = run.distance
         run.visit(values, found.work / run.backup_work + _SETUP_SWEEPS)
-        is_slow = len(self._seen) > _UNAIDED_POLICIES and model.n_states > _UNAIDED_STATES
-        if is_new and is_slow and run.is_unfinished:
+        if run.is_unfinished:
+            self._hasten(pairs, before)
+
+    def _hasten(self, pairs: Indices, distance_before: float) -> None:
+        """Look ahead, if a border between two ways of acting moves a few states at a time."""
+        run = self._run
+        n_switched = np.count_nonzero(run.pairs != pairs)
+        creeps = 0 < n_switched <= _CREEPING_STATES * len(pairs)
+        self._creeping.judge(not creeps or run.distance < _CREEPING_BOUND * distance_before)
+        if self._creeping.is_out_of_patience:
             look_ahead(run)
 
 
