@@ -1,4 +1,4 @@
-"""Solves a model one strongly connected component at a time, the last that it reaches first."""
+"""Solves a model by strongly connected components, each after those that it leads to."""
 
 from collections.abc import Callable
 
@@ -39,7 +39,8 @@ def solve_in_order(model: Model, solve_large: Callable[[Model], Vector]) -> Vect
         values[states] = solve_large(_component_model(model, states, values))[: len(states)]
         n_solved = component + 1
     graph.solve_components(model, values, order, starts[n_solved:])
-    return values
+    # Within rounding of a discount of 1, a component's equations may be singular.
+    return values if np.isfinite(values).all() else None
 
 
 def _component_model(model: Model, states: Indices, values: Vector) -> Model:
