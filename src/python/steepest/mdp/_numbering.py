@@ -59,4 +59,6 @@ def stray_share(model: Model) -> float:
     moves = successors[:, 0]
     gaps = np.abs(moves[..., None] - successors[:, 1, :, None]).min(axis=-1)
     strays = (gaps > _NEAR) & (np.abs(moves - own) > _NEAR)
-    return int(strays.sum()) / max(int((moves != own).sum()), 1)
+    # Loops, and moves to a state that all share, look the same in any numbering.
+    telling = (moves != own) & (gaps > 0)
+    return int(strays.sum()) / max(int(telling.sum()), 1)
