@@ -3,6 +3,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/isa.hpp"
+#include "kernels/bellman/scan.hpp"
+
 namespace steepest::bellman {
 namespace {
 
@@ -11,18 +14,11 @@ constexpr double kUnit = 0x1p-53;
 
 template <class Read>
 size_t count_entries(const typename Read::Row& row) {
-  if constexpr (!Read::kDense) return row.size;
-  // A count in floating point is one that every instruction set has vectors for.
-  double counts[4] = {};
-  size_t k = 0;
-  for (; k + 4 <= row.size; k += 4) {
-    for (size_t lane = 0; lane < 4; ++lane) counts[lane] += row.data[k + lane] != 0 ? 1.0 : 0.0;
-  }
-  for (; k < row.size; ++k) counts[0] += row.data[k] != 0;
-  return counts[0] + counts[1] + counts[2] + counts[3];
+  if constexpr (Read::kDense) return STEEPEST_DISPATCH(count_nonzero, row.data, row.size);
+  return row.size;
 }
 
-// Each of these two returns the sum, or NaN if an entry is negative or out of range.
+// Returns the sum, or NaN if an entry is negative or out of range.
 template <class Row>
 double copy_sparse(const Row& from, size_t n_columns, int32_t* successors, double* probabilities) {
   double sum = 0, least = 0;
@@ -37,24 +33,6 @@ double copy_sparse(const Row& from, size_t n_columns, int32_t* successors, doubl
     largest = std::max(largest, static_cast<size_t>(index));
   }
   return least < 0 || largest >= n_columns ? NAN : sum;
-}
-
-template <class Row>
-double copy_dense(const Row& from, size_t size, int32_t* successors, double* probabilities) {
-  size_t next = 0;
-  for (size_t k = 0; k < from.size && next < size; ++k) {
-    const double chance = from.data[k];
-    successors[next] = k;
-    probabilities[next] = chance;
-    next += chance != 0;
-  }
-  if (next < size) refuse_index();
-  double sum = 0, least = 0;
-  for (size_t k = 0; k < size; ++k) {
-    sum += probabilities[k];
-    least = std::min(least, probabilities[k]);
-  }
-  return least < 0 ? NAN : sum;
 }
 
 // Returns the new sum.
@@ -99,7 +77,7 @@ Sums copy_rows(const Read read, Range rows, size_t next, size_t n_columns, doubl
     double* probabilities = to.probabilities.data() + next;
     double sum;
     if constexpr (Read::kDense) {
-      sum = copy_dense(from, size, successors, probabilities);
+      sum = STEEPEST_DISPATCH(copy_nonzero, from.data, from.size, size, successors, probabilities);
     } else {
       // Another thread may have changed the source since it was measured.
       if (from.size != size) refuse_index();

@@ -4,7 +4,9 @@
 #include <cstring>
 #include <numeric>
 
+#include "core/isa.hpp"
 #include "core/random.hpp"
+#include "kernels/bellman/scan.hpp"
 
 namespace steepest::bellman {
 namespace {
@@ -14,8 +16,8 @@ constexpr size_t kLeastSaving = 2;
 constexpr size_t kLeastSampled = 256;  // rows
 // Times the square root of the rows. If all differ, about 32 are drawn twice.
 constexpr double kSampleFactor = 8;
-constexpr double kSampleSaving = 1.7;  // below kLeastSaving, as an estimate may fall short
-constexpr size_t kLongRow = 32;        // entries, from which memcmp beats a loop
+constexpr double kSampleSaving = 2.5;  // what a sample must promise, to repay the survey
+constexpr size_t kLongRow = 32;        // entries, from which a row is read as bytes
 
 template <class Real>
 auto bits_of(const Real* number) {
@@ -52,6 +54,7 @@ class Kinds {
       }
       return std::memcmp(one.data, other.data, one.size * sizeof(*one.data)) == 0;
     }
+#pragma GCC unroll 1
     for (size_t k = 0; k < one.size; ++k) {
       uint64_t difference = bits_of(one.data + k) ^ bits_of(other.data + k);
       if constexpr (!Read::kDense) difference |= one.indices[k] ^ other.indices[k];
@@ -79,8 +82,13 @@ class Kinds {
 
  private:
   static uint32_t hash_of(const Row& row) {
-    // No term waits for another.
     uint64_t hash = row.size;
+    if (row.size >= kLongRow) {
+      if constexpr (!Read::kDense)
+        hash += STEEPEST_DISPATCH(hash_bytes, row.indices, row.size * sizeof(*row.indices));
+      hash = mixed(hash, STEEPEST_DISPATCH(hash_bytes, row.data, row.size * sizeof(*row.data)));
+      return mixed(hash, 0);
+    }
     for (size_t k = 0; k < row.size; ++k) {
       uint64_t column = k;
       if constexpr (!Read::kDense) column = row.indices[k];
@@ -112,8 +120,13 @@ bool looks_shared(const Read& read, size_t n_rows) {
   Kinds<Read> kinds;
   std::vector<size_t> counts(n_draws);
   Pacer pacer;
+  std::vector<typename Read::Row> sample(n_draws);
   for (size_t draw = 0; draw < n_draws; ++draw) {
-    const auto row = read(random_uniform(0, draw) * n_rows);
+    sample[draw] = read(random_uniform(0, draw) * n_rows);
+    __builtin_prefetch(sample[draw].indices, 0, 1);
+    __builtin_prefetch(sample[draw].data, 0, 1);
+  }
+  for (const auto& row : sample) {
     ++counts[kinds.find_or_add(row, 0)];
     pacer.add(row.size);
   }
@@ -135,27 +148,40 @@ struct Survey {
   size_t work = 0;                 // of all the rows
 };
 
-// A state's rows mostly come in the order of an earlier state's, so a row is first compared with
-// the last follower of the row before it. Only a miss is hashed.
+// A state's rows mostly come in the order of an earlier state's. This goes on while each row equals
+// the last follower of the one before it, for a period at most, and returns where it stopped.
 template <class Read>
-Survey<Read> survey(const Read read, Range rows, int32_t* found) {
+[[gnu::noinline]] size_t follow(const Read& shared, Range rows, Survey<Read>& seen, int32_t* found) {
+  const Read read = shared;
+  const auto* kinds = &seen.kinds[0];
+  const int32_t* followers = seen.followers.data();
+  size_t i = rows.begin, work = 0;
+  for (int32_t kind = found[i - 1]; i < rows.end && work < kCheckPeriod; ++i) {
+    kind = followers[kind];
+    const auto row = read(i);
+    if (kind < 0 || !Kinds<Read>::are_equal(kinds[kind].row, row)) break;
+    found[i] = kind;
+    work += row.size + kRowWork;
+  }
+  seen.work += work;
+  return i;
+}
+
+// Only a row that was not foreseen is hashed.
+template <class Read>
+Survey<Read> survey(const Read& read, Range rows, int32_t* found) {
   Survey<Read> seen;
   Pacer pacer;
-  size_t work = 0;
-  int32_t last = -1;
-  for (size_t i = rows.begin; i < rows.end; ++i) {
+  for (size_t i = rows.begin; i < rows.end;) {
+    const size_t before = seen.work;
     const auto row = read(i);
-    int32_t kind = last < 0 ? -1 : seen.followers[last];
-    if (kind < 0 || !Kinds<Read>::are_equal(seen.kinds[kind].row, row)) {
-      kind = seen.kinds.find_or_add(row, i);
-      seen.followers.resize(seen.kinds.size(), -1);
-      if (last >= 0) seen.followers[last] = kind;
-    }
-    found[i] = last = kind;
-    work += row.size + kRowWork;
-    pacer.add(row.size + kRowWork);
+    found[i] = seen.kinds.find_or_add(row, i);
+    seen.followers.resize(seen.kinds.size(), -1);
+    if (i > rows.begin) seen.followers[found[i - 1]] = found[i];
+    seen.work += row.size + kRowWork;
+    i = follow(read, {i + 1, rows.end}, seen, found);
+    pacer.add(seen.work - before);
   }
-  seen.work = work;
   return seen;
 }
 
