@@ -141,6 +141,20 @@ def test_share_rows(layout, real, entries, rng):
     assert_parity(call)
 
 
+def test_runs_of_rows_that_nearly_repeat_are_told_apart(backend, rng):
+    n_rows = 60_000
+    indptr = np.arange(n_rows + 1, dtype=np.int32) * 2
+    indices, data = np.arange(2 * n_rows, dtype=np.int32) % 600, np.full(2 * n_rows, 0.5)
+    indptr[rng.choice(np.arange(1, n_rows), 50, replace=False)] += 1
+    indices[rng.integers(2 * n_rows, size=50)] = 7
+    data[rng.integers(2 * n_rows, size=50)] = np.nextafter(0.5, 1)
+    sources = [(indptr, indices, data)]
+    distinct, kinds = bellman.share_rows(sources, None, 600)
+    found = bellman.gather_rows(sources, distinct[kinds], 600)
+    assert len(distinct) <= 300 + 200
+    assert all(map(np.array_equal, found[:3], sources[0]))
+
+
 @pytest.mark.parametrize(("n_copies", "is_shared"), [(1, False), (4, True)])
 def test_rows_are_shared_if_that_pays(n_copies, is_shared, backend, rng):
     sources = sources_of(random_model(rng, 5000, [2], [4]), "int32", np.float64)[:1]

@@ -81,12 +81,6 @@ int64_t sort_by_action(Range states, Array<uint64_t>& keys, Sorted& to) {
   return repeated;
 }
 
-template <class Call>
-size_t with_data(Integers integers, const Call& call) {
-  if (integers.wide) return call(static_cast<const int64_t*>(integers.data));
-  return call(static_cast<const int32_t*>(integers.data));
-}
-
 Range states_of(span<const int64_t> first_pair, size_t part, size_t n_parts) {
   return balanced_part(first_pair.size() - 1, part, n_parts,
                        [&](size_t s) { return first_pair[s] + s; });

@@ -17,6 +17,7 @@ constexpr size_t kLeastSampled = 256;  // rows
 // Times the square root of the rows. If all differ, about 32 are drawn twice.
 constexpr double kSampleFactor = 8;
 constexpr double kSampleSaving = 2.5;  // what a sample must promise, to repay the survey
+constexpr size_t kBlock = 32;          // rows that are compared at once
 constexpr size_t kLongRow = 32;        // entries, from which a row is read as bytes
 
 template <class Real>
@@ -40,10 +41,11 @@ class Kinds {
   struct Kind {
     Row row;
     uint32_t hash;
-    int32_t place;  // where it was first seen
+    int32_t place;  // where it was last looked up
   };
 
   size_t size() const { return kinds_.size(); }
+  Kind& operator[](size_t kind) { return kinds_[kind]; }
   const Kind& operator[](size_t kind) const { return kinds_[kind]; }
 
   [[gnu::always_inline]] static bool are_equal(const Row& one, const Row& other) {
@@ -144,30 +146,32 @@ bool looks_shared(const Read& read, size_t n_rows) {
 template <class Read>
 struct Survey {
   Kinds<Read> kinds;
-  std::vector<int32_t> followers;  // the kind that last came after each
+  std::vector<int32_t> followers;  // a kind that came after each
   size_t work = 0;                 // of all the rows
 };
 
-// A state's rows mostly come in the order of an earlier state's. This goes on while each row equals
-// the last follower of the one before it, for a period at most, and returns where it stopped.
+// Goes on while the rows repeat those `lag` before them, and returns where it stopped.
 template <class Read>
-[[gnu::noinline]] size_t follow(const Read& shared, Range rows, Survey<Read>& seen, int32_t* found) {
-  const Read read = shared;
-  const auto* kinds = &seen.kinds[0];
-  const int32_t* followers = seen.followers.data();
+size_t repeat(const Read read, Range rows, size_t lag, int32_t* found, size_t& all_work) {
   size_t i = rows.begin, work = 0;
-  for (int32_t kind = found[i - 1]; i < rows.end && work < kCheckPeriod; ++i) {
-    kind = followers[kind];
+  for (; read.is_unbroken() && i + kBlock <= rows.end && work < kCheckPeriod; i += kBlock) {
+    if (!read.have_same_sizes(i, i - lag, kBlock)) break;
+    const auto block = read.joined(i, kBlock);
+    if (!Kinds<Read>::are_equal(block, read.joined(i - lag, kBlock))) break;
+    for (size_t k = i; k < i + kBlock; ++k) found[k] = found[k - lag];
+    work += block.size + kBlock * kRowWork;
+  }
+  for (; i < rows.end && work < kCheckPeriod; ++i) {
     const auto row = read(i);
-    if (kind < 0 || !Kinds<Read>::are_equal(kinds[kind].row, row)) break;
-    found[i] = kind;
+    if (!Kinds<Read>::are_equal(row, read(i - lag))) break;
+    found[i] = found[i - lag];
     work += row.size + kRowWork;
   }
-  seen.work += work;
+  all_work += work;
   return i;
 }
 
-// Only a row that was not foreseen is hashed.
+// A state's rows mostly repeat a run of an earlier state's, so only the first of a run is hashed.
 template <class Read>
 Survey<Read> survey(const Read& read, Range rows, int32_t* found) {
   Survey<Read> seen;
@@ -179,7 +183,8 @@ Survey<Read> survey(const Read& read, Range rows, int32_t* found) {
     seen.followers.resize(seen.kinds.size(), -1);
     if (i > rows.begin) seen.followers[found[i - 1]] = found[i];
     seen.work += row.size + kRowWork;
-    i = follow(read, {i + 1, rows.end}, seen, found);
+    const size_t lag = i - std::exchange(seen.kinds[found[i]].place, i);
+    i = lag == 0 ? i + 1 : repeat(read, {i + 1, rows.end}, lag, found, seen.work);
     pacer.add(seen.work - before);
   }
   return seen;

@@ -22,6 +22,12 @@ struct Integers {
   }
 };
 
+template <class Call>
+auto with_data(Integers integers, const Call& call) {
+  if (integers.wide) return call(static_cast<const int64_t*>(integers.data));
+  return call(static_cast<const int32_t*>(integers.data));
+}
+
 struct Source {
   Integers indptr;
   const void* indices;
@@ -94,6 +100,25 @@ class Reader {
     // A division would take most of the time. This quotient is exact below 2^51.
     const auto own = static_cast<int64_t>((row + 0.5) * inverse_);
     return row_of(matrices_[row - own * count_], own);
+  }
+
+  // Whether each row ends where the next begins.
+  bool is_unbroken() const { return !kDense && count_ == 1 && !rows_.data; }
+
+  // These two take runs of such rows.
+  Row joined(size_t first, size_t count) const {
+    const Row head = row_of(first_, first), tail = row_of(first_, first + count - 1);
+    if (tail.data < head.data) refuse_index();
+    return {head.indices, head.data, tail.data - head.data + tail.size};
+  }
+
+  bool have_same_sizes(size_t one, size_t other, size_t count) const {
+    const auto compare = [&](const auto* indptr) {
+      std::remove_cvref_t<decltype(*indptr)> strays = 0, shift = indptr[one] - indptr[other];
+      for (size_t i = 1; i <= count; ++i) strays |= (indptr[one + i] - indptr[other + i]) ^ shift;
+      return strays == 0;
+    };
+    return with_data(first_.indptr, compare);
   }
 
  private:
