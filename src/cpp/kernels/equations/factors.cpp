@@ -16,7 +16,7 @@ class Elimination {
   Elimination(const Chain& chain, double threshold, double relaxation, Factors& factors,
               size_t block)
       : chain_(chain),
-        threshold_(std::max(threshold, kLeastWeight)),
+        threshold_(threshold),
         relaxation_(relaxation),
         factors_(factors),
         range_(factors.ordering.blocks[block]),
@@ -62,13 +62,14 @@ class Elimination {
       if (weight > 0) add(factors_.ordering.places[chain_.successors[k]], weight);
     }
     own_.work += 1 + chain_.first_entry[state + 1] - chain_.first_entry[state];
+    least_fill_ = std::max(threshold_ * (1 - row_[place]), kLeastWeight);
     double dropped = 0;
     while (n_earlier_ > 0) {
       std::pop_heap(earlier_.data(), earlier_.data() + n_earlier_, std::greater{});
       const int32_t column = earlier_[--n_earlier_];
       const double weight = std::exchange(row_[column], 0);
       own_.lower.append(column, weight);
-      if (weight > threshold_) dropped += substitute(column, weight);
+      if (weight > least_fill_) dropped += substitute(column, weight);
     }
     const double pivot = 1 - std::exchange(row_[place], 0) - relaxation_ * dropped;
     const double scale = 1 / std::max(pivot, kLeastPivot);
@@ -101,7 +102,7 @@ class Elimination {
       const double fill = weight * upper.weights[k];
       if (row_[later] != 0 || later == place_) {
         row_[later] += fill;
-      } else if (fill > threshold_) {
+      } else if (fill > least_fill_) {
         add(later, fill);
       } else {
         dropped += fill;
@@ -124,6 +125,7 @@ class Elimination {
   Factors::Block own_;
   // The row in hand, and the columns in which it has entries. The earlier ones form a heap.
   int32_t place_ = 0;
+  double least_fill_ = 0;
   Array<double> row_;
   Array<int32_t> earlier_, later_;
   size_t n_earlier_ = 0, n_later_ = 0;

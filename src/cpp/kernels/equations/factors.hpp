@@ -42,7 +42,6 @@ struct Factors {
     bool is_complete = false;
   };
 
-  // A new entry is dropped unless it is above the threshold. The pivot takes `relaxation` of it.
   Factors(const Chain& chain, double threshold, double relaxation, Limits limits);
 
   bool is_complete() const { return blocks.back().is_complete; }  // or a limit was passed

@@ -5,15 +5,16 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
-from steepest._backends import equations
+from steepest._backends import bellman, equations
 from steepest._backends.bellman.model import Model, owners
 from steepest._backends.equations import Chain
-from steepest._base.types import Indices, Vector
+from steepest._base.types import Csr, Indices, Vector
 from steepest._linalg.lapack import interruptible
-from steepest.mdp._graph import chain_of, take_pairs
+from steepest.mdp._graph import chain_of
 
-# LAPACK takes so many states at once, and any number if this share of P is filled and it must.
+# LAPACK takes up to so many states, and any chain that mixes slowly and fills this share of P.
 _SMALL = 80
 _DENSE_SHARE = 0.25
 _MOST_DISTINCT = 0.7  # rows for each state, at which solving for the rows pays
@@ -24,11 +25,11 @@ _SUBSTITUTION_COST = 3  # for each entry of the factors
 _ELIMINATION_COST = 16  # for each entry that factoring reads
 _DENSE_COST = 0.1  # for each cube of the states
 
-_FIRST_THRESHOLD = 2e-3
+_FIRST_THRESHOLD = 0.015  # of the fill that factors keep
 _THRESHOLD_STEP = 10  # from one set of factors to the next
 _LEAST_THRESHOLD = 1e-8  # below which factors are exact
-_RELAXATION = 0.95
-_FIRST_READS = 6  # expected of the first factoring, for each entry and state
+_RELAXATION = 0.95  # of the dropped fill goes to the pivot, which helps the smoothest errors
+_FIRST_READS = 4  # expected of the first factoring, for each entry and state
 _GROWTH = 4  # expected of the work, from one set of factors to the next
 _OVERRUN = 4  # times its expected work, after which factoring is given up
 _LEAST_FACTORING = 1e6  # work that is too little to give up
@@ -62,46 +63,50 @@ class PolicyEquations:
     or rounding stands in the way, or the equations are singular.
     """
 
-    def __init__(self, relaxation: float = _RELAXATION) -> None:
-        self._preconditioner = _Preconditioner(relaxation)
+    def __init__(self) -> None:
+        self._preconditioner = _Preconditioner()
 
     def solve_policy(
         self, model: Model, pairs: Indices, start: Vector, goal: float, max_work: float = math.inf
     ) -> Evaluation:
         """Evaluate the policy that takes these pairs. Shared rows are solved for once."""
-        if model.rows is not None and model.n_states > _SMALL:
-            going = pairs >= 0
-            _, firsts, places = np.unique(model.rows[pairs[going]], True, True)
-            if 0 < len(firsts) <= _MOST_DISTINCT * model.n_states:
-                distinct = take_pairs(model, np.arange(len(firsts) + 1), pairs[going][firsts])
-                rows = np.full(model.n_states, len(firsts), np.int32)
-                rows[going] = places
-                rewards = np.where(going, model.rewards[pairs], 0.0)
-                return self._solve_rows(distinct, rows, rewards, start, goal, max_work)
-        return self.solve(chain_of(model, pairs), start, goal, max_work)
+        if model.rows is None or model.n_states <= _SMALL:
+            return self.solve(chain_of(model, pairs), start, goal, max_work)
+        going = pairs >= 0
+        taken = model.rows[pairs[going]]
+        is_used = np.zeros(model.n_rows, bool)
+        is_used[taken] = True
+        if not 0 < np.count_nonzero(is_used) <= _MOST_DISTINCT * model.n_states:
+            return self.solve(chain_of(model, pairs), start, goal, max_work)
+        used = np.flatnonzero(is_used)
+        source = model.first_entry, model.successors, model.probabilities
+        distinct = bellman.gather_rows([source], used, model.n_states)
+        places = np.empty(model.n_rows, np.int32)
+        places[used] = np.arange(len(used))
+        rows = np.full(model.n_states, len(used), np.int32)
+        rows[going] = places[taken]
+        first_entry = distinct.first_entry
+        if len(taken) < model.n_states:
+            first_entry = np.append(first_entry, first_entry[-1])
+        by_row = Chain(first_entry, distinct.successors, distinct.probabilities, model.discount)
+        rewards = np.where(going, model.rewards[pairs], 0.0)
+        return self._solve_rows(by_row, rows, rewards, start, goal, max_work)
 
     def _solve_rows(
         self,
-        distinct: Model,
+        distinct: Chain,
         rows: Indices,
         rewards: Vector,
         start: Vector,
         goal: float,
         max_work: float,
     ) -> Evaluation:
-        """Solve for each row's expected next value. Terminal states have one more row, empty."""
-        first_entry = distinct.first_entry
-        if rows.max() == distinct.n_rows:
-            first_entry = np.append(first_entry, first_entry[-1])
-        entry_rows = owners(first_entry)
-
-        def expected(values: Vector) -> Vector:
-            terms = distinct.probabilities * values[distinct.successors]
-            return np.bincount(entry_rows, terms, len(first_entry) - 1).astype(float)
-
+        """Solve for each row's expected next value. A terminal state's row is empty."""
+        arrays = distinct.probabilities, distinct.successors, distinct.first_entry
+        matrix: Csr = sp.csr_array(arrays, shape=(len(distinct.first_entry) - 1, len(rows)))
         discount = distinct.discount
-        chain = Chain(first_entry, rows[distinct.successors], distinct.probabilities, discount)
-        found = self.solve_chain(chain, expected(rewards), expected(start), goal, max_work)
+        chain = distinct._replace(successors=rows[distinct.successors])
+        found = self.solve_chain(chain, matrix @ rewards, matrix @ start, goal, max_work)
         values = rewards + discount * found.values[rows]
         return Evaluation(values, discount * found.residual, found.work)
 
@@ -131,9 +136,8 @@ class PolicyEquations:
 class _Preconditioner:
     """The factors in use, and the price of better ones."""
 
-    def __init__(self, relaxation: float) -> None:
+    def __init__(self) -> None:
         self.factors: object = None
-        self._relaxation = relaxation
         self._threshold = _FIRST_THRESHOLD
         self._chain: Chain
         self._n_states = self._n_entries = 0
@@ -191,7 +195,7 @@ class _Preconditioner:
             self.factors = None
         max_entries = max(_MAX_ENTRIES, _MAX_FILL * len(self._chain.successors))
         made = equations.factor_chain(
-            self._chain, threshold, self._relaxation, int(limit / _ELIMINATION_COST), max_entries
+            self._chain, threshold, _RELAXATION, int(limit / _ELIMINATION_COST), max_entries
         )
         work = _ELIMINATION_COST * made.work
         if made.factors is not None:

@@ -72,8 +72,9 @@ def factor_chain(
 ) -> tuple[ChainFactors | None, int, int]:
     """Return incomplete LU factors, their entries off the diagonal, and the work that they took.
 
-    A new entry is dropped unless it is above the threshold, and the pivot takes ``relaxation`` of
-    it. The matrix is diagonally dominant, so no rows are exchanged. Past a limit there are none.
+    A new entry is dropped unless it is above the threshold, as a share of its row's diagonal. The
+    pivot takes ``relaxation`` of what is dropped. The matrix is diagonally dominant, so no rows are
+    exchanged. Past a limit there are no factors.
     """
     order = flow_order(chain)
     places = np.argsort(order).tolist()
@@ -86,7 +87,7 @@ def factor_chain(
         for successor, probability in _entries(chain, state):
             column = places[successor]
             row[column] = row.get(column, 0) + chain.discount * probability
-        dropped, n_read = _eliminate(row, upper, max(threshold, _LEAST_WEIGHT))
+        dropped, n_read = _eliminate(row, upper, max(threshold * (1 - row[place]), _LEAST_WEIGHT))
         pivot = max(1 - row.pop(place) - relaxation * dropped, _LEAST_PIVOT)
         pivots.append(pivot)
         lower.append({column: weight for column, weight in row.items() if column < place})
@@ -152,7 +153,7 @@ def bicgstab(
     def product(x: Vector) -> Vector:
         return x - chain.discount * (transitions @ x)
 
-    leaks = np.abs(1 - transitions @ np.ones(len(right)))
+    leaks = np.abs(1 - transitions.sum(axis=1))
     deflates = leaks.max() < _MOST_LEAK * (1 - chain.discount)
 
     def deflated(residual: Vector) -> Vector:
