@@ -6,10 +6,10 @@ Every policy must end, unless the sum is minimised and each cycle costs somethin
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from steepest._backends import bellman
 from steepest._backends.bellman.model import VALUES, Model, owners
+from steepest._backends.equations import Chain
 from steepest._base.types import Indices, Vector
 from steepest.mdp._bounds import UNIT
 from steepest.mdp._elimination import (
@@ -22,11 +22,13 @@ from steepest.mdp._elimination import (
     solve_dense,
     without_loops,
 )
+from steepest.mdp._evaluation import PolicyEquations
 from steepest.mdp._graph import leading_to
-from steepest.mdp._linear import Equations
 
 _FIRST_MARGIN = 1e-12  # as a share of a value, for each step
 _LEAST_MARGIN = 64  # roundings
+# If the margin adds this share to a value, some policy dawdles for too long to give a bound.
+_MAX_DRIFT = 0.01
 _MAX_REFINEMENTS = 60
 _REFINEMENT_GAIN = 1e-12  # the share of its residual that a correction aims to leave
 # Sweeps carry a gain to other states before the next policy is evaluated. Their number doubles.
@@ -82,7 +84,7 @@ class _PolicyIteration:
         self._n_left = max_iter
         self._state = owners(system.first_pair)
         self._rounding = 2 * (int(np.diff(system.matrix.indptr).max()) + 4) * FINE_UNIT
-        self._equations = Equations()
+        self._equations = PolicyEquations()
         # The same system for the kernels, in which the end is a terminal state.
         chances = system.matrix.astype(float)
         rewards = (self._sign * system.rewards).astype(float)
@@ -177,14 +179,19 @@ class _PolicyIteration:
     def _improve(self, system: System, policy: _Policy, margin: float) -> _Policy:
         seen: set[int] = set()
         n_sweeps = _FIRST_SWEEPS
+        has_margin = system is not self._system
+        start = policy.values
         while True:
             policy = self._evaluate(system, policy, margin)
+            drift = np.abs(policy.values - start)
+            if has_margin and not (drift <= _MAX_DRIFT * start + FLOOR).all():
+                return policy
             seen.add(hash(policy.rows.tobytes()))
             rows = self._switched(system, policy.rows, policy.values, margin / 4)
             if self._n_left == 0 or np.array_equal(rows, policy.rows):
                 return policy
             self._n_left -= 1
-            if system is self._system:
+            if not has_margin:
                 rows = self._switched(system, rows, self._swept(policy, n_sweeps), _CLEAR_GAIN)
                 n_sweeps = min(2 * n_sweeps, _MAX_SWEEPS)
             if self._minimize:
@@ -217,7 +224,10 @@ class _PolicyIteration:
 
         A correction leaves out the residuals that are small enough, so it sees the smaller values.
         """
-        matrix = sp.eye_array(chain.n_states, format="csr") - chain.matrix[:, :-1].astype(float)
+        matrix = chain.matrix[:, :-1].astype(float)
+        rows = Chain(
+            matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data, 1.0
+        )
         before = np.inf
         for _ in range(_MAX_REFINEMENTS):
             residuals = chain.action_values(values) - values
@@ -230,6 +240,6 @@ class _PolicyIteration:
                 break
             before = largest
             right = (residuals / largest).astype(float)
-            step = self._equations.solve(matrix, right, np.zeros(len(right)), _REFINEMENT_GAIN)
-            values = values + largest * step
+            step = self._equations.solve_chain(rows, right, np.zeros(len(right)), _REFINEMENT_GAIN)
+            values = values + largest * step.values
         return values
