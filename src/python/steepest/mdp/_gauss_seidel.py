@@ -77,7 +77,7 @@ def passes(
     """Slide the window along, and after each pass yield the bound before it and its sweeps."""
     run.method = "gauss_seidel"
     for n_passes in itertools.count(1):
-        values = run.step.values
+        values = _from_below(run) if n_passes == 1 else run.step.values
         before = run.distance
         threshold = run.residual_goal
         pending = np.abs(values - run.values) > threshold
@@ -90,6 +90,18 @@ def passes(
         is_power_of_two = n_passes.bit_count() == 1
         if is_power_of_two and run.distance > before / _GOOD_PASS:
             layout = _policy_layout(run)
+
+
+def _from_below(run: Iteration) -> Vector:
+    """Lower the latest values to a bound on the optimum, if they may be above it.
+
+    From above, the best action leads away from the settled states, and a pass gains little.
+    """
+    model, step = run.model, run.step
+    if model.discount == 1 or step.least_change >= -run.residual_goal:
+        return step.values
+    lowest = step.values + step.least_change * model.discount / (1 - model.discount)
+    return np.maximum(lowest, run.low_values(), out=lowest)
 
 
 def _policy_layout(run: Iteration) -> Layout:
