@@ -70,3 +70,12 @@ def test_rounds_reach_the_optimum_to_more_digits_than_float32_has(kind, rng, bac
     found = improvement.policy_rounds(model, values, step, improvement.Limits(1e30, 1e-11, 1e9))
     changes = bellman.backup(model, found.values).values - found.values
     assert_allclose(changes, changes.mean(), atol=1e-10, rtol=0)
+
+
+def test_slow_sweeps_are_extrapolated(backend):
+    """Two states that keep to themselves approach their values at the rate of the discount."""
+    model = MDP([np.eye(2)], [0, 1], 0.999)._model
+    step = bellman.backup(model, np.zeros(2))
+    found = improvement.policy_rounds(model, np.zeros(2), step, improvement.Limits(1, 1e-9, 1e9))
+    assert found.values[1] - found.values[0] == pytest.approx(1000, abs=1e-5)
+    assert found.n_sweeps < 1000

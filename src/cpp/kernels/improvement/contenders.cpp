@@ -2,7 +2,9 @@
 
 #include <cmath>
 
+#include "core/isa.hpp"
 #include "core/pool.hpp"
+#include "kernels/bellman/sweep.hpp"
 
 namespace steepest::improvement {
 namespace {
@@ -10,14 +12,22 @@ namespace {
 using bellman::Model;
 
 constexpr double kTie = 0x1p-50;
-constexpr size_t kBlock = 512;  // pairs, whose action values are found before any is compared
-constexpr size_t kAhead = 8;    // pairs
-constexpr size_t kSkip = 16;    // gaps, which are looked at together
+constexpr size_t kBlock = 512;   // pairs, whose action values are found before any is compared
+constexpr size_t kAhead = 8;     // pairs
+constexpr size_t kLongRow = 32;  // entries
+constexpr size_t kSkip = 16;     // gaps, which are looked at together
+
+[[gnu::noinline]] double long_expectation(const Model& model, size_t row, const double* values) {
+  double expected;
+  STEEPEST_DISPATCH(bellman::expect_rows, model, values, Range{row, row + 1}, &expected);
+  return expected;
+}
 
 inline double expectation(const Model& model, size_t row, const double* values) {
   const size_t end = model.first_entry[row + 1];
   double even = 0, odd = 0;
   size_t k = model.first_entry[row];
+  if (end - k > kLongRow) return long_expectation(model, row, values);
   for (; k + 1 < end; k += 2) {
     even += model.probabilities[k] * values[model.successors[k]];
     odd += model.probabilities[k + 1] * values[model.successors[k + 1]];
@@ -128,7 +138,7 @@ size_t Contenders::value_pairs(span<const int32_t> pairs, const double* values, 
     if (pair < 0) {
       q[i] = 0;
     } else if (model.rows) {
-      q[i] = model.rewards[pair] + expected_[model.rows[pair]];
+      q[i] = model.rewards[pair] + model.discount * expected_[model.rows[pair]];
     } else {
       const int32_t later = std::max(pairs[std::min(i + kAhead, pairs.size() - 1)], 0);
       prefetch_row(model, later);
@@ -191,8 +201,7 @@ Contenders::Improvement Contenders::improve(const double* values, double* best, 
     parallel_for(n_parts, [&](size_t p) {
       const Range own = balanced_part(model_.n_rows, p, n_parts,
                                       [&](size_t row) { return model_.first_entry[row] + row; });
-      for (size_t row = own.begin; row < own.end; ++row)
-        expected_[row] = model_.discount * expectation(model_, row, values);
+      STEEPEST_DISPATCH(bellman::expect_rows, model_, values, own, expected_.data() + own.begin);
     });
   }
   parallel_for(parts_.size(), [&](size_t p) {

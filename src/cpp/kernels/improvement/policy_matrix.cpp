@@ -32,7 +32,7 @@ SlicedRows::SlicedRows(const Source& source, size_t size, size_t n_entries)
     Part& part = parts_[p];
     part.slices = even_part(slices_.size(), p, parts_.size());
     // Memory that is not touched costs nothing, and growing would copy.
-    part.weights.reserve(2 * (n_entries + size) / parts_.size());
+    part.weights.reserve((n_entries + n_entries / 4 + 2 * size) / parts_.size());
     part.successors.reserve(part.weights.capacity());
   }
 }

@@ -1,5 +1,6 @@
 #include "kernels/improvement/rounds.hpp"
 
+#include <cmath>
 #include <numeric>
 
 #include "core/pool.hpp"
@@ -13,10 +14,20 @@ namespace {
 constexpr double kSweepSaving = 3, kSweepOverhead = 32, kRoundOverhead = 3;
 constexpr double kLeastEffort = 0.25, kMostEffort = 3;
 constexpr double kLoosest = 0.1, kTightest = 1e-6;
+constexpr double kCalm = 0.05, kSlow = 0.25;
+constexpr size_t kSample = 4096;
 constexpr double kDrift = 0x1p-21;
 constexpr double kLeastSpread = 1e-300, kLargestMargin = 1e37;
 
 double spread_of(Interval range) { return range.most - range.least; }
+
+// What some sweeps have made of changes whose spread was 1.
+struct Series {
+  double left = 1;   // the spread of the last sweep's changes
+  double total = 0;  // of the spreads before it
+  // A change of 1 in every state: the last term, the sum, and the sum since the mark.
+  double constant_term = 1, constant_sum = 0, constant_late = 0;
+};
 
 class Rounds {
  public:
@@ -73,35 +84,101 @@ class Rounds {
   double evaluate(Interval changes, const Contenders::Improvement& step) {
     const double spread = spread_of(changes);
     double centre = contenders_.has_terminal() ? 0 : changes.least + spread / 2;
-    matrix_.assign(contenders_.rows());
+    if (step.n_switched > 0) matrix_.assign(contenders_.rows());
     in_parts([&, centre, scale = 1 / spread](size_t, Range states) {
       for (size_t s = states.begin; s < states.end; ++s) {
         term_[s] = (best_[s] - values_[s] - centre) * scale;
         sums_[s] = 0;
       }
     });
-    const double least = std::max(limits_.goal / spread, kTightest);
-    const double enough = std::min(double(step.n_switched) / model_.n_states, kLoosest);
-    const double sweep_work =
-        (contenders_.n_policy_entries() + model_.n_states) / kSweepSaving + kSweepOverhead;
-    double left = 1, work = 0, shift = 0;
-    do {
-      drift_ += kDrift * left * spread;
-      left = spread_of(matrix_.multiply(term_.data(), next_.data(), sums_.data()));
-      term_.swap(next_);
-      centre *= model_.discount;
-      shift += centre;
-      work += sweep_work;
-      count_sweep(sweep_work);
-    } while (left > least && (left > enough || work < kLeastEffort * step.work) &&
-             work < kMostEffort * step.work);
+    const Series series = sum_series(step, std::max(limits_.goal / spread, kTightest));
+    const double shift = centre * series.constant_sum;
+    centre *= series.constant_term;
     in_parts([&, centre, shift, spread](size_t, Range states) {
       for (size_t s = states.begin; s < states.end; ++s) {
         best_[s] += shift + spread * sums_[s];
         values_[s] = best_[s] - (centre + spread * term_[s]);
       }
     });
-    return left * spread;
+    drift_ += kDrift * series.total * spread;
+    return series.left * spread;
+  }
+
+  Series sum_series(const Contenders::Improvement& step, double least) {
+    const double switched = double(step.n_switched) / model_.n_states;
+    const double sweep_work =
+        (contenders_.n_policy_entries() + model_.n_states) / kSweepSaving + kSweepOverhead;
+    const size_t most = 2 * std::ceil(kMostEffort * step.work / sweep_work / 2);
+    const size_t n_late = (most + 2) / 4 * 2;
+    const bool is_calm = switched < kCalm && model_.discount < 1;
+    Series series;
+    double marked = INFINITY;
+    for (size_t count = 1; count <= most; ++count) {
+      if (is_calm && count + n_late == most + 1) {
+        marked_term_.assign(term_.begin(), term_.end());
+        marked_sums_.assign(sums_.begin(), sums_.end());
+        marked = series.left;
+      }
+      series.total += series.left;
+      series.left = spread_of(matrix_.multiply(term_.data(), next_.data(), sums_.data()));
+      term_.swap(next_);
+      series.constant_term *= model_.discount;
+      series.constant_sum += series.constant_term;
+      if (marked < INFINITY) series.constant_late += series.constant_term;
+      count_sweep(sweep_work);
+      const bool may_stop = count * sweep_work >= kLeastEffort * step.work;
+      if (series.left <= least || (may_stop && series.left <= std::min(switched, kLoosest)))
+        return series;
+    }
+    if (series.left > kSlow * marked) extrapolate(series, std::pow(model_.discount, n_late));
+    return series;
+  }
+
+  // The multiple of the sweeps since the mark that leaves the least variance in the changes.
+  double best_stride() const {
+    double n = 0, sum = 0, rises = 0, squares = 0, products = 0;
+    for (size_t s = 0; s < model_.n_states; s += model_.n_states / kSample | 1) {
+      const double rise = term_[s] - marked_term_[s];
+      ++n;
+      sum += term_[s];
+      rises += rise;
+      squares += rise * rise;
+      products += rise * term_[s];
+    }
+    if (!contenders_.has_terminal()) {
+      squares -= rises * rises / n;
+      products -= rises * sum / n;
+    }
+    return squares > 0 ? -products / squares : 0;
+  }
+
+  // Leaves the changes after that stride in next_.
+  double spread_after(float stride) {
+    in_parts([&, stride](size_t p, Range states) {
+      float least = INFINITY, most = -INFINITY;
+      for (size_t s = states.begin; s < states.end; ++s) {
+        const float term = next_[s] = term_[s] + stride * (term_[s] - marked_term_[s]);
+        least = std::min(least, term);
+        most = std::max(most, term);
+      }
+      ranges_[p] = {least, most};
+    });
+    return spread_of(std::accumulate(ranges_.begin(), ranges_.end(), Interval{}, hull));
+  }
+
+  void extrapolate(Series& series, double decay) {
+    const float stride = std::min(best_stride(), 1 / (1 - decay));
+    const double left = stride > 0 ? spread_after(stride) : INFINITY;
+    if (!(left < series.left)) return;
+    term_.swap(next_);
+    in_parts([&, stride](size_t, Range states) {
+      for (size_t s = states.begin; s < states.end; ++s)
+        sums_[s] += stride * (sums_[s] - marked_sums_[s]);
+    });
+    series.left = left;
+    series.total *= 1 + stride;
+    series.constant_sum += stride * series.constant_late;
+    series.constant_term += stride * series.constant_term * (1 - 1 / decay);
   }
 
   void count_sweep(double work) {
@@ -117,7 +194,7 @@ class Rounds {
   Contenders contenders_;
   PolicyMatrix matrix_;
   Array<double> values_, best_;
-  Array<float> term_, next_, sums_;
+  Array<float> term_, next_, sums_, marked_term_, marked_sums_;
   std::vector<Interval> ranges_;
   double work_ = 0, checked_ = 0;
   double drift_ = 0;  // of best_ from the backup of values_

@@ -6,6 +6,7 @@ full backups and never timed, so a solve repeats exactly.
 """
 
 import contextlib
+import functools
 import math
 
 import numpy as np
@@ -19,6 +20,7 @@ from steepest.mdp._components import solve_in_order
 from steepest.mdp._faults import NoFiniteValueError
 from steepest.mdp._gauss_seidel import LEVELS, first_layout, passes
 from steepest.mdp._iteration import CALL_WORK, Budget, Iteration
+from steepest.mdp._numbering import stray_share
 from steepest.mdp._policy_iteration import PolicySteps
 
 _PROBE_SWEEPS = 3  # that give the first forecast
@@ -32,11 +34,16 @@ _SAMPLE = 500
 _FIRST_POLICY_PRICE = 25  # sweeps, until a step of policy iteration has been counted
 _POLICY_CALLS = 3 * CALL_WORK
 _STEPS = 6  # of another method, which the forecast must pay for
+_DEARER = 2  # than the last, that a step may be before it is cut short
+# Where this share of the moves is to distant states, paths are short and factors are dear, so
+# modified policy iteration first gets so many sweeps.
+_SCATTERED = 0.5
+_SCATTERED_SWEEPS = 100
 _POLICY_TURN = 8  # times the work that modified policy iteration has just had
 
 
 def auto(run: Iteration) -> None:
-    if not run.started and not run.is_small:
+    if not run.started:
         _by_components(run)
     _by_progress(run)
 
@@ -62,26 +69,55 @@ def _by_progress(run: Iteration) -> None:
     if not run.is_unfinished:
         return
     forecast, spent = _advance(run, _PROBE_SWEEPS)
-    may_pass = not run.is_small
-    if may_pass and forecast > _PASS_PRICE and _is_on_plateau(run):
-        may_pass = False
-        _pass_while_it_pays(run, forecast)
+    rivals = _Rivals(run)
+    if forecast > _PASS_PRICE and not run.is_small and _is_on_plateau(run):
+        rivals.pass_once(forecast)
         forecast = 0
-    policies = PolicySteps(run)
-    overhead = _POLICY_CALLS / run.backup_work
-    price = _FIRST_POLICY_PRICE + overhead
     while run.is_unfinished:
-        turn_end = run.n_sweeps + _POLICY_TURN * max(spent, price)
-        while run.is_unfinished and forecast > _STEPS * price and run.n_sweeps < turn_end:
-            before = run.n_sweeps
-            policies.take(forecast / _STEPS)
-            price = run.n_sweeps - before + overhead
-            forecast -= price
-            if may_pass and price > _PASS_PRICE and forecast > _STEPS * _PASS_PRICE:
-                may_pass = False
-                _pass_while_it_pays(run, 0)
+        rivals.take_turn(forecast, spent)
         if run.is_unfinished:
             forecast, spent = _advance(run, _modified.STRETCH)
+
+
+class _Rivals:
+    """Policy iteration and Gauss-Seidel, and what they have cost on this model."""
+
+    def __init__(self, run: Iteration) -> None:
+        self._run = run
+        self._policies = PolicySteps(run)
+        self._overhead = _POLICY_CALLS / run.backup_work
+        self._price = _FIRST_POLICY_PRICE + self._overhead
+        self._n_steps = _STEPS if len(run.model.rewards) > run.model.n_states else 1
+        self._may_pass = not run.is_small
+
+    def take_turn(self, forecast: float, spent: float) -> None:
+        """Take steps of policy iteration, while the forecast pays for them and the turn lasts."""
+        run = self._run
+        if forecast <= self._n_steps * self._price:
+            return
+        if run.n_sweeps < _SCATTERED_SWEEPS and self._is_scattered:
+            return
+        turn_end = run.n_sweeps + _POLICY_TURN * max(spent, self._price)
+        while forecast > self._n_steps * self._price and run.n_sweeps < turn_end:
+            allowed = min(forecast / self._n_steps, _DEARER * self._price)
+            before = run.n_sweeps
+            self._policies.take(allowed)
+            cost = run.n_sweeps - before
+            self._price = self._overhead + (cost if cost < allowed else _DEARER * cost)
+            forecast -= cost
+            if self._price > _PASS_PRICE and forecast > _STEPS * max(self._price, _PASS_PRICE):
+                self.pass_once(0)
+            if not run.is_unfinished:
+                return
+
+    def pass_once(self, forecast: float) -> None:
+        if self._may_pass and self._run.is_unfinished:
+            self._may_pass = False
+            _pass_while_it_pays(self._run, forecast)
+
+    @functools.cached_property
+    def _is_scattered(self) -> bool:
+        return not self._run.is_small and stray_share(self._run.model) > _SCATTERED
 
 
 def _advance(run: Iteration, max_sweeps: float) -> tuple[float, float]:
@@ -110,8 +146,6 @@ def _is_on_plateau(run: Iteration) -> bool:
 
 def _pass_while_it_pays(run: Iteration, forecast: float) -> None:
     """A poor pass gets a second chance if the forecast is long, and is undone if it does harm."""
-    if not run.is_unfinished:
-        return
     layout = first_layout(run)
     if layout.level * LEVELS > run.model.n_states:
         return

@@ -14,7 +14,8 @@ _NEAR = 0.5
 _LARGEST_GAP = 1e37  # as gaps are float32
 _GOAL_SHARE = 0.7  # that the rounds aim for, so that the full backup meets the goal
 # The work between two full backups, in such backups. A small model gets more, to repay the calls.
-STRETCH = 16
+_FIRST_STRETCH = 4
+STRETCH = 20
 _LEAST_WORK = 4 * CALL_WORK
 # Contenders are a crowd past so many for each state, this share of the pairs, and so many in all.
 _CROWD = 8
@@ -32,14 +33,17 @@ def modified_policy_iteration(run: Iteration) -> None:
 
 
 def start(run: Iteration) -> None:
-    """Evaluate the policy that takes the best reward, which no backup is needed to find."""
+    """Begin with the policy that takes the best reward, which no backup is needed to find."""
     run.method = "modified_policy_iteration"
     low = run.low_values()
     if run.model.terminal.any():
         run.visit(low, detail=GAPS)
         return
     step = run.myopic._replace(values=run.myopic.values + run.model.discount * low)
-    _rounds(run, low, step, _LEAST_WORK if run.is_small else 0)
+    # With no gaps every pair contends, which is a crowd if the states have many.
+    is_crowded = len(run.model.rewards) > _CROWD * run.model.n_states
+    max_work = 0 if is_crowded else _FIRST_STRETCH * run.backup_work
+    _rounds(run, low, step, _LEAST_WORK if run.is_small else max_work)
 
 
 def advance(run: Iteration, max_sweeps: float = STRETCH) -> int:

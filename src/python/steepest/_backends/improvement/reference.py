@@ -1,5 +1,6 @@
 """The definition of modified policy iteration's inner loop. The native sweeps are in float32."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,11 @@ _MOST_EFFORT = 3
 # The share of the changes' spread that an evaluation may leave. Float32 sets the tightest.
 _LOOSEST = 0.1
 _TIGHTEST = 1e-6
+# Sweeps are extrapolated if under this share of the states has switched, and the later half of the
+# sweeps leaves over that share of the spread. About so many states set the stride.
+_CALM = 0.05
+_SLOW = 0.25
+_SAMPLE = 4096
 _DRIFT = 2.0**-21  # the error that a float32 sweep may add, as a share of its spread
 _LARGEST_MARGIN = 1e37
 _LEAST_SPREAD = 1e-300
@@ -31,6 +37,19 @@ class _Step(NamedTuple):
 
     n_switched: int
     work: int
+
+
+class _Sweeps(NamedTuple):
+    """The state of a policy's evaluation."""
+
+    best: Vector
+    changes: Vector  # that the last sweep has made
+    count: int = 0
+    total: float = 0.0  # of the spreads of the changes before those
+
+    @property
+    def spread(self) -> float:
+        return float(np.ptp(self.changes))
 
 
 def policy_rounds(
@@ -55,14 +74,17 @@ def policy_rounds(
     work = drift = 0.0
     n_sweeps = 0
     while (spread := float(np.ptp(best - values))) > max(goal if n_sweeps else 0, _LEAST_SPREAD):
-        values, best, spreads, sweep_work = _evaluate(model, pairs, values, best, step, goal)
-        n_sweeps += len(spreads) - 1
-        work += (len(spreads) - 1) * sweep_work
+        sweep_work = _sweep_work(model, pairs)
+        sweeps = _evaluate(model, pairs, _Sweeps(best, best - values), step, goal)
+        best = sweeps.best
+        values = best - sweeps.changes
+        n_sweeps += sweeps.count
+        work += sweeps.count * sweep_work
         if work >= max_work:
             break
         # Where one pair is left, its sweeps stand in for a backup until they may have drifted.
-        drift += _DRIFT * sum(spreads[:-1])
-        is_renewed = drift > max(spreads[-1], goal)
+        drift += _DRIFT * sweeps.total
+        is_renewed = drift > max(sweeps.spread, goal)
         if is_renewed:
             drift = 0
         contends = gaps <= np.float32(min(nearness * spread, _LARGEST_MARGIN))
@@ -73,32 +95,56 @@ def policy_rounds(
     return best, work, n_sweeps
 
 
-def _evaluate(
-    model: Model, pairs: Indices, values: Vector, best: Vector, step: _Step, goal: float
-) -> tuple[Vector, Vector, list[float], float]:
-    """Return the last two sweeps' values, the spread of each one's changes, and a sweep's work."""
+def _sweep_work(model: Model, pairs: Indices) -> float:
+    lengths = np.diff(model.first_entry)[model.rows_of(pairs[pairs >= 0])]
+    n_entries = min(int(lengths.sum()), len(model.successors))
+    return (n_entries + model.n_states) / _SWEEP_SAVING + _SWEEP_OVERHEAD
+
+
+def _evaluate(model: Model, pairs: Indices, sweeps: _Sweeps, step: _Step, goal: float) -> _Sweeps:
     going = pairs >= 0
-    rows = model.rows_of(pairs[going])
     arrays = model.probabilities, model.successors, model.first_entry
-    used, places = np.unique(rows, return_inverse=True)
+    used, places = np.unique(model.rows_of(pairs[going]), return_inverse=True)
     transitions = sp.csr_array(arrays, shape=(model.n_rows, model.n_states))[used]
-    n_entries = min(int(np.diff(model.first_entry)[rows].sum()), len(model.successors))
-    sweep_work = (n_entries + model.n_states) / _SWEEP_SAVING + _SWEEP_OVERHEAD
-    changes = best - values
-    spreads = [float(np.ptp(changes))]
-    least = max(goal, _TIGHTEST * spreads[0])
+    sweep_work = _sweep_work(model, pairs)
+    switched = step.n_switched / model.n_states
+    least = max(goal, _TIGHTEST * sweeps.spread)
     # The fewer states have switched, the more a close evaluation is worth.
-    enough = min(step.n_switched / model.n_states, _LOOSEST) * spreads[0]
-    while True:
-        expected = transitions @ changes
+    enough = min(switched, _LOOSEST) * sweeps.spread
+    # Even counts, so that changes that alternate in sign are extrapolated too.
+    most = 2 * math.ceil(_MOST_EFFORT * step.work / sweep_work / 2)
+    n_late = (most + 2) // 4 * 2
+    marked = sweeps
+    for count in range(1, most + 1):
         changes = np.zeros(model.n_states)
-        changes[going] = model.discount * expected[places]
-        best = best + changes
-        effort = len(spreads) * sweep_work / step.work
-        spreads.append(float(np.ptp(changes)))
-        is_enough = spreads[-1] <= enough and effort >= _LEAST_EFFORT
-        if spreads[-1] <= least or is_enough or effort >= _MOST_EFFORT:
-            return best - changes, best, spreads, sweep_work
+        changes[going] = model.discount * (transitions @ sweeps.changes)[places]
+        sweeps = _Sweeps(sweeps.best + changes, changes, count, sweeps.total + sweeps.spread)
+        may_stop = count * sweep_work >= _LEAST_EFFORT * step.work
+        if sweeps.spread <= least or (may_stop and sweeps.spread <= enough):
+            return sweeps
+        if count + n_late == most:
+            marked = sweeps
+    if switched < _CALM and model.discount < 1 and sweeps.spread > _SLOW * marked.spread:
+        return _extrapolate(model, marked, sweeps)
+    return sweeps
+
+
+def _extrapolate(model: Model, marked: _Sweeps, last: _Sweeps) -> _Sweeps:
+    """Go on along the line through two sweeps, to where the changes vary least, if that helps."""
+    rises = last.changes - marked.changes
+    sampled = slice(None, None, model.n_states // _SAMPLE | 1)
+    centred = rises[sampled] - (0 if model.terminal.any() else rises[sampled].mean())
+    if not centred @ centred > 0:
+        return last
+    longest = 1 / (1 - model.discount ** (last.count - marked.count))
+    stride = min(-float(centred @ last.changes[sampled] / (centred @ centred)), longest)
+    further = _Sweeps(
+        last.best + stride * (last.best - marked.best),
+        last.changes + stride * rises,
+        last.count,
+        last.total * (1 + stride),
+    )
+    return further if stride > 0 and further.spread < last.spread else last
 
 
 def _improve(
