@@ -1,26 +1,25 @@
-"""Chooses each step of a solve by the progress that has been measured for the work counted.
+"""Chooses each step of a solve by its measured progress and its counted work.
 
 Modified policy iteration is the yardstick. Its rate forecasts the work that is left, and another
-method is tried only if that is well above its price, and only for a share of it. Work is counted in
-full backups and never timed, so a solve repeats exactly.
+method is tried only if that is well above its price, and for no longer than that. Work is counted
+in full backups and never timed, so a solve repeats exactly.
 """
 
 import contextlib
-import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from steepest._backends.bellman.model import Model
 from steepest._base.monitor import Monitor
-from steepest._base.types import Vector
+from steepest._base.types import Indices, Vector
 from steepest.mdp import _modified
 from steepest.mdp._bounds import precision_of, shifted
 from steepest.mdp._components import solve_in_order
 from steepest.mdp._faults import NoFiniteValueError
 from steepest.mdp._gauss_seidel import LEVELS, first_layout, passes
 from steepest.mdp._iteration import CALL_WORK, Budget, Iteration
-from steepest.mdp._numbering import stray_share
 from steepest.mdp._policy_iteration import PolicySteps
 
 _PROBE_SWEEPS = 3  # that give the first forecast
@@ -31,15 +30,26 @@ _POOR_PASSES = 2
 # Changes are level within this share of their spread, as seen in so many states.
 _LEVEL = 1e-5
 _SAMPLE = 500
-_FIRST_POLICY_PRICE = 25  # sweeps, until a step of policy iteration has been counted
 _POLICY_CALLS = 3 * CALL_WORK
-_STEPS = 6  # of another method, which the forecast must pay for
-_DEARER = 2  # than the last, that a step may be before it is cut short
-# Where this share of the moves is to distant states, paths are short and factors are dear, so
-# modified policy iteration first gets so many sweeps.
-_SCATTERED = 0.5
-_SCATTERED_SWEEPS = 100
-_POLICY_TURN = 8  # times the work that modified policy iteration has just had
+_LAST_POLICIES = 2  # that are expected once policy iteration has had a turn
+_POLICY_TURN = 12  # steps, after which modified policy iteration gives a new forecast
+_LONG_FORECAST = 6 * _PASS_PRICE
+# A policy is wide if this share of the states leads further than so many states away.
+_WIDE_SHARE = 0.25
+_FAR = 16
+
+
+class _Outlook(NamedTuple):
+    """What is expected of policy iteration, until its work has been counted."""
+
+    price: float  # of a step
+    n_steps: int
+    wait: float  # the work that modified policy iteration gets first
+
+
+# The equations of a narrow policy have exact factors, as sparse as they are.
+_NARROW = _Outlook(price=25, n_steps=6, wait=0)
+_WIDE = _Outlook(price=100, n_steps=20, wait=100)
 
 
 def auto(run: Iteration) -> None:
@@ -68,15 +78,15 @@ def _by_progress(run: Iteration) -> None:
         _modified.start(run)
     if not run.is_unfinished:
         return
-    forecast, spent = _advance(run, _PROBE_SWEEPS)
+    forecast = _advance(run, _PROBE_SWEEPS)
     rivals = _Rivals(run)
     if forecast > _PASS_PRICE and not run.is_small and _is_on_plateau(run):
-        rivals.pass_once(forecast)
+        rivals.pass_once(_POOR_PASSES if forecast > _LONG_FORECAST else 1)
         forecast = 0
     while run.is_unfinished:
-        rivals.take_turn(forecast, spent)
+        rivals.take_turn(forecast)
         if run.is_unfinished:
-            forecast, spent = _advance(run, _modified.STRETCH)
+            forecast = _advance(run, _modified.STRETCH)
 
 
 class _Rivals:
@@ -85,55 +95,68 @@ class _Rivals:
     def __init__(self, run: Iteration) -> None:
         self._run = run
         self._policies = PolicySteps(run)
-        self._overhead = _POLICY_CALLS / run.backup_work
-        self._price = _FIRST_POLICY_PRICE + self._overhead
-        self._n_steps = _STEPS if len(run.model.rewards) > run.model.n_states else 1
+        self._outlook: _Outlook | None = None
         self._may_pass = not run.is_small
 
-    def take_turn(self, forecast: float, spent: float) -> None:
-        """Take steps of policy iteration, while the forecast pays for them and the turn lasts."""
+    def take_turn(self, forecast: float) -> None:
+        """Take steps of policy iteration, if the forecast pays for as many as are expected."""
         run = self._run
-        if forecast <= self._n_steps * self._price:
+        if forecast <= _NARROW.price:
             return
-        if run.n_sweeps < _SCATTERED_SWEEPS and self._is_scattered:
+        self._outlook = self._outlook or _outlook_of(run)
+        price, n_steps, wait = self._outlook
+        overhead = _POLICY_CALLS / run.backup_work
+        if run.n_sweeps < wait or forecast <= n_steps * (price + overhead):
             return
-        turn_end = run.n_sweeps + _POLICY_TURN * max(spent, self._price)
-        while forecast > self._n_steps * self._price and run.n_sweeps < turn_end:
-            allowed = min(forecast / self._n_steps, _DEARER * self._price)
+        if price > _PASS_PRICE:
+            self.pass_once(1)
+        turn_end = run.n_sweeps + forecast
+        for _ in range(_POLICY_TURN):
             before = run.n_sweeps
-            self._policies.take(allowed)
-            cost = run.n_sweeps - before
-            self._price = self._overhead + (cost if cost < allowed else _DEARER * cost)
-            forecast -= cost
-            if self._price > _PASS_PRICE and forecast > _STEPS * max(self._price, _PASS_PRICE):
-                self.pass_once(0)
-            if not run.is_unfinished:
-                return
+            if not run.is_unfinished or before >= turn_end:
+                break
+            self._policies.take(forecast / min(n_steps, _NARROW.n_steps))
+            price = run.n_sweeps - before
+        self._outlook = _Outlook(price, min(n_steps, _LAST_POLICIES), 0)
 
-    def pass_once(self, forecast: float) -> None:
-        if self._may_pass and self._run.is_unfinished:
+    def pass_once(self, patience: int) -> None:
+        if self._may_pass:
             self._may_pass = False
-            _pass_while_it_pays(self._run, forecast)
-
-    @functools.cached_property
-    def _is_scattered(self) -> bool:
-        return not self._run.is_small and stray_share(self._run.model) > _SCATTERED
+            _pass_while_it_pays(self._run, patience)
 
 
-def _advance(run: Iteration, max_sweeps: float) -> tuple[float, float]:
-    """Take a step of modified policy iteration. Return the work that is left, and its own."""
+def _outlook_of(run: Iteration) -> _Outlook:
+    outlook = _WIDE if not run.is_small and _is_wide(run.model, run.pairs) else _NARROW
+    has_choices = len(run.model.rewards) > np.count_nonzero(~run.model.terminal)
+    return outlook if has_choices else outlook._replace(n_steps=1, wait=0)
+
+
+def _is_wide(model: Model, pairs: Indices) -> bool:
+    """Whether many states lead far away, other than to where the next state leads too."""
+    states = np.flatnonzero((pairs[:-1] >= 0) & (pairs[1:] >= 0))
+    states = states[:: len(states) // _SAMPLE | 1]
+    rows = model.rows_of(pairs[np.stack([states, states + 1])])
+    first = model.first_entry[rows]
+    last = model.first_entry[rows + 1] - 1
+    own, following = model.successors[np.stack([first, (first + last) // 2, last], axis=1)]
+    is_far = (np.abs(own - states) > _FAR) & (own != following)
+    return np.count_nonzero(is_far.any(axis=0)) > _WIDE_SHARE * len(states)
+
+
+def _advance(run: Iteration, max_sweeps: float) -> float:
+    """Take a step of modified policy iteration. Return the work that seems to be left."""
     distance = run.distance
     before = run.n_sweeps
     n_policy_sweeps = _modified.advance(run, max_sweeps)
     spent = run.n_sweeps - before
     if not run.is_unfinished:
-        return 0.0, spent
+        return 0.0
     # The bound may rise while the policy changes, but the error falls at least by the discount.
     gain = (1 - run.model.discount) * n_policy_sweeps
     if run.distance < distance < math.inf:
         gain = max(gain, math.log(distance / run.distance))
     left = math.log(run.distance / max(run.goal, run.floor)) if run.floor < math.inf else math.inf
-    return spent * left / gain if gain > 0 else math.inf, spent
+    return spent * left / gain if gain > 0 else math.inf
 
 
 def _is_on_plateau(run: Iteration) -> bool:
@@ -144,14 +167,14 @@ def _is_on_plateau(run: Iteration) -> bool:
     return bool(deviation <= _LEVEL * (run.step.most_change - run.step.least_change))
 
 
-def _pass_while_it_pays(run: Iteration, forecast: float) -> None:
-    """A poor pass gets a second chance if the forecast is long, and is undone if it does harm."""
+def _pass_while_it_pays(run: Iteration, patience: int) -> None:
+    """Stop after so many poor passes, and undo them if they have done harm."""
     layout = first_layout(run)
     if layout.level * LEVELS > run.model.n_states:
         return
     values = run.values
     distance = run.distance
-    stalls = Monitor(patience=_POOR_PASSES if forecast > _STEPS * _PASS_PRICE else 1)
+    stalls = Monitor(patience=patience)
     for before, _ in passes(run, layout):
         if run.distance > before / _GOOD_PASS:
             stalls.judge(improved=False)
