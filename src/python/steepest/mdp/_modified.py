@@ -21,6 +21,7 @@ _LEAST_WORK = 4 * CALL_WORK
 _CROWD = 8
 _CROWDED_SHARE = 0.2
 _LEAST_CROWD = 10_000
+_MOST_CONTENDERS = 25_000_000  # past which their list takes too much memory
 _SAMPLE_STRIDE = 997  # a prime, so that every action is seen
 
 
@@ -62,6 +63,7 @@ def _is_crowded(run: Iteration) -> bool:
     """Whether so many pairs contend that a full backup compares them sooner."""
     step = run.step
     least = max(_CROWD * run.model.n_states, _CROWDED_SHARE * len(step.gaps), _LEAST_CROWD)
+    least = min(least, _MOST_CONTENDERS)
     if len(step.gaps) <= least:
         return False
     margin = min(_NEAR * (step.most_change - step.least_change), _LARGEST_GAP)
