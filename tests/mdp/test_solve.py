@@ -153,6 +153,15 @@ def test_auto_picks_by_structure_and_not_by_numbering(rng):
     assert_allclose(shuffled.values, plain.values[order], atol=2e-6, rtol=0)
 
 
+def test_an_error_names_a_state_by_the_users_number_when_the_states_are_renumbered(rng):
+    order = rng.permutation(40_000)
+    moves = [matrix[order][:, order] for matrix in ring(40_000)] + [sp.eye_array(40_000)]
+    rewards = np.full((40_000, 3), -1.0)
+    rewards[1234, 2] = 1
+    with pytest.raises(ValueError, match="state 1234 has no finite value"):
+        solve(MDP(moves, rewards, 1, terminal=0))
+
+
 @methods
 def test_a_ring_of_100_000_states_takes_linear_memory(method):
     rewards = np.eye(1, 100_000)[0]

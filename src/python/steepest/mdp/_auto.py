@@ -140,7 +140,7 @@ def _is_wide(model: Model, pairs: Indices) -> bool:
     last = model.first_entry[rows + 1] - 1
     own, following = model.successors[np.stack([first, (first + last) // 2, last], axis=1)]
     is_far = (np.abs(own - states) > _FAR) & (own != following)
-    return np.count_nonzero(is_far.any(axis=0)) > _WIDE_SHARE * len(states)
+    return int(is_far.any(axis=0).sum()) > _WIDE_SHARE * len(states)
 
 
 def _advance(run: Iteration, max_sweeps: float) -> float:

@@ -4,11 +4,11 @@ import numpy as np
 
 from steepest._base.estimator import warn_unconverged
 from steepest._base.types import Vector
+from steepest.mdp._auto import auto
 from steepest.mdp._bounds import precision_of
 from steepest.mdp._graph import closed_classes
 from steepest.mdp._iteration import Budget
 from steepest.mdp._linear import Equations, chain_matrix, with_gains
-from steepest.mdp._methods import auto
 from steepest.mdp._model import MDP, check_mdp
 from steepest.mdp._plateaus import Request
 from steepest.mdp._policies import Policy, chain_under

@@ -8,9 +8,9 @@ import numpy as np
 from steepest._backends import bellman
 from steepest._backends.bellman.model import Model
 from steepest._base.types import Indices, Vector
+from steepest.mdp._auto import auto
 from steepest.mdp._bounds import SLACK, UNIT, Precision, recentred, shifted
 from steepest.mdp._iteration import Budget, Iteration
-from steepest.mdp._methods import auto
 
 _MAX_REFINEMENTS = 4
 

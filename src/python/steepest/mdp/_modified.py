@@ -67,7 +67,7 @@ def _is_crowded(run: Iteration) -> bool:
     if len(step.gaps) <= least:
         return False
     margin = min(_NEAR * (step.most_change - step.least_change), _LARGEST_GAP)
-    return _SAMPLE_STRIDE * np.count_nonzero(step.gaps[::_SAMPLE_STRIDE] <= margin) > least
+    return _SAMPLE_STRIDE * int(np.count_nonzero(step.gaps[::_SAMPLE_STRIDE] <= margin)) > least
 
 
 def _rounds(run: Iteration, values: Vector, step: Backup, max_work: float) -> int:

@@ -15,13 +15,13 @@ from steepest._backends import bellman
 from steepest._backends.bellman.model import TIE, Model, Rows, offsets_of, owners, reduce_segments
 from steepest._backends.improvement import backup_work
 from steepest._base.types import Indices, Mask, Vector
+from steepest.mdp._auto import auto
 from steepest.mdp._bounds import UNIT, Precision, precision_of
 from steepest.mdp._discounted import Answer
 from steepest.mdp._faults import NoFiniteValueError
 from steepest.mdp._gauss_seidel import layout_from, sweep_in_place
 from steepest.mdp._graph import take_pairs
 from steepest.mdp._iteration import LINEAR_SWEEPS, Budget, Iteration, myopic_backup
-from steepest.mdp._methods import auto
 from steepest.mdp._numbering import renumbered
 from steepest.mdp._tolerance import DEFAULT_TOL, Tolerance, default_tolerance
 

@@ -6,6 +6,7 @@ from steepest._backends.bellman.model import Model
 from steepest._base.estimator import warn_unconverged
 from steepest._base.parameters import check_flag, check_integer, check_positive
 from steepest._base.types import Indices, Integers, Mask, Vector
+from steepest.mdp._auto import auto
 from steepest.mdp._bounded import solve_bounded
 from steepest.mdp._bounds import UNIT
 from steepest.mdp._elimination import FLOOR
@@ -20,7 +21,6 @@ from steepest.mdp._faults import NoFiniteValueError, shown
 from steepest.mdp._graph import leading_to, mask_of
 from steepest.mdp._iteration import Budget
 from steepest.mdp._labels import Terminal
-from steepest.mdp._methods import auto
 from steepest.mdp._model import MDP, check_mdp
 from steepest.mdp._plateaus import Request
 from steepest.mdp._relative import Bracket, solve_relative

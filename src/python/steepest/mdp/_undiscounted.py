@@ -9,6 +9,7 @@ import numpy as np
 from steepest._backends import bellman
 from steepest._backends.bellman.model import Model, owners
 from steepest._base.types import Indices, Mask, Vector
+from steepest.mdp._auto import auto
 from steepest.mdp._bounds import UNIT, Precision, recentred
 from steepest.mdp._cycles import CANCELS
 from steepest.mdp._discounted import Answer
@@ -17,7 +18,6 @@ from steepest.mdp._endings import where_every_policy_ends, where_some_policy_end
 from steepest.mdp._faults import NoFiniteValueError
 from steepest.mdp._graph import chain_of, leading_to
 from steepest.mdp._iteration import Budget, Iteration
-from steepest.mdp._methods import auto
 from steepest.mdp._plateaus import Request, Resolved, solve_and_resolve
 
 _MAX_ATTEMPTS = 6

@@ -44,7 +44,7 @@ class _Sweeps(NamedTuple):
 
     best: Vector
     changes: Vector  # that the last sweep has made
-    count: int = 0
+    n_sweeps: int = 0
     total: float = 0.0  # of the spreads of the changes before those
 
     @property
@@ -78,8 +78,8 @@ def policy_rounds(
         sweeps = _evaluate(model, pairs, _Sweeps(best, best - values), step, goal)
         best = sweeps.best
         values = best - sweeps.changes
-        n_sweeps += sweeps.count
-        work += sweeps.count * sweep_work
+        n_sweeps += sweeps.n_sweeps
+        work += sweeps.n_sweeps * sweep_work
         if work >= max_work:
             break
         # Where one pair is left, its sweeps stand in for a backup until they may have drifted.
@@ -117,7 +117,7 @@ def _evaluate(model: Model, pairs: Indices, sweeps: _Sweeps, step: _Step, goal: 
     marked = sweeps
     for count in range(1, most + 1):
         changes = np.zeros(model.n_states)
-        changes[going] = model.discount * (transitions @ sweeps.changes)[places]
+        changes[going] = model.discount * np.asarray(transitions @ sweeps.changes)[places]
         sweeps = _Sweeps(sweeps.best + changes, changes, count, sweeps.total + sweeps.spread)
         may_stop = count * sweep_work >= _LEAST_EFFORT * step.work
         if sweeps.spread <= least or (may_stop and sweeps.spread <= enough):
@@ -136,12 +136,12 @@ def _extrapolate(model: Model, marked: _Sweeps, last: _Sweeps) -> _Sweeps:
     centred = rises[sampled] - (0 if model.terminal.any() else rises[sampled].mean())
     if not centred @ centred > 0:
         return last
-    longest = 1 / (1 - model.discount ** (last.count - marked.count))
+    longest = 1 / (1 - model.discount ** (last.n_sweeps - marked.n_sweeps))
     stride = min(-float(centred @ last.changes[sampled] / (centred @ centred)), longest)
     further = _Sweeps(
         last.best + stride * (last.best - marked.best),
         last.changes + stride * rises,
-        last.count,
+        last.n_sweeps,
         last.total * (1 + stride),
     )
     return further if stride > 0 and further.spread < last.spread else last
