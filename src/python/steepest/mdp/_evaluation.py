@@ -149,12 +149,18 @@ class _Preconditioner:
         if n_states != self._n_states:
             self.factors = None
             self._n_entries = 0
-        elif chain is self._chain:
+        elif _are_equal(chain, self._chain):
             return
         self._chain = chain
         self._n_states = n_states
         self._is_fresh = False
         self.is_dense = len(chain.successors) > _DENSE_SHARE * n_states**2
+
+    @property
+    def n_trial_products(self) -> int:
+        if self.factors is None:
+            return _TRIAL_PRODUCTS
+        return _FRESH_PRODUCTS if self._is_fresh else _STALE_PRODUCTS
 
     @property
     def product_cost(self) -> float:
@@ -216,7 +222,7 @@ def _iterate(
     preconditioner: _Preconditioner,
 ) -> Evaluation:
     """Restart BiCGSTAB, with better factors whenever going on looks dearer than they are."""
-    n_products: float = _STALE_PRODUCTS if preconditioner.factors else _TRIAL_PRODUCTS
+    n_products: float = preconditioner.n_trial_products
     max_work = min(max_work, _MAX_PRODUCTS * preconditioner.product_cost)
     rounding = _rounding(values)
     work = 0.0
@@ -239,7 +245,7 @@ def _iterate(
                 found = _solve_dense(chain, right, values)
                 return found._replace(work=work + found.work)
             work += preconditioner.improve()
-            n_products = _FRESH_PRODUCTS
+            n_products = preconditioner.n_trial_products
             continue
         n_failures += residual >= before
         if n_failures >= _MAX_FAILURES:
@@ -276,3 +282,12 @@ def _solve_dense(chain: Chain, right: Vector, start: Vector) -> Evaluation:
             return Evaluation(start, before, work)
         after = float(np.abs(right - matrix @ values).max())
     return Evaluation(values, after, work) if after <= before else Evaluation(start, before, work)
+
+
+def _are_equal(one: Chain, other: Chain) -> bool:
+    return (
+        one.discount == other.discount
+        and np.array_equal(one.successors, other.successors)
+        and np.array_equal(one.probabilities, other.probabilities)
+        and np.array_equal(one.first_entry, other.first_entry)
+    )
