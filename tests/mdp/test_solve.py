@@ -100,6 +100,14 @@ def test_a_huge_penalty_spoils_neither_the_bound_nor_the_policy(method):
         assert_array_equal(found.policy, 1)
 
 
+def test_the_first_policy_takes_no_huge_penalty_on_its_way_to_the_best_reward(rng):
+    stay = rng.random(2000)
+    rewards = np.column_stack([np.full((2000, 2), -1e30), stay])
+    found = solve(MDP([*ring(2000), sp.eye_array(2000)], rewards, 1 - 2**-20), "policy_iteration")
+    assert_allclose(found.values, 2**20 * stay, atol=1e-6, rtol=0)
+    assert max(found.history) < 1e7
+
+
 @methods
 def test_of_actions_equal_to_within_rounding_the_first_wins(method):
     assert 0.1 + 0.2 > 0.3

@@ -32,6 +32,7 @@ def solve_discounted(
 ) -> Answer:
     """Where rounding stops a run short, solve for the error of its values, and add that."""
     run = Iteration(model, precision, tol, budget)
+    run.will_be_refined = True
     if start is not None:
         run.visit(start)
     method(run)

@@ -20,6 +20,7 @@ LINEAR_SWEEPS = 200  # what solving a policy's equations counts as
 # Within this factor of what rounding allows, so many iterations with no progress end a run.
 _NEAR_FLOOR = 1e4
 _PATIENCE = 20
+_HANDOVER = 1e3  # times what rounding allows, within which a refinement does better than the run
 _FIRST_CYCLE_CHECK = 64.0  # sweeps
 CALL_WORK = 30_000  # that takes as long as a step's calls from Python
 
@@ -78,6 +79,7 @@ class Iteration:
         self.method = ""
         self.started = False
         self.stuck = False
+        self.will_be_refined = False  # if rounding stops it short of the goal
         self.distance = math.inf
         self.floor = 0.0
         self.backup_work = improvement.backup_work(model)
@@ -127,6 +129,8 @@ class Iteration:
         if not self.started:
             return not self.budget.spent
         if self.distance <= max(self.goal, 2 * self.floor):
+            return False
+        if self.will_be_refined and self.floor > max(self.goal, self.distance / _HANDOVER):
             return False
         return not (self._stalls.is_out_of_patience or self.stuck or self.budget.spent)
 

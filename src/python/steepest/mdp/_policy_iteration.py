@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from steepest._backends.bellman.model import GAPS
 from steepest._base.monitor import Monitor
 from steepest._base.types import Indices
 from steepest.mdp._bounds import shifted
@@ -71,13 +72,24 @@ class PolicySteps:
             look_ahead(run)
 
 
+def _first_policy(run: Iteration) -> Indices:
+    """Head for the best reward, which a myopic policy would find a step at a time.
+
+    It takes no pair that the bound rules out, since a huge penalty would drown all other values.
+    """
+    usable = None
+    if run.model.discount < 1:
+        spread = run.step.most_change - run.step.least_change
+        usable = run.step.gaps <= np.float64(spread / (1 - run.model.discount))
+    return leading_to(run.model, run.pairs, run.best_states, usable)
+
+
 def policy_iteration(run: Iteration) -> None:
     run.method = "policy_iteration"
     steps = PolicySteps(run)
     if not run.started:
-        run.visit(run.low_values())
+        run.visit(run.low_values(), detail=GAPS)
         if run.is_unfinished:
-            # The first policy heads for the best reward. A myopic one finds it a step at a time.
-            steps.take(pairs=leading_to(run.model, run.pairs, run.best_states))
+            steps.take(pairs=_first_policy(run))
     while run.is_unfinished:
         steps.take()
