@@ -21,15 +21,9 @@ from steepest.mdp._faults import ModelError
 from steepest.mdp._labels import SUM_TOLERANCE, LabelIndex
 
 MAX_PAIRS = 2**31 - 2
-ACTION_BITS = 32
 
 # Takes the numbers of some rows of the sources, and those rows. Returns each entry's reward.
 EntryRewards: TypeAlias = Callable[[Indices, Rows], Vector]
-
-
-def pair_keys(states: Indices, actions: Indices) -> Indices:
-    """Return one integer for each pair, which sorts by state and then by action."""
-    return np.asarray(states, np.int64) << ACTION_BITS | np.asarray(actions, np.int64)
 
 
 class Draft(NamedTuple):

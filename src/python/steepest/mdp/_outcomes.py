@@ -10,11 +10,13 @@ import numpy as np
 from steepest._backends.bellman.model import Rows, offsets_of, owners
 from steepest._base.parameters import refusal
 from steepest._base.types import Indices, Vector
-from steepest.mdp._draft import ACTION_BITS, Draft, pair_keys
+from steepest.mdp._draft import Draft
 from steepest.mdp._labels import plain
 
 # A data frame of any library, a dict of columns, or rows that are sequences or dicts.
 Records: TypeAlias = Any
+
+_ACTION_BITS = 32  # of a key that sorts pairs by state and then by action
 
 
 class Outcomes(NamedTuple):
@@ -28,7 +30,9 @@ class Outcomes(NamedTuple):
 
 
 def draft_of_outcomes(outcomes: Outcomes, n_states: int) -> Draft:
-    keys = pair_keys(outcomes.state, outcomes.action)
+    keys = np.asarray(outcomes.state, np.int64) << _ACTION_BITS | np.asarray(
+        outcomes.action, np.int64
+    )
     order = np.argsort(keys, kind="stable")
     keys = keys[order]
     rewards = np.asarray(outcomes.reward, float)[order]
@@ -44,7 +48,7 @@ def draft_of_outcomes(outcomes: Outcomes, n_states: int) -> Draft:
     pair_rewards = rewards[indptr[:-1]]
     by_pair = np.array_equal(rewards, np.repeat(pair_rewards, np.diff(indptr)))
     return Draft(
-        offsets_of(np.bincount(pairs >> ACTION_BITS, minlength=n_states)),
+        offsets_of(np.bincount(pairs >> _ACTION_BITS, minlength=n_states)),
         pairs.astype(np.int32),
         [source],
         None,

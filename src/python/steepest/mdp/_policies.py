@@ -7,11 +7,10 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from steepest._backends.bellman.model import Model, offsets_of, owners
+from steepest._backends.bellman.model import Model, offsets_of
 from steepest._base.parameters import refusal
 from steepest._base.types import AnyArray, Indices, Vector
 from steepest._validation.arrays import real_view
-from steepest.mdp._draft import pair_keys
 from steepest.mdp._graph import chain_of
 from steepest.mdp._labels import SUM_TOLERANCE, ByLabel
 from steepest.mdp._model import MDP
@@ -80,13 +79,10 @@ def weights_of(mdp: MDP, policy: Policy) -> Vector:
     states = choices.states[counted]
     actions = choices.actions[counted]
     probabilities = choices.probabilities[counted]
-    keys = pair_keys(owners(mdp._model.first_pair), mdp._pair_actions)
-    keys = np.append(keys, np.iinfo(np.int64).max)
-    wanted = pair_keys(states, actions)
-    pairs = np.searchsorted(keys, wanted)
+    pairs = mdp._find_pairs(states, actions)
     for valid, problem in (
         (probabilities > 0, "has a probability that is negative or NaN"),
-        (keys[pairs] == wanted, "is not available"),
+        (pairs >= 0, "is not available"),
     ):
         if not valid.all():
             state = mdp._states.name(states[valid.argmin()])

@@ -174,7 +174,8 @@ class DecisionProcess:
 
     def __repr__(self) -> str:
         model = self._model
-        n_transitions = model.by_pair(np.diff(model.first_entry)).sum()
+        lengths = np.diff(model.first_entry).astype(np.min_scalar_type(self._precision.longest))
+        n_transitions = model.by_pair(lengths).sum()
         costs = ", costs" if self.minimize else ""
         return (
             f"<MDP with {self.n_states:,} states, {self.n_actions:,} actions, "
@@ -217,6 +218,15 @@ class DecisionProcess:
     def _has_every_action(self) -> bool:
         n_going = np.count_nonzero(~self._model.terminal)
         return len(self._pair_actions) == n_going * self.n_actions
+
+    def _find_pairs(self, states: Indices, actions: Indices) -> Indices:
+        """Bisect for the pair of each state and action, or -1. No state may be terminal."""
+        pairs = self._model.first_pair[states]
+        n_left = self._model.first_pair[states + 1] - pairs
+        while (half := n_left // 2).any():
+            pairs += np.where(self._pair_actions[pairs + half] <= actions, half, 0)
+            n_left -= half
+        return np.where(self._pair_actions[pairs] == actions, pairs, -1)
 
     def _policy(self, choices: Indices) -> Indices:
         """Return the action that each state's choice stands for. A terminal state gets 0."""
