@@ -74,13 +74,17 @@ def _by_components(run: Iteration) -> None:
 
 
 def _by_progress(run: Iteration) -> None:
-    if not run.started:
-        _modified.start(run)
+    n_policy_sweeps = 0 if run.started else _modified.start(run)
     if not run.is_unfinished:
         return
-    forecast = _advance(run, _PROBE_SWEEPS)
+    # On a plateau, one more step would show nothing new.
+    if n_policy_sweeps > 0 and run.model.discount < 1 and _is_on_plateau(run):
+        spread = run.myopic.most_change - run.myopic.least_change
+        forecast = _forecast(run, spread / 2 / (1 - run.model.discount), 0, n_policy_sweeps)
+    else:
+        forecast = _advance(run, _PROBE_SWEEPS)
     rivals = _Rivals(run)
-    if forecast > _PASS_PRICE and not run.is_small and _is_on_plateau(run):
+    if forecast > _PASS_PRICE and _is_on_plateau(run):
         rivals.pass_once(_POOR_PASSES if forecast > _LONG_FORECAST else 1)
         forecast = 0
     while run.is_unfinished:
@@ -148,6 +152,11 @@ def _advance(run: Iteration, max_sweeps: float) -> float:
     distance = run.distance
     before = run.n_sweeps
     n_policy_sweeps = _modified.advance(run, max_sweeps)
+    return _forecast(run, distance, before, n_policy_sweeps)
+
+
+def _forecast(run: Iteration, distance: float, before: float, n_policy_sweeps: int) -> float:
+    """Extend the latest step, which began at this distance and after this much work."""
     spent = run.n_sweeps - before
     if not run.is_unfinished:
         return 0.0
@@ -160,7 +169,12 @@ def _advance(run: Iteration, max_sweeps: float) -> float:
 
 
 def _is_on_plateau(run: Iteration) -> bool:
-    """Whether most values change alike, as they do until news of a goal reaches them."""
+    """Whether most values change alike, as they do until news of a goal reaches them.
+
+    A small model does not count, since a pass over it costs mostly calls.
+    """
+    if run.is_small:
+        return False
     stride = run.model.n_states // _SAMPLE + 1
     changes = run.step.values[::stride] - run.values[::stride]
     deviation = np.median(np.abs(changes - np.median(changes)))

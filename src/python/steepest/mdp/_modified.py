@@ -33,18 +33,22 @@ def modified_policy_iteration(run: Iteration) -> None:
         advance(run)
 
 
-def start(run: Iteration) -> None:
-    """Begin with the policy that takes the best reward, which no backup is needed to find."""
+def start(run: Iteration) -> int:
+    """Begin with the policy that takes the best reward, which no backup is needed to find.
+
+    Return the number of the policies' sweeps, or 0 if no policy has been improved.
+    """
     run.method = "modified_policy_iteration"
     low = run.low_values()
     if run.model.terminal.any():
         run.visit(low, detail=GAPS)
-        return
+        return 0
     step = run.myopic._replace(values=run.myopic.values + run.model.discount * low)
     # With no gaps every pair contends, which is a crowd if the states have many.
     is_crowded = len(run.model.rewards) > _CROWD * run.model.n_states
     max_work = 0 if is_crowded else _FIRST_STRETCH * run.backup_work
-    _rounds(run, low, step, _LEAST_WORK if run.is_small else max_work)
+    n_sweeps = _rounds(run, low, step, _LEAST_WORK if run.is_small else max_work)
+    return 0 if is_crowded else n_sweeps
 
 
 def advance(run: Iteration, max_sweeps: float = STRETCH) -> int:
