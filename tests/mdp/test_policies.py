@@ -1,6 +1,7 @@
 """Given policies, finite horizons and the average reward."""
 
 import itertools
+import tracemalloc
 from fractions import Fraction
 
 import numpy as np
@@ -199,3 +200,18 @@ def test_the_gain_of_a_long_queue_whose_first_policies_let_it_fill():
         return shares @ (np.arange(size) + 5 * fast) / shares.sum()
 
     assert abs(found.gain - min(map(cost, range(20)))) <= found.error_bound < 1e-5
+
+
+def test_following_a_policy_takes_no_memory_for_each_pair(rng):
+    rewards = rng.random((1000, 1000))
+    mdp = MDP(np.eye(1000), rewards, 0.5, rows=np.arange(1000))
+    policy = rng.integers(1000, size=1000)
+    tracemalloc.start()
+    try:
+        episode = simulate(mdp, policy, 1, random_state=0)
+        evaluate(mdp, policy)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert episode.rewards[0, 0] == rewards[0, policy[0]]
+    assert peak < 2 * rewards.size

@@ -72,8 +72,15 @@ def _choices_by_index(mdp: MDP, policy: AnyArray) -> _Choices:
     return _Choices(states, actions.astype(np.int64), np.ones(len(states)))
 
 
-def weights_of(mdp: MDP, policy: Policy) -> Vector:
-    """Return the probability that the policy gives to each pair."""
+class Mixture(NamedTuple):
+    """The pairs that a policy may take, in order, and their probabilities."""
+
+    first_pair: Indices  # of each state, among these
+    pairs: Indices
+    weights: Vector
+
+
+def mixture_of(mdp: MDP, policy: Policy) -> Mixture:
     choices = _read_choices(mdp, policy)
     counted = ~mdp.terminal[choices.states] & (choices.probabilities != 0)
     states = choices.states[counted]
@@ -90,9 +97,9 @@ def weights_of(mdp: MDP, policy: Policy) -> Vector:
             raise ValueError(f"policy: in {state}, {action} {problem}.")
     sums = np.bincount(states, probabilities, mdp.n_states)
     _check_sums(mdp, sums)
-    weights = np.zeros(len(mdp._pair_actions))
-    weights[pairs] = probabilities / sums[states]
-    return weights
+    order = np.argsort(pairs, kind="stable")
+    first_pair = offsets_of(np.bincount(states, minlength=mdp._model.n_states))
+    return Mixture(first_pair, pairs[order], (probabilities / sums[states])[order])
 
 
 def _check_sums(mdp: MDP, sums: AnyArray) -> None:
@@ -109,16 +116,15 @@ def _check_sums(mdp: MDP, sums: AnyArray) -> None:
 def chain_under(mdp: MDP, policy: Policy) -> Model:
     """Return the model in which each state's one action is to follow the policy."""
     model = mdp._model
-    weights = weights_of(mdp, policy)
-    used = np.flatnonzero(weights)
+    first_pair, used, weights = mixture_of(mdp, policy)
     going = ~model.terminal
     if len(used) == going.sum():
         pairs = np.full(model.n_states, -1)
         pairs[going] = used
         return chain_of(model, pairs)
-    offsets = np.append(0, model.first_pair[1:][going])
-    mixing = sp.csr_array((weights, np.arange(len(weights)), offsets))
-    rows = model.rows_of(mixing.indices)
+    offsets = np.append(0, first_pair[1:][going])
+    rewards = np.add.reduceat(weights * model.rewards[used], offsets[:-1])
+    rows = model.rows_of(used)
     by_row = sp.csr_array((weights, rows, offsets), shape=(len(offsets) - 1, model.n_rows))
     transitions = by_row @ model._replace(rows=None).transitions
-    return Model.of(offsets_of(going), transitions, mixing @ model.rewards, model.discount)
+    return Model.of(offsets_of(going), transitions, rewards, model.discount)

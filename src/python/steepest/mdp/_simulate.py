@@ -8,7 +8,7 @@ from steepest._base.parameters import check_integer
 from steepest._base.types import Seed
 from steepest.mdp._labels import Start
 from steepest.mdp._model import MDP, check_mdp
-from steepest.mdp._policies import Policy, weights_of
+from steepest.mdp._policies import Policy, mixture_of
 from steepest.mdp._process import check_cells
 from steepest.mdp._results import Episodes
 
@@ -52,15 +52,18 @@ def simulate(
     (array([[0, 1, 0, 1]]), array([1.25]))
     """
     model = check_mdp(mdp)._model
-    weights = weights_of(mdp, policy)
+    first_pair, used, weights = mixture_of(mdp, policy)
     n_steps = check_integer("n_steps", n_steps)
     n_episodes = check_integer("n_episodes", n_episodes)
     check_cells("The episodes", n_episodes, n_steps)
     chances = mdp.start if start is None else mdp._states.distribution("start", start)
     source = random_source(random_state)
     starts = source.choice(mdp.n_states, n_episodes, p=chances).astype(np.int64)
-    pairs, entries = bellman.walk(model, weights, starts, n_steps, random_key(source))
+    rows = model.rows_of(used).astype(np.int32)
+    followed = model._replace(first_pair=first_pair, rewards=model.rewards[used], rows=rows)
+    pairs, entries = bellman.walk(followed, weights, starts, n_steps, random_key(source))
     taken = pairs >= 0
+    pairs[taken] = used[pairs[taken]]
     following = np.full(pairs.shape, -1)
     following[taken] = model.successors[entries[taken]]
     following[following == mdp.n_states] = -1
