@@ -88,6 +88,18 @@ def test_tiled_sweeps(kind, rng):
         assert_parity(lambda v=values: bellman.backup(model, v, CHOICES, bellman.arrange(model)))
 
 
+@pytest.mark.parametrize("size", [15, 16, 17, 31, 32, 45, 100])
+def test_consecutive_successors_are_told_from_those_with_a_stray(size, rng):
+    successors = np.tile(np.arange(3, size + 3, dtype=np.int32), (size + 1, 1))
+    np.fill_diagonal(successors, 0)
+    offsets = np.arange(size + 4).clip(max=size + 1), size * np.arange(size + 2)
+    chances = rng.dirichlet(np.ones(size), size + 1)
+    model = Model(*offsets, successors.ravel(), chances.ravel(), np.zeros(size + 1), 1.0)
+    values = rng.normal(size=size + 3)
+    expected = (chances * values[successors]).sum(axis=1)
+    np.testing.assert_allclose(bellman.action_values(model, values), expected, atol=1e-14)
+
+
 @shapes
 def test_walk(actions, entries, rng):
     model, starts = random_model(rng, 50, actions, entries), rng.integers(50, size=9)
@@ -122,6 +134,22 @@ def test_gather_rows(layout, real, tolerance, rng):
 
     rows = rng.integers(2 * model.n_rows, size=20_000)
     assert_parity(lambda: (call(sources, rows), call(sources, None), call(sources[:1], None)))
+
+
+@reals
+@pytest.mark.parametrize("width", [1, 7, 16, 37])
+@pytest.mark.parametrize("stray", [0, -0.1, np.nan, np.inf])
+def test_gather_full_rows(stray, width, real, rng):
+    for column in (0, width - 1):
+        matrix = rng.dirichlet(np.ones(width), 9)
+        matrix[5, 0] += matrix[5, column] - np.nan_to_num(stray, posinf=0)
+        matrix[5, column] = stray
+
+        def call(matrix=matrix):
+            rows = bellman.gather_rows([(matrix.astype(real),)], None, width, 1e-5)
+            return [np.nan_to_num(field, nan=-1, posinf=2) for field in rows]
+
+        assert_parity(call)
 
 
 @layouts

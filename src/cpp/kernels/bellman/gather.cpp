@@ -35,6 +35,13 @@ double copy_sparse(const Row& from, size_t n_columns, int32_t* successors, doubl
   return least < 0 || largest >= n_columns ? NAN : sum;
 }
 
+template <class Row>
+double copy_dense(const Row& from, size_t size, int32_t* successors, double* probabilities) {
+  if (size == from.size)
+    return STEEPEST_DISPATCH(copy_positive, from.data, size, successors, probabilities);
+  return STEEPEST_DISPATCH(copy_nonzero, from.data, from.size, size, successors, probabilities);
+}
+
 // Returns the new sum.
 double rescale(span<double> chances, double sum) {
   for (double& chance : chances) chance /= sum;
@@ -77,7 +84,7 @@ Sums copy_rows(const Read read, Range rows, size_t next, size_t n_columns, doubl
     double* probabilities = to.probabilities.data() + next;
     double sum;
     if constexpr (Read::kDense) {
-      sum = STEEPEST_DISPATCH(copy_nonzero, from.data, from.size, size, successors, probabilities);
+      sum = copy_dense(from, size, successors, probabilities);
     } else {
       // Another thread may have changed the source since it was measured.
       if (from.size != size) refuse_index();

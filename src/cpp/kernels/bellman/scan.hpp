@@ -14,6 +14,10 @@ template <class Target, class Real>
 double copy_nonzero(const Real* row, size_t width, size_t size, int32_t* successors,
                     double* probabilities);
 
+// Copies a row as if none of it were zero. Returns its sum, or NaN unless all of it is positive.
+template <class Target, class Real>
+double copy_positive(const Real* row, size_t width, int32_t* successors, double* probabilities);
+
 // Reads only whole words of eight bytes.
 template <class Target>
 uint64_t hash_bytes(const void* bytes, size_t size);

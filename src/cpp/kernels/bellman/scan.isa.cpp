@@ -50,6 +50,33 @@ double copy_nonzero(const Real* row, size_t width, size_t size, int32_t* success
   return lane_bits(least < 0) || next < size ? __builtin_nan("") : sum;
 }
 
+template <class Target, class Real>
+double copy_positive(const Real* row, size_t width, int32_t* successors, double* probabilities) {
+  using namespace STEEPEST_ISA;
+  using Doubles = Vector<double>;
+  constexpr size_t kWidth = kLanes<double>;
+  for (int32_t k = 0; k < int32_t(width); ++k) successors[k] = k;
+  const auto copy = [&](size_t k) {
+    const Doubles chances = __builtin_convertvector(load<Real, kWidth>(row + k), Doubles);
+    store(probabilities + k, chances);
+    return chances;
+  };
+  Doubles sums = {}, least = Doubles{} + 1;
+  size_t k = 0;
+  for (; k + 2 * kWidth <= width; k += 2 * kWidth) {
+    const Doubles even = copy(k), odd = copy(k + kWidth);
+    sums += even + odd;
+    least = smaller(least, smaller(even, odd));
+  }
+  double sum = 0;
+  for (; k < width; ++k) {
+    sum += probabilities[k] = row[k];
+    least = smaller(least, Doubles{} + double(row[k]));
+  }
+  for (size_t lane = 0; lane < kWidth; ++lane) sum += sums[lane];
+  return lane_bits(least <= 0) ? __builtin_nan("") : sum;
+}
+
 // Each word is masked by a key for its place, and its halves are multiplied.
 template <class Target>
 uint64_t hash_bytes(const void* bytes, size_t size) {
@@ -69,6 +96,8 @@ template size_t count_nonzero<Target>(const float*, size_t);
 template size_t count_nonzero<Target>(const double*, size_t);
 template double copy_nonzero<Target>(const float*, size_t, size_t, int32_t*, double*);
 template double copy_nonzero<Target>(const double*, size_t, size_t, int32_t*, double*);
+template double copy_positive<Target>(const float*, size_t, int32_t*, double*);
+template double copy_positive<Target>(const double*, size_t, int32_t*, double*);
 template uint64_t hash_bytes<Target>(const void*, size_t);
 
 }  // namespace steepest::bellman

@@ -19,6 +19,10 @@ constexpr double kSampleFactor = 8;
 constexpr double kSampleSaving = 2.5;  // what a sample must promise, to repay the survey
 constexpr size_t kBlock = 32;          // rows that are compared at once
 constexpr size_t kLongRow = 32;        // entries, from which a row is read as bytes
+constexpr size_t kHead = 2;            // entries, which are enough to tell most full rows apart
+// Rows of so few entries take longer to look up than to sweep many times, so they must save more.
+constexpr size_t kShortRow = 2;
+constexpr double kShortSaving = 16;
 
 template <class Real>
 auto bits_of(const Real* number) {
@@ -115,16 +119,20 @@ class Kinds {
 
 // Rows that a sample holds often cost nothing once shared. How many of the others it holds twice
 // tells how many copies each has, as birthdays tell the length of the year.
+// Rows are compared only up to `most_entries`.
 template <class Read>
-bool looks_shared(const Read& read, size_t n_rows) {
+bool looks_shared(const Read& read, size_t n_rows, size_t most_entries = SIZE_MAX) {
   if (n_rows <= kLeastSampled) return true;
   const size_t n_draws = kSampleFactor * std::sqrt(n_rows);
   Kinds<Read> kinds;
   std::vector<size_t> counts(n_draws);
   Pacer pacer;
   std::vector<typename Read::Row> sample(n_draws);
+  size_t n_drawn_entries = 0;
   for (size_t draw = 0; draw < n_draws; ++draw) {
     sample[draw] = read(random_uniform(0, draw) * n_rows);
+    n_drawn_entries += sample[draw].size;
+    sample[draw].size = std::min(sample[draw].size, most_entries);
     __builtin_prefetch(sample[draw].indices, 0, 1);
     __builtin_prefetch(sample[draw].data, 0, 1);
   }
@@ -140,7 +148,8 @@ bool looks_shared(const Read& read, size_t n_rows) {
   }
   if (once == 0) return true;
   const double n_copies = std::max(twice / once * n_rows / n_draws, 1.0);
-  return kSampleSaving * once / n_copies <= all;
+  const bool are_short = n_drawn_entries <= kShortRow * n_draws;
+  return (are_short ? kShortSaving : kSampleSaving) * once / n_copies <= all;
 }
 
 template <class Read>
@@ -220,6 +229,7 @@ std::vector<int32_t> chained(const std::vector<int32_t>& followers) {
 
 template <class Read>
 std::optional<Sharing> share(const Read& read, Integers rows, size_t n_rows, size_t n_parts) {
+  if (Read::kDense && !looks_shared(read, n_rows, kHead)) return std::nullopt;
   if (n_rows == 0 || !looks_shared(read, n_rows)) return std::nullopt;
   Sharing sharing{{}, Array<int32_t>(n_rows)};
   std::vector<Survey<Read>> parts(n_parts);

@@ -55,9 +55,42 @@ STEEPEST_INLINE Doubles look_up(const double* table, const int32_t* indices) {
   return found;
 }
 
+// Whether each of some numbers, which fill a vector at least, is one more than the last.
+STEEPEST_INLINE bool are_consecutive(const int32_t* numbers, size_t size) {
+  constexpr size_t kCount = kLanes<int32_t>;
+  static constexpr int32_t kSteps[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  if (size_t(numbers[size - 1] - numbers[0]) != size - 1) return false;
+  auto wanted = load(kSteps) + numbers[0];
+  auto strays = load(numbers + size - kCount) ^ (wanted + int32_t(size - kCount));
+  for (size_t k = 0; k + kCount < size; k += kCount, wanted += int32_t(kCount)) {
+    __builtin_prefetch(numbers + k + 2 * kAhead);
+    strays |= load(numbers + k) ^ wanted;
+  }
+  return !lane_bits(reinterpret_cast<Integers>(strays) != 0);
+}
+
+STEEPEST_INLINE double plain_dot(const double* chances, const double* values, size_t size) {
+  constexpr size_t kSums = 4;
+  Doubles sums[kSums] = {};
+  size_t k = 0;
+  for (; k + kSums * kWidth <= size; k += kSums * kWidth) {
+    STEEPEST_UNROLL
+    for (size_t i = 0; i < kSums; ++i)
+      sums[i] += load(chances + k + i * kWidth) * load(values + k + i * kWidth);
+  }
+  Doubles all = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  for (; k + kWidth <= size; k += kWidth) all += load(chances + k) * load(values + k);
+  double sum = 0;
+  for (size_t lane = 0; lane < kWidth; ++lane) sum += all[lane];
+#pragma GCC unroll 1
+  for (; k < size; ++k) sum += chances[k] * values[k];
+  return sum;
+}
+
 // For a long row whose successors are mostly consecutive, as those of a dense matrix are.
 [[gnu::noinline]] double dense_dot(const double* chances, const int32_t* successors, size_t size,
                                    const double* values) {
+  if (are_consecutive(successors, size)) return plain_dot(chances, values + successors[0], size);
   Doubles even = {}, odd = {};
   size_t k = 0;
   for (; k + 2 * kWidth <= size; k += 2 * kWidth) {

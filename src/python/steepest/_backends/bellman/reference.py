@@ -106,7 +106,8 @@ def share_rows(
     """Find which of some rows, or of all, are equal bit for bit.
 
     Return one row of each kind, in any order, and the kind of each given row. Return None if that
-    does not halve the work of reading them, which a backend may judge from a sample.
+    does not halve the work of reading them. A backend may judge that from a sample, and ask more
+    of very short rows.
     """
     first_entry, indices, data = _take_rows(sources, rows)
     numbers: dict[tuple[bytes, bytes], int] = {}
