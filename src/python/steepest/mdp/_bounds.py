@@ -80,7 +80,9 @@ def estimate(discount: float, precision: Precision, step: Backup) -> Estimate:
 def shifted(model: Model, values: Vector, shift: float) -> Vector:
     if shift == 0:
         return values
-    return np.where(model.terminal, 0.0, values + shift)
+    moved = values + shift
+    moved[model.terminal] = 0
+    return moved
 
 
 def recentred(model: Model, precision: Precision, values: Vector) -> tuple[Model, Precision]:

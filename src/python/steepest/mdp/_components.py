@@ -28,7 +28,7 @@ def solve_in_order(model: Model, solve_large: Callable[[Model], Vector]) -> Vect
     order, starts = graph.strong_components(model, None, limit)
     if len(order) == 0:
         return None
-    large = np.flatnonzero(np.diff(starts) > small)
+    large = (starts[1:] - starts[:-1] > small).nonzero()[0]
     if len(large) > most_calls:
         return None
     values = np.zeros(model.n_states)

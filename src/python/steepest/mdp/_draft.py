@@ -41,8 +41,7 @@ class Draft(NamedTuple):
 
     @property
     def n_rows(self) -> int:
-        lead = self.sources[0][0]
-        return len(self.sources) * (len(lead) if lead.ndim == 2 else len(lead) - 1)
+        return len(self.sources) * count_rows(self.sources[0])
 
 
 class Packed(NamedTuple):
@@ -50,6 +49,11 @@ class Packed(NamedTuple):
     precision: Precision
     actions: Indices  # of each pair
     entry_rewards: Vector | None  # as the user gave them
+
+
+def count_rows(source: Source) -> int:
+    lead = source[0]
+    return len(lead) if lead.ndim == 2 else len(lead) - 1
 
 
 def check_size(n_pairs: int) -> None:
@@ -73,7 +77,7 @@ class Packer:
         rows = bellman.gather_rows(draft.sources, distinct, n_columns, tolerance)
         if rows.faulty >= 0:
             raise self._row_fault(rows, pair_rows)
-        precision = _precision_of(rows, draft.can_end or bool(terminal.any()))
+        precision = _precision_of(rows, draft.can_end or bool(np.count_nonzero(terminal)))
         rewards = kept.rewards
         entry_rewards = None
         if callable(draft.rewards):

@@ -1,6 +1,6 @@
 """Drafts of models that come as arrays and sparse matrices."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
@@ -19,7 +19,7 @@ from steepest._validation.sparse import (
     check_structure,
     is_sparse,
 )
-from steepest.mdp._draft import Draft, EntryRewards, check_size
+from steepest.mdp._draft import Draft, EntryRewards, check_size, count_rows
 from steepest.mdp._faults import ModelError
 from steepest.mdp._labels import LabelIndex
 
@@ -155,19 +155,22 @@ def _read_rewards(given: object, n_states: int, n_actions: int) -> Vector | Entr
     if is_sparse(given) and given.ndim < 3 and given.shape[-1] <= n_actions:
         given = check_sparse("rewards", given).toarray()
     shapes = [(n_states,), (n_states, n_actions), (n_actions, n_states, n_states)]
-    wanted = "{}, {} or {}".format(*shapes)
     if not _holds_sparse(given):
         array = _view("rewards", given)
         if array.ndim != 3:
             if array.shape not in [(), *shapes]:
-                raise refusal("The shape of rewards", wanted, array.shape)
+                raise _rewards_error(shapes, array.shape)
             return _pair_rewards(array, n_states, n_actions)
         given = array
     matrices = matrices_of("rewards", given)
     shape = (len(matrices), *matrices[0].shape)
     if shape not in shapes:
-        raise refusal("The shape of rewards", wanted, shape)
+        raise _rewards_error(shapes, shape)
     return _entry_rewards(matrices)
+
+
+def _rewards_error(shapes: Sequence[tuple[int, ...]], found: tuple[int, ...]) -> ValueError:
+    return refusal("The shape of rewards", "{}, {} or {}".format(*shapes), found)
 
 
 def _pair_rewards(given: RawMatrix, n_states: int, n_actions: int) -> Vector:
@@ -197,11 +200,20 @@ def _draft_of_table(
     return Draft(first_pair, None, sources, None, rewards, allowed=_read_allowed(allowed, shape))
 
 
-def draft_of_actions(matrices: list[RawMatrix], rewards: object, allowed: object) -> Draft:
-    shape = matrices[0].shape[0], len(matrices)
-    checked_rewards = _read_rewards(rewards, *shape)
-    sources = _sources({f"transitions[{action}]": matrix for action, matrix in enumerate(matrices)})
-    return _draft_of_table(shape, sources, checked_rewards, allowed)
+def draft_of_actions(transitions: object, rewards: object, allowed: object) -> Draft:
+    sources = _action_sources(transitions)
+    shape = count_rows(sources[0]), len(sources)
+    return _draft_of_table(shape, sources, _read_rewards(rewards, *shape), allowed)
+
+
+def _action_sources(transitions: object) -> list[Source]:
+    # One array is checked and converted whole, which matters when its matrices are small.
+    if type(transitions) is np.ndarray and transitions.dtype in _KERNEL_FLOATS:
+        _check_stack("transitions", transitions.shape)
+        stack = contiguous(transitions, None)
+        return [(stack[action],) for action in range(len(stack))]
+    matrices = enumerate(matrices_of("transitions", transitions))
+    return _sources({f"transitions[{action}]": matrix for action, matrix in matrices})
 
 
 def _read_rows(transitions: object, noun: str) -> RawMatrix:

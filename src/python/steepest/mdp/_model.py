@@ -17,7 +17,6 @@ from steepest.mdp._matrices import (
     draft_of_actions,
     draft_of_pairs,
     draft_of_product,
-    matrices_of,
 )
 from steepest.mdp._outcomes import Outcomes, Records, draft_of_outcomes, read_rows
 from steepest.mdp._process import DecisionProcess
@@ -83,7 +82,7 @@ class MDP(DecisionProcess, Rebuilt):
         normalize: bool = False,
     ) -> None:
         if rows is None:
-            draft = draft_of_actions(matrices_of("transitions", transitions), rewards, allowed)
+            draft = draft_of_actions(transitions, rewards, allowed)
         else:
             draft = draft_of_product(transitions, rewards, rows, allowed)
         self._states = LabelIndex("state", state_labels, len(draft.first_pair) - 1)

@@ -48,8 +48,9 @@ class DecisionProcess:
         self._must_end = must_end
         self._minimize = check_flag("minimize", minimize)
         self._start = None if start is None else self._states.distribution("start", start)
+        is_terminal = self._states.mask("terminal", terminal)
         packed = Packer(draft, self._states, self._actions).pack(
-            self._states.mask("terminal", terminal),
+            is_terminal,
             check_number("discount", discount, 0, 1, "[]"),
             self._minimize,
             check_flag("normalize", normalize),
@@ -58,6 +59,8 @@ class DecisionProcess:
         self._precision = packed.precision
         self._pair_actions = packed.actions
         self._entry_rewards = packed.entry_rewards
+        n_going = len(is_terminal) - np.count_nonzero(is_terminal)
+        self._has_every_action = len(packed.actions) == n_going * self.n_actions
         return self
 
     @property
@@ -213,11 +216,6 @@ class DecisionProcess:
     @functools.cached_property
     def _sweeper(self) -> bellman.Sweeper:
         return bellman.Sweeper(self._model, patience=1)
-
-    @functools.cached_property
-    def _has_every_action(self) -> bool:
-        n_going = np.count_nonzero(~self._model.terminal)
-        return len(self._pair_actions) == n_going * self.n_actions
 
     def _find_pairs(self, states: Indices, actions: Indices) -> Indices:
         """Bisect for the pair of each state and action, or -1. No state may be terminal."""
