@@ -14,6 +14,7 @@ using bellman::Model;
 constexpr double kTie = 0x1p-50;
 constexpr size_t kBlock = 512;   // pairs, whose action values are found before any is compared
 constexpr size_t kAhead = 8;     // pairs
+constexpr size_t kShortRow = 4;  // entries, so few that the hardware fetches the next row itself
 constexpr size_t kLongRow = 32;  // entries
 constexpr size_t kSkip = 16;     // gaps, which are looked at together
 
@@ -132,6 +133,7 @@ void Contenders::thin(Part& part, float margin) {
 // Returns the work. A pair of -1 is worth 0.
 size_t Contenders::value_pairs(span<const int32_t> pairs, const double* values, double* q) const {
   const Model model = model_;
+  const bool prefetches = size_t(model.first_entry[model.n_rows]) > kShortRow * model.n_rows;
   size_t work = 2 * pairs.size();
   for (size_t i = 0; i < pairs.size(); ++i) {
     const int32_t pair = pairs[i];
@@ -140,8 +142,8 @@ size_t Contenders::value_pairs(span<const int32_t> pairs, const double* values, 
     } else if (model.rows) {
       q[i] = model.rewards[pair] + model.discount * expected_[model.rows[pair]];
     } else {
-      const int32_t later = std::max(pairs[std::min(i + kAhead, pairs.size() - 1)], 0);
-      prefetch_row(model, later);
+      if (prefetches && i + kAhead < pairs.size())
+        prefetch_row(model, std::max(pairs[i + kAhead], 0));
       q[i] = model.rewards[pair] + model.discount * expectation(model, pair, values);
       work += length(model, pair);
     }

@@ -12,7 +12,8 @@ namespace {
 
 // The reference explains these.
 constexpr double kSweepSaving = 3, kSweepOverhead = 32, kRoundOverhead = 3;
-constexpr double kLeastEffort = 0.25, kMostEffort = 3;
+constexpr double kLeastEffort = 0.25, kBusyEffort = 1.5, kUsualEffort = 3, kSettledEffort = 12;
+constexpr double kBusy = 0.1, kSettled = 0.001;
 constexpr double kLoosest = 0.1, kTightest = 1e-6;
 constexpr double kCalm = 0.05, kSlow = 0.25;
 constexpr size_t kSample = 4096;
@@ -20,6 +21,25 @@ constexpr double kDrift = 0x1p-21;
 constexpr double kLeastSpread = 1e-300, kLargestMargin = 1e37;
 
 double spread_of(Interval range) { return range.most - range.least; }
+
+// Keeps several ranges, so that a comparison need not wait for the last one.
+template <class Element>
+Interval range_of(Range states, const Element& element) {
+  constexpr size_t kRanges = 4;
+  Interval ranges[kRanges];
+  const auto include = [&](Interval& range, double x) { range = hull(range, {x, x}); };
+  size_t s = states.begin;
+  for (; s + kRanges <= states.end; s += kRanges) {
+    for (size_t i = 0; i < kRanges; ++i) include(ranges[i], element(s + i));
+  }
+  for (; s < states.end; ++s) include(ranges[0], element(s));
+  return std::accumulate(ranges, ranges + kRanges, Interval{}, hull);
+}
+
+double most_effort(double switched) {
+  if (switched > kBusy) return kBusyEffort;
+  return switched < kSettled ? kSettledEffort : kUsualEffort;
+}
 
 // What some sweeps have made of changes whose spread was 1.
 struct Series {
@@ -71,10 +91,7 @@ class Rounds {
 
   Interval measure() {
     in_parts([&](size_t p, Range states) {
-      Interval range;
-      for (size_t s = states.begin; s < states.end; ++s)
-        range = hull(range, {best_[s] - values_[s], best_[s] - values_[s]});
-      ranges_[p] = range;
+      ranges_[p] = range_of(states, [&](size_t s) { return best_[s] - values_[s]; });
     });
     return std::accumulate(ranges_.begin(), ranges_.end(), Interval{}, hull);
   }
@@ -108,7 +125,7 @@ class Rounds {
     const double switched = double(step.n_switched) / model_.n_states;
     const double sweep_work =
         (contenders_.n_policy_entries() + model_.n_states) / kSweepSaving + kSweepOverhead;
-    const size_t most = 2 * std::ceil(kMostEffort * step.work / sweep_work / 2);
+    const size_t most = 2 * std::ceil(most_effort(switched) * step.work / sweep_work / 2);
     const size_t n_late = (most + 2) / 4 * 2;
     const bool is_calm = switched < kCalm && model_.discount < 1;
     Series series;
@@ -155,13 +172,9 @@ class Rounds {
   // Leaves the changes after that stride in next_.
   double spread_after(float stride) {
     in_parts([&, stride](size_t p, Range states) {
-      float least = INFINITY, most = -INFINITY;
-      for (size_t s = states.begin; s < states.end; ++s) {
-        const float term = next_[s] = term_[s] + stride * (term_[s] - marked_term_[s]);
-        least = std::min(least, term);
-        most = std::max(most, term);
-      }
-      ranges_[p] = {least, most};
+      for (size_t s = states.begin; s < states.end; ++s)
+        next_[s] = term_[s] + stride * (term_[s] - marked_term_[s]);
+      ranges_[p] = range_of(states, [&](size_t s) { return next_[s]; });
     });
     return spread_of(std::accumulate(ranges_.begin(), ranges_.end(), Interval{}, hull));
   }

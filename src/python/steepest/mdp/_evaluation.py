@@ -38,6 +38,8 @@ _MAX_FILL = 4
 
 _TRIAL_PRODUCTS = 10  # that show whether the chain mixes
 _STALE_PRODUCTS = 2  # that show whether the factors of an earlier policy still serve
+_EXACT_PRODUCTS = 2  # within which exact factors meet any goal
+_CHEAP_PRODUCTS = 10  # whose work is a low price for exact factors
 _FRESH_PRODUCTS = 24  # that show how good new factors are
 _MAX_PRODUCTS = 20_000  # of one solve
 _MAX_FAILURES = 3  # runs with no progress, once no better factors are to be had
@@ -143,6 +145,7 @@ class _Preconditioner:
         self._n_states = self._n_entries = 0
         self._last_work = 0.0  # of factoring with this threshold
         self._least_price = 0.0  # as attempts that were given up have shown
+        self._is_exact = False
 
     def turn_to(self, chain: Chain) -> None:
         n_states = len(chain.first_entry) - 1
@@ -161,6 +164,16 @@ class _Preconditioner:
         if self.factors is None:
             return _TRIAL_PRODUCTS
         return _FRESH_PRODUCTS if self._is_fresh else _STALE_PRODUCTS
+
+    @property
+    def is_worth_renewing(self) -> bool:
+        """Whether an earlier policy's factors were exact, and so cheap that a trial costs more."""
+        is_stale = self.factors is not None and not self._is_fresh
+        return is_stale and self._is_exact and self.price < _CHEAP_PRODUCTS * self.product_cost
+
+    def record(self, n_products: int, meets_goal: bool) -> None:
+        if self._is_fresh:
+            self._is_exact = meets_goal and n_products <= _EXACT_PRODUCTS
 
     @property
     def product_cost(self) -> float:
@@ -222,10 +235,10 @@ def _iterate(
     preconditioner: _Preconditioner,
 ) -> Evaluation:
     """Restart BiCGSTAB, with better factors whenever going on looks dearer than they are."""
+    work = preconditioner.improve() if preconditioner.is_worth_renewing else 0.0
     n_products: float = preconditioner.n_trial_products
     max_work = min(max_work, _MAX_PRODUCTS * preconditioner.product_cost)
     rounding = _rounding(values)
-    work = 0.0
     n_failures = 0
     while True:
         cost = preconditioner.product_cost
@@ -234,6 +247,7 @@ def _iterate(
             chain, preconditioner.factors, right, values, max(goal, rounding), limit
         )
         work += (n_done + 1) * cost
+        preconditioner.record(n_done, residual <= goal)
         if residual <= goal or work >= max_work or residual == math.inf:
             break
         rounding = _rounding(values)

@@ -7,12 +7,13 @@ from typing import Self
 import numpy as np
 
 from steepest._backends import bellman, improvement
-from steepest._backends.bellman.model import CHOICES, Model
+from steepest._backends.bellman.model import CHOICES, GAPS, Model
 from steepest._base.monitor import Monitor
 from steepest._base.parameters import check_integer
 from steepest._base.types import Indices, Vector
 from steepest.mdp._bounds import Precision, estimate
 from steepest.mdp._cycles import check_cycles
+from steepest.mdp._survivors import few_survivors, with_only
 
 # Without max_iter, a solve ends after the work of so many sweeps.
 MAX_SWEEPS = 1_000_000
@@ -69,7 +70,10 @@ def myopic_backup(model: Model) -> bellman.Backup:
 
 
 class Iteration:
-    """The latest values of a method, their backup and their distance from the optimum."""
+    """The latest values of a method, their backup and their distance from the optimum.
+
+    ``model`` and ``pairs`` leave out the pairs that have been dropped. ``choices`` counts them.
+    """
 
     def __init__(self, model: Model, precision: Precision, goal: float, budget: Budget) -> None:
         self.model = model
@@ -85,6 +89,8 @@ class Iteration:
         self.backup_work = improvement.backup_work(model)
         self.n_sweeps = 0.0  # the work so far, in full backups
         self._sweep = bellman.Sweeper(model)
+        self._whole = model
+        self._survivors: Indices | None = None  # the whole model's number of each pair
         self._stalls = Monitor(patience=_PATIENCE)
         self._next_check = _FIRST_CYCLE_CHECK
 
@@ -109,6 +115,19 @@ class Iteration:
     def back_up(self, detail: int) -> None:
         """Back the latest values up again, in more detail."""
         self.step = self._sweep(self.values, detail)
+
+    def drop_ruled_out(self) -> None:
+        """Drop for good the pairs that the bound rules out, if they are most. It needs the gaps."""
+        if self.model.discount == 1 or self.is_small:
+            return
+        kept = few_survivors(self.step, self.distance)
+        if kept is None:
+            return
+        self._survivors = kept if self._survivors is None else self._survivors[kept]
+        self.model = with_only(self.model, kept)
+        self.backup_work = improvement.backup_work(self.model)
+        self._sweep = bellman.Sweeper(self.model)
+        self.back_up(GAPS)
 
     @functools.cached_property
     def myopic(self) -> bellman.Backup:
@@ -139,11 +158,17 @@ class Iteration:
         """The greedy policy of the latest values."""
         if len(self.step.choices) == 0:
             self.back_up(CHOICES)
-        return self.step.choices
+        if self._survivors is None:
+            return self.step.choices
+        pairs = self.pairs
+        offsets = self._survivors[pairs] - self._whole.first_pair[:-1]
+        return np.where(pairs >= 0, offsets, self.step.choices)
 
     @property
     def pairs(self) -> Indices:
-        return self.model.pairs_of(self.choices)
+        if len(self.step.choices) == 0:
+            self.back_up(CHOICES)
+        return self.model.pairs_of(self.step.choices)
 
     @property
     def is_small(self) -> bool:

@@ -1,17 +1,15 @@
 """Modified policy iteration, which keeps the near-best actions beside each policy."""
 
-import numpy as np
-
 from steepest._backends import improvement
 from steepest._backends.bellman import Backup
 from steepest._backends.bellman.model import GAPS
 from steepest._base.types import Vector
 from steepest.mdp._iteration import CALL_WORK, Iteration
+from steepest.mdp._survivors import LARGEST_GAP, count_within
 
 # A pair contends if its gap is within this share of the spread of the latest changes. That only
 # steers the work, since a full backup checks the result.
 _NEAR = 0.5
-_LARGEST_GAP = 1e37  # as gaps are float32
 _GOAL_SHARE = 0.7  # that the rounds aim for, so that the full backup meets the goal
 # The work between two full backups, in such backups. A small model gets more, to repay the calls.
 _FIRST_STRETCH = 4
@@ -22,7 +20,6 @@ _CROWD = 8
 _CROWDED_SHARE = 0.2
 _LEAST_CROWD = 10_000
 _MOST_CONTENDERS = 25_000_000  # past which their list takes too much memory
-_SAMPLE_STRIDE = 997  # a prime, so that every action is seen
 
 
 def modified_policy_iteration(run: Iteration) -> None:
@@ -59,6 +56,7 @@ def advance(run: Iteration, max_sweeps: float = STRETCH) -> int:
     run.method = "modified_policy_iteration"
     if len(run.step.gaps) == 0:
         run.back_up(GAPS)
+    run.drop_ruled_out()
     max_work = 0 if _is_crowded(run) else max(max_sweeps * run.backup_work, _LEAST_WORK)
     return _rounds(run, run.values, run.step, max_work)
 
@@ -70,8 +68,8 @@ def _is_crowded(run: Iteration) -> bool:
     least = min(least, _MOST_CONTENDERS)
     if len(step.gaps) <= least:
         return False
-    margin = min(_NEAR * (step.most_change - step.least_change), _LARGEST_GAP)
-    return _SAMPLE_STRIDE * int(np.count_nonzero(step.gaps[::_SAMPLE_STRIDE] <= margin)) > least
+    margin = min(_NEAR * (step.most_change - step.least_change), LARGEST_GAP)
+    return count_within(step.gaps, margin) > least
 
 
 def _rounds(run: Iteration, values: Vector, step: Backup, max_work: float) -> int:

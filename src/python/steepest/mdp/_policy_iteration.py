@@ -42,7 +42,8 @@ class PolicySteps:
         if model.discount == 1:
             check_cycles(model, pairs)
             pairs = leading_to(model, pairs, np.flatnonzero(model.terminal))
-        key = hash(pairs.tobytes())
+        # Pairs get new numbers when others are dropped.
+        key = hash((len(model.rewards), pairs.tobytes()))
         if key in self._solved:
             run.stuck = True
             return

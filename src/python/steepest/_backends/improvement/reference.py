@@ -17,7 +17,12 @@ _SWEEP_OVERHEAD = 32
 _ROUND_OVERHEAD = 3  # for each state
 # The work of evaluating a policy, as a multiple of the work of choosing it.
 _LEAST_EFFORT = 0.25
-_MOST_EFFORT = 3
+_USUAL_EFFORT = 3
+# It gets less if over this share of the states has switched, and more if under that share has.
+_BUSY = 0.1
+_BUSY_EFFORT = 1.5
+_SETTLED = 0.001
+_SETTLED_EFFORT = 12
 # The share of the changes' spread that an evaluation may leave. Float32 sets the tightest.
 _LOOSEST = 0.1
 _TIGHTEST = 1e-6
@@ -101,6 +106,12 @@ def _sweep_work(model: Model, pairs: Indices) -> float:
     return (n_entries + model.n_states) / _SWEEP_SAVING + _SWEEP_OVERHEAD
 
 
+def _most_effort(switched: float) -> float:
+    if switched > _BUSY:
+        return _BUSY_EFFORT
+    return _SETTLED_EFFORT if switched < _SETTLED else _USUAL_EFFORT
+
+
 def _evaluate(model: Model, pairs: Indices, sweeps: _Sweeps, step: _Step, goal: float) -> _Sweeps:
     going = pairs >= 0
     arrays = model.probabilities, model.successors, model.first_entry
@@ -112,7 +123,7 @@ def _evaluate(model: Model, pairs: Indices, sweeps: _Sweeps, step: _Step, goal: 
     # The fewer states have switched, the more a close evaluation is worth.
     enough = min(switched, _LOOSEST) * sweeps.spread
     # Even counts, so that changes that alternate in sign are extrapolated too.
-    most = 2 * math.ceil(_MOST_EFFORT * step.work / sweep_work / 2)
+    most = 2 * math.ceil(_most_effort(switched) * step.work / sweep_work / 2)
     n_late = (most + 2) // 4 * 2
     marked = sweeps
     for count in range(1, most + 1):
