@@ -51,10 +51,18 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_auto_takes_at_most_three_times_the_work_of_modified_policy_iteration(kind, rng):
+def test_auto_takes_at_most_twice_the_work_of_modified_policy_iteration(kind, rng):
     mdp = MDP.from_pairs(*KINDS[kind](rng))
     plain = finished_run(mdp, "modified_policy_iteration")
-    assert finished_run(mdp, "auto").n_sweeps <= 3 * plain.n_sweeps
+    assert finished_run(mdp, "auto").n_sweeps <= 2 * plain.n_sweeps
+
+
+def test_a_shuffled_band_is_still_left_to_policy_iteration(rng):
+    pairs = band(rng)
+    in_order = solve(MDP.from_pairs(*pairs), tol=TOL)
+    shuffled = solve(MDP.from_pairs(*models.shuffled(pairs)), tol=TOL)
+    assert shuffled.method == "policy_iteration"
+    assert shuffled.n_iter <= 2 * in_order.n_iter
 
 
 @pytest.mark.parametrize("kind", ["goal", "paying cell"])

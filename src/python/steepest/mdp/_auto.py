@@ -20,6 +20,7 @@ from steepest.mdp._components import solve_in_order
 from steepest.mdp._faults import NoFiniteValueError
 from steepest.mdp._gauss_seidel import LEVELS, first_layout, passes
 from steepest.mdp._iteration import CALL_WORK, Budget, Iteration
+from steepest.mdp._numbering import FEW_STATES
 from steepest.mdp._policy_iteration import PolicySteps
 
 _PROBE_SWEEPS = 3  # that give the first forecast
@@ -90,7 +91,7 @@ def _by_progress(run: Iteration) -> None:
     while run.is_unfinished:
         rivals.take_turn(forecast)
         if run.is_unfinished:
-            forecast = _advance(run, _modified.STRETCH)
+            forecast = _advance(run)
 
 
 class _Rivals:
@@ -130,7 +131,8 @@ class _Rivals:
 
 
 def _outlook_of(run: Iteration) -> _Outlook:
-    outlook = _WIDE if not run.is_small and _is_wide(run.model, run.pairs) else _NARROW
+    is_wide = run.model.n_states > FEW_STATES and _is_wide(run.model, run.pairs)
+    outlook = _WIDE if is_wide else _NARROW
     has_choices = len(run.model.rewards) > np.count_nonzero(~run.model.terminal)
     return outlook if has_choices else outlook._replace(n_steps=1, wait=0)
 
@@ -147,7 +149,7 @@ def _is_wide(model: Model, pairs: Indices) -> bool:
     return int(is_far.any(axis=0).sum()) > _WIDE_SHARE * len(states)
 
 
-def _advance(run: Iteration, max_sweeps: float) -> float:
+def _advance(run: Iteration, max_sweeps: float | None = None) -> float:
     """Take a step of modified policy iteration. Return the work that seems to be left."""
     distance = run.distance
     before = run.n_sweeps

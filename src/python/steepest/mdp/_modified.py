@@ -13,7 +13,8 @@ _NEAR = 0.5
 _GOAL_SHARE = 0.7  # that the rounds aim for, so that the full backup meets the goal
 # The work between two full backups, in such backups. A small model gets more, to repay the calls.
 _FIRST_STRETCH = 4
-STRETCH = 20
+_LEAST_STRETCH = 20
+_MOST_STRETCH = 80
 _LEAST_WORK = 4 * CALL_WORK
 # Contenders are a crowd past so many for each state, this share of the pairs, and so many in all.
 _CROWD = 8
@@ -48,15 +49,18 @@ def start(run: Iteration) -> int:
     return 0 if is_crowded else n_sweeps
 
 
-def advance(run: Iteration, max_sweeps: float = STRETCH) -> int:
+def advance(run: Iteration, max_sweeps: float | None = None) -> int:
     """Evaluate and improve the policy among the near-best pairs, and then back up all.
 
+    By default it takes about as much work as the run has so far, since each start copies a policy.
     Return the number of the policies' sweeps.
     """
     run.method = "modified_policy_iteration"
     if len(run.step.gaps) == 0:
         run.back_up(GAPS)
     run.drop_ruled_out()
+    if max_sweeps is None:
+        max_sweeps = min(max(run.n_sweeps, _LEAST_STRETCH), _MOST_STRETCH)
     max_work = 0 if _is_crowded(run) else max(max_sweeps * run.backup_work, _LEAST_WORK)
     return _rounds(run, run.values, run.step, max_work)
 

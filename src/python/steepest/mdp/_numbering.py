@@ -8,7 +8,7 @@ from steepest._backends import graph
 from steepest._backends.bellman.model import Entry, Model
 from steepest._base.types import Indices
 
-_FEW = 500  # states, whose numbering does not matter
+FEW_STATES = 500  # whose numbering does not matter
 _SAMPLE = 64  # states
 _ROW_SAMPLE = 8  # entries
 _NEAR = 16  # states
@@ -36,7 +36,7 @@ class Renumbered(NamedTuple):
 
 def renumbered(model: Model) -> Renumbered | None:
     """Return the model in breadth-first order, or None if that would be no more local."""
-    if model.n_states <= _FEW or stray_share(model) <= _MOST_STRAYS:
+    if model.n_states <= FEW_STATES or stray_share(model) <= _MOST_STRAYS:
         return None
     order = graph.search_forward(model, int(_WIDEST_SHARE * model.n_states))
     if len(order) == 0:

@@ -35,6 +35,7 @@ _SMALLEST = 1e-280  # an excess that has lost no digits to underflow
 _HOPELESS = -1e100  # a reward that scaling need not lower further
 _BLOCK = 2**16
 _RENUMBERED_WORK = 200_000  # of a backup, below which the numbering hardly matters
+_LONG_HORIZON = 100  # steps, past which a solve takes so many backups that less work counts
 
 
 class Solver(Protocol):
@@ -72,7 +73,8 @@ def solve_and_resolve(
     solver: Solver, model: Model, precision: Precision, request: Request
 ) -> Resolved:
     """Meet the tolerance and then, unless it asks for no more than the default, small values."""
-    local = renumbered(model) if backup_work(model) > _RENUMBERED_WORK else None
+    least_work = _RENUMBERED_WORK * min(1, _LONG_HORIZON * (1 - model.discount))
+    local = renumbered(model) if backup_work(model) > least_work else None
     if local is None:
         return _solve_and_resolve(solver, model, precision, request)
     try:
