@@ -26,6 +26,22 @@ STEEPEST_INLINE Floats ragged_rows(const float* weights, const int32_t* successo
   return sums;
 }
 
+// These rows are often long, and one sum would wait for each addition.
+STEEPEST_INLINE Floats aligned_rows(const float* weights, const int32_t* successors, size_t width,
+                                    const float* vector) {
+  constexpr size_t kSums = 4;
+  const auto term = [&](size_t k) {
+    return load_floats(weights + k * kSlice) * vector[successors[k]];
+  };
+  Floats sums[kSums] = {};
+  size_t k = 0;
+  for (; k + kSums <= width; k += kSums) {
+    for (size_t i = 0; i < kSums; ++i) sums[i] += term(k + i);
+  }
+  for (; k < width; ++k) sums[0] += term(k);
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
 // The products of a vector's worth of a slice's rows, from `lane` on.
 STEEPEST_INLINE Floats rows_of(const Slice& slice, const float* weights, const int32_t* successors,
                                size_t lane, const float* vector) {
@@ -42,8 +58,7 @@ STEEPEST_INLINE Floats rows_of(const Slice& slice, const float* weights, const i
       sums += load_floats(weights + k) * gathered;
     }
   } else if (slice.shape == Shape::aligned) {
-    for (size_t k = 0; k < slice.width; ++k)
-      sums += load_floats(weights + k * kSlice + lane) * vector[successors[k]];
+    sums = aligned_rows(weights + lane, successors, slice.width, vector);
   } else {
     sums = ragged_rows(weights, successors, lane, vector);
   }
