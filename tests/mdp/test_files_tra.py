@@ -86,6 +86,19 @@ def test_reward_files_of_other_names(read):
     assert mdp.to_pairs()[3].tolist() == [0, 0, 7, 0]
 
 
+@pytest.mark.filterwarnings("error")
+def test_only_a_file_with_no_rewards_needs_no_discount(read):
+    bare = {"tra": PRISM["tra"]}
+    assert read(bare, None).discount == 1
+    with pytest.warns(UserWarning, match="every reward is 0"):
+        assert read(bare, 0.5).discount == 0.5
+    with pytest.warns(UserWarning, match="beside it are 'm.time.srew'"):
+        read(bare | {"time.srew": PRISM["srew"]}, None)
+    with pytest.raises(ValueError, match=r"holds no discount.* or 1 for reachability"):
+        read(PRISM, None)
+    assert read(PRISM, None, rewards=[]).discount == 1
+
+
 def test_a_file_of_several_blocks(read):
     n = 40_000
     lines = [f"{s} 0 {(s + 1) % n} 1 a{s % 3}\n" for s in range(n)]

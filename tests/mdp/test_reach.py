@@ -198,11 +198,46 @@ def test_the_frozen_lake():
     assert reach_probability(lake, 15, steps=100).start_value == pytest.approx(0.744, abs=1e-3)
 
 
+def test_a_lake_on_which_a_policy_can_dawdle():
+    lakes = pytest.importorskip("gymnasium.envs.toy_text.frozen_lake")
+    lake = lakes.FrozenLakeEnv(desc=lakes.generate_random_map(40, 0.92, seed=5))
+    result = reach_probability(MDP.from_gymnasium(lake, 1), 40 * 40 - 1)
+    assert result.converged
+    assert result.error_bound < 1e-8
+
+
+@senses
+@pytest.mark.parametrize("size", [80, 400])
+@pytest.mark.parametrize("prize", [0.125, 0.25, 0.375])
+def test_a_choice_between_a_gamble_and_a_very_long_wait(size, prize, minimize):
+    # To wait is to toss for a run of `size` heads. Each step's gain is far below rounding.
+    rows = [("won", "wait", "goal", prize, 0), ("won", "wait", "lost", 1 - prize, 0)]
+    for heads in range(size):
+        rows += [
+            (heads, "wait", heads + 1 if heads + 1 < size else "won", 0.5, 0),
+            (heads, "wait", 0, 0.5, 0),
+            (heads, "gamble", "goal", 0.25, 0),
+            (heads, "gamble", "lost", 0.75, 0),
+        ]
+    mdp = MDP.from_table(rows, 1, terminal=["goal", "lost"])
+    result = reach_probability(mdp, "goal", minimize=minimize)
+    best = min(prize, 0.25) if minimize else max(prize, 0.25)
+    start = list(mdp.states).index(0)
+    assert result.lower[start] <= best <= result.upper[start]
+    assert result.converged
+
+
 @pytest.fixture
 def labelled(tmp_path):
     (tmp_path / "m.tra").write_text("4 5\n0 1 0.25\n0 2 0.5\n0 3 0.25\n1 2 1\n2 2 1\n")
     (tmp_path / "m.lab").write_text('0="init" 1="goal" 2="mud" 3="none"\n0: 0\n2: 1\n1: 2\n')
-    return read_mdp(tmp_path / "m.tra", 1, rewards=[])
+    return read_mdp(tmp_path / "m.tra")
+
+
+def test_a_missing_file_of_labels_is_named(labelled, tmp_path):
+    (tmp_path / "m.lab").unlink()
+    with pytest.raises(ValueError, match=r"no label or state 'goal'. Labels come from a \.lab"):
+        reach_probability(read_mdp(tmp_path / "m.tra"), "goal")
 
 
 def test_the_forms_of_a_target(labelled):

@@ -14,7 +14,7 @@ from steepest._base.types import Mask
 from steepest._cli.output import write_csv
 from steepest._io.files import opening
 from steepest._io.signatures import MODEL
-from steepest.mdp._faults import shown
+from steepest.mdp._faults import NO_LABELS, shown
 from steepest.mdp._files import read_source
 from steepest.mdp._files.source import Source, listed
 from steepest.mdp._solve import METHODS
@@ -84,7 +84,11 @@ def _named(mdp: "steepest.mdp.MDP", flag: str, names: list[str]) -> Mask:
             raise ValueError(
                 f"{flag} names {shown(name)}, which is no label or state. The states are "
                 f"{listed(mdp.states)}"
-                + (f", and the labels are {listed(list(labels), 20)}." if labels else ".")
+                + (
+                    f", and the labels are {listed(list(labels), 20)}."
+                    if labels
+                    else f". {NO_LABELS}"
+                )
             )
     return mask
 

@@ -11,6 +11,8 @@ _brief.maxstring = 80
 _brief.maxother = 80
 shown = _brief.repr
 
+NO_LABELS = "Labels come from a .lab file beside a .tra file, and this model has none."
+
 
 class ModelError(ValueError):
     """``state`` and ``action`` are indices, from which a file's reader can find the line."""

@@ -9,26 +9,24 @@ from steepest._base.types import Indices, Integers, Mask, Vector
 from steepest.mdp._auto import auto
 from steepest.mdp._bounded import solve_bounded
 from steepest.mdp._bounds import UNIT
-from steepest.mdp._elimination import FLOOR
-from steepest.mdp._end_components import Merged, end_components
 from steepest.mdp._endings import (
     reaching,
     stopped_at,
     where_every_policy_ends,
     where_some_policy_ends,
 )
-from steepest.mdp._faults import NoFiniteValueError, shown
+from steepest.mdp._faults import NO_LABELS, NoFiniteValueError, shown
 from steepest.mdp._graph import leading_to, mask_of
 from steepest.mdp._iteration import Budget
 from steepest.mdp._labels import Terminal
 from steepest.mdp._model import MDP, check_mdp
 from steepest.mdp._plateaus import Request
-from steepest.mdp._relative import Bracket, solve_relative
+from steepest.mdp._relative import Bracket
 from steepest.mdp._results import Reachability
+from steepest.mdp._sums import best_sums, errors_of, is_wide
 from steepest.mdp._undiscounted import solve_undiscounted
 
 _NO_SWITCHES = np.empty((0, 3), np.int64)
-_NEGLIGIBLE = 1e10 * FLOOR  # an error that meets any tolerance
 _MAX_STEPS = 2**62
 
 
@@ -152,7 +150,9 @@ def reach_reward(
         found = _signed_costs(mdp, finite.model, tol)
         converged = _meets(found, tol, np.ones(model.n_states))
     else:
-        found = _sums(finite.model, np.zeros(model.n_states), minimize or is_negated, tol, max_iter)
+        found = best_sums(
+            finite.model, np.zeros(model.n_states), minimize or is_negated, tol, max_iter
+        )
         found = _widened(found, mdp._precision.relative)
         converged = _meets(found, tol)
     values, lower, upper = (np.where(finite.infinite, np.inf, part) for part in found[:3])
@@ -176,10 +176,10 @@ def _states_named(mdp: MDP, argument: str, given: Terminal) -> Mask:
         for name in names:
             if name in mdp._groups:
                 mask[mdp._groups[name]] = True
-            elif mdp._groups and states.find(name) is None:
+            elif states.find(name) is None:
+                hint = f"Its labels are {shown(list(mdp._groups))}." if mdp._groups else NO_LABELS
                 raise ValueError(
-                    f"{argument}: the model has no label or state {shown(name)}. Its labels are "
-                    f"{shown(list(mdp._groups))}."
+                    f"{argument}: the model has no label or state {shown(name)}. {hint}"
                 )
         given = [item for item in given if not (isinstance(item, str) and item in mdp._groups)]
     mask[: mdp.n_states] |= states.mask(argument, given)
@@ -198,21 +198,9 @@ def _probabilities(model: Model, goal: Mask, minimize: bool, tol: float, max_ite
         pairs = sure.original_pairs(leading_to(sure.model, no_pairs, np.flatnonzero(goal)))
     is_open = sure.infinite & ~never
     open_model, kept = stopped_at(model, ~is_open)
-    found = _sums(open_model, (~sure.infinite).astype(float), minimize, tol, max_iter)
+    found = best_sums(open_model, (~sure.infinite).astype(float), minimize, tol, max_iter)
     pairs[is_open] = kept[found.pairs[is_open]]
     return Bracket(found.values.clip(0, 1), found.lower, found.upper.clip(0, 1), pairs)
-
-
-def _sums(model: Model, worths: Vector, minimize: bool, tol: float, max_iter: int) -> Bracket:
-    """Solve with each end component of no reward as one state, in which no policy can linger."""
-    merged = Merged(model, *end_components(model, model.rewards == 0), may_rest=False)
-    merged_worths = np.zeros(merged.model.n_states)
-    merged_worths[merged.labels] = worths
-    values, lower, upper, pairs = solve_relative(
-        merged.model, merged_worths, minimize, tol, max_iter
-    )
-    labels = merged.labels
-    return Bracket(values[labels], lower[labels], upper[labels], merged.original_pairs(pairs))
 
 
 def _widened(found: Bracket, share: float) -> Bracket:
@@ -238,9 +226,7 @@ def _signed_costs(mdp: MDP, model: Model, tol: float) -> Bracket:
 def _meets(found: Bracket, tol: float, scales: Vector | None = None) -> bool:
     """Warn unless each error is within ``tol`` times its scale, which by default is the value."""
     scales = found.lower if scales is None else scales
-    with np.errstate(invalid="ignore"):
-        errors = np.maximum(found.upper - found.values, found.values - found.lower)
-    n_wide = np.count_nonzero(~(errors <= tol * scales + _NEGLIGIBLE))
+    n_wide = np.count_nonzero(is_wide(errors_of(found), tol, scales))
     if n_wide:
         warn_unconverged(
             f"The bounds on {n_wide:,} of the values are wider than tol={tol:g} allows: see lower "

@@ -31,6 +31,10 @@ _LEAST_MARGIN = 64  # roundings
 _MAX_DRIFT = 0.01
 _MAX_REFINEMENTS = 60
 _REFINEMENT_GAIN = 1e-12  # the share of its residual that a correction aims to leave
+# A dawdling policy's equations are nearly singular. So with a margin, a correction gets this many
+# times the work of the dearest without, and one that leaves this share of its residual is the last.
+_MAX_OVERRUN = 8
+_STALLED = 0.1
 # Sweeps carry a gain to other states before the next policy is evaluated. Their number doubles.
 _FIRST_SWEEPS = 16
 _MAX_SWEEPS = 4096
@@ -85,6 +89,7 @@ class _PolicyIteration:
         self._state = owners(system.first_pair)
         self._rounding = 2 * (int(np.diff(system.matrix.indptr).max()) + 4) * FINE_UNIT
         self._equations = PolicyEquations()
+        self._most_work = 0.0
         # The same system for the kernels, in which the end is a terminal state.
         chances = system.matrix.astype(float)
         rewards = (self._sign * system.rewards).astype(float)
@@ -216,10 +221,11 @@ class _PolicyIteration:
             values, error = solve_dense(chain)
         else:
             start = np.nan_to_num(reduction.restricted(policy.values))
-            values, error = self._refined(chain, start, margin / 4), np.inf
+            values = self._refined(chain, start, margin / 4, has_margin=system is not self._system)
+            error = np.inf
         return _Policy(policy.rows, reduction.values(values), error + reduction.error)
 
-    def _refined(self, chain: System, values: Vector, share: float) -> Vector:
+    def _refined(self, chain: System, values: Vector, share: float, has_margin: bool) -> Vector:
         """Correct the values until each residual is within a share of its own.
 
         A correction leaves out the residuals that are small enough, so it sees the smaller values.
@@ -228,6 +234,7 @@ class _PolicyIteration:
         rows = Chain(
             matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data, 1.0
         )
+        max_work = _MAX_OVERRUN * self._most_work if has_margin and self._most_work else np.inf
         before = np.inf
         for _ in range(_MAX_REFINEMENTS):
             residuals = chain.action_values(values) - values
@@ -240,6 +247,11 @@ class _PolicyIteration:
                 break
             before = largest
             right = (residuals / largest).astype(float)
-            step = self._equations.solve_chain(rows, right, np.zeros(len(right)), _REFINEMENT_GAIN)
+            start = np.zeros(len(right))
+            step = self._equations.solve_chain(rows, right, start, _REFINEMENT_GAIN, max_work)
             values = values + largest * step.values
+            if not has_margin:
+                self._most_work = max(self._most_work, step.work)
+            elif step.residual > _STALLED:
+                break
         return values

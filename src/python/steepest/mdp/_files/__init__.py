@@ -46,7 +46,8 @@ def read_mdp(
     path : str or path
         The file, which may be compressed with gzip.
     discount : float, optional
-        From 0 to 1. It overrides the file's, and only Cassandra's format holds one.
+        From 0 to 1. It overrides the file's, and only Cassandra's format holds one. A ``.tra``
+        file with no rewards needs none, and gets 1.
     format : {"csv", "cassandra", "tra"}, optional
         By default the extension decides, or else the content.
     terminal : label or collection of labels, optional
@@ -91,6 +92,7 @@ def read_mdp(
         if rewards is None
         else [_check_path("rewards", file) for file in _several(rewards)],
         normalize=check_flag("normalize", normalize),
+        may_lack_rewards=discount is None,
     )
     minimize = None if minimize is None else check_flag("minimize", minimize)
     return read_source(source, format, discount, minimize)
@@ -116,9 +118,10 @@ def read_source(
     if discount is None:
         discount = default_discount if parsed.discount is None else parsed.discount
     if discount is None:
-        raise ValueError(
-            f"{source.path} holds no discount. Give one, as in {source.option('discount', 0.95)}."
-        )
+        example = source.option("discount", 0.95)
+        if format == "tra" and not source.from_shell:
+            example += ", or 1 for reachability"
+        raise ValueError(f"{source.path} holds no discount. Give one, as in {example}.")
     try:
         mdp = MDP._from_outcomes(
             parsed.outcomes,

@@ -41,6 +41,7 @@ class Source(NamedTuple):
     normalize: bool
     from_shell: bool = False
     needs_rewards: bool = True
+    may_lack_rewards: bool = False  # and then it needs no discount either
 
     def option(self, name: str, value: object = None) -> str:
         """Spell an option as the caller would type it."""

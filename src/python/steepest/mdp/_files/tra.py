@@ -12,7 +12,7 @@ from steepest._io.table import line_error
 from steepest.mdp._files.entries import MAX_INDEX, Entries, Text, read_entries
 from steepest.mdp._files.source import ParsedModel, Source
 from steepest.mdp._files.tra_labels import read_groups, read_state_names
-from steepest.mdp._files.tra_rewards import read_rewards
+from steepest.mdp._files.tra_rewards import read_rewards, reward_files
 from steepest.mdp._labels import SUM_TOLERANCE
 from steepest.mdp._outcomes import Outcomes
 
@@ -63,7 +63,8 @@ def read_tra(source: Source, lines: list[str]) -> ParsedModel:
         rows.state[firsts], rows.choice[firsts], rows.name[firsts], entries.labels
     )
     choice = None if is_chain else rows.choice
-    reward = read_rewards(source, n_states, rows.state, choice, rows.next_state)
+    paths = reward_files(source)
+    reward = read_rewards(source, paths, n_states, rows.state, choice, rows.next_state)
     states = read_state_names(source, n_states)
     groups = read_groups(source, n_states)
     initial = groups.get("init") or [
@@ -77,6 +78,7 @@ def read_tra(source: Source, lines: list[str]) -> ParsedModel:
         actions,
         source.terminal_mask(states, numbered=True, groups=groups),
         start / start.sum(),
+        discount=1.0 if source.may_lack_rewards and not paths else None,
         groups=groups,
     )
 

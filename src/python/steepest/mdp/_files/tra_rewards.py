@@ -16,15 +16,24 @@ _OF_STATES = (".srew", ".rews", ".state.rew")
 _OF_TRANSITIONS = (".trew", ".rewt", ".trans.rew", ".rew")
 
 
+def reward_files(source: Source) -> list[str]:
+    if not source.needs_rewards:
+        return []
+    return _find(source) if source.rewards is None else source.rewards
+
+
 def read_rewards(
-    source: Source, n_states: int, state: Indices, choice: Indices | None, next_state: Indices
+    source: Source,
+    paths: list[str],
+    n_states: int,
+    state: Indices,
+    choice: Indices | None,
+    next_state: Indices,
 ) -> Vector:
     """Return each transition's reward, with that of the state that it leaves."""
     total = np.zeros(len(state))
-    if not source.needs_rewards:
-        return total
     columns = {"state": state, "choice": choice, "next-state": next_state}
-    for path in _find(source) if source.rewards is None else source.rewards:
+    for path in paths:
         text = Text.of(path, source.read(path))
         if text.rows and text.rows[0].strip().lower() in ("mdp", "dtmc"):
             text = text.below(1)
@@ -54,17 +63,22 @@ def _find(source: Source) -> list[str]:
             )
         paths += found
     if not paths:
-        stem = glob.escape(stem_of(source.path))
-        near = [
-            path for path in glob.glob(f"{stem}*") if _ends_with(path, _OF_STATES + _OF_TRANSITIONS)
-        ]
-        names = sorted(map(os.path.basename, near))
+        _warn_of_no_rewards(source)
+    return paths
+
+
+def _warn_of_no_rewards(source: Source) -> None:
+    """Files of a like name, such as PRISM's numbered ones, were probably meant to be read."""
+    near = glob.glob(f"{glob.escape(stem_of(source.path))}*")
+    names = sorted(
+        os.path.basename(path) for path in near if _ends_with(path, _OF_STATES + _OF_TRANSITIONS)
+    )
+    if names or not source.may_lack_rewards:
         warn(
             f"{source.path} has no reward file of the same name, so every reward is 0. Name the "
             f"files with {source.option('rewards')}"
             + (f": beside it are {listed(names)}." if names else ".")
         )
-    return paths
 
 
 def _read(text: Text, columns: dict[str, Indices], n_states: int) -> Vector:
