@@ -35,7 +35,7 @@ _REFINEMENT_GAIN = 1e-12  # the share of its residual that a correction aims to 
 # times the work of the dearest without, and one that leaves this share of its residual is the last.
 _MAX_OVERRUN = 8
 _STALLED = 0.1
-# Sweeps carry a gain to other states before the next policy is evaluated. Their number doubles.
+# Sweeps carry a gain to other states before the next evaluation. They double while they gain.
 _FIRST_SWEEPS = 16
 _MAX_SWEEPS = 4096
 _CLEAR_GAIN = 1e-10  # the share of a value that sweeps in float64 can tell from rounding
@@ -57,7 +57,7 @@ class _Policy(NamedTuple):
 
 
 def solve_relative(
-    model: Model, worths: Vector, minimize: bool, tol: float, max_iter: int
+    model: Model, worths: Vector, minimize: bool, tol: float, max_iter: int, persists: bool
 ) -> Bracket:
     """Find the best expected sum of rewards, with the worth of the terminal state at its end."""
     going = ~model.terminal
@@ -70,7 +70,7 @@ def solve_relative(
         if system is None:
             raise ValueError("A state's chance to move on is too small to compute with.")
         reduction = Reduction(system, minimize)
-        core = _PolicyIteration(reduction.core, minimize, max_iter).solve(tol / 2)
+        core = _PolicyIteration(reduction.core, minimize, max_iter).solve(tol / 2, persists)
         error = 2 * reduction.error + 4 * UNIT
         count = int(going.sum())
         whole.values[going] = reduction.values(core.values)[:count]
@@ -96,14 +96,15 @@ class _PolicyIteration:
         self._model = Model.of(np.append(system.first_pair, len(rewards)), chances, rewards, 1.0)
         self._sweep = bellman.Sweeper(self._model)
 
-    def solve(self, tol: float) -> Bracket:
-        """Try a margin that is quick to reach, and then the least that rounding allows."""
+    def solve(self, tol: float, persists: bool) -> Bracket:
+        """Try a margin that is quick to reach, and if it ``persists`` the least there can be."""
         size = self._system.n_states
         policy = _Policy(self._first_rows(), np.zeros(size, FINE), np.inf)
         lower = np.zeros(size, FINE)
         upper = np.full(size, np.inf, FINE)
         least = _LEAST_MARGIN * self._rounding
-        for margin in sorted({max(_FIRST_MARGIN, least), least}, reverse=True):
+        first = max(_FIRST_MARGIN, least)
+        for margin in (first, least) if persists and least < first else (first,):
             policy = self._improve(self._system, policy, margin)
             values = policy.values
             if self._is_surely_best(policy):
@@ -197,8 +198,10 @@ class _PolicyIteration:
                 return policy
             self._n_left -= 1
             if not has_margin:
-                rows = self._switched(system, rows, self._swept(policy, n_sweeps), _CLEAR_GAIN)
-                n_sweeps = min(2 * n_sweeps, _MAX_SWEEPS)
+                swept = self._swept(policy, n_sweeps)
+                rows = self._switched(system, rows, swept, _CLEAR_GAIN)
+                has_gained = swept is not policy.values
+                n_sweeps = min(2 * n_sweeps, _MAX_SWEEPS) if has_gained else _FIRST_SWEEPS
             if self._minimize:
                 rows = self._ending(rows)
             if hash(rows.tobytes()) in seen:

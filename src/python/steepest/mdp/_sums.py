@@ -4,6 +4,8 @@ A bound on all policies allows a little for rounding at each step. That fails if
 can dawdle for very many steps. They do so among states of nearly equal value, and those are merged.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
@@ -21,17 +23,34 @@ _NEGLIGIBLE = 1e10 * FLOOR  # an error that meets any tolerance
 _GAPS = (1e-11, 1e-9, 1e-13)
 
 
+class _Task(NamedTuple):
+    minimize: bool
+    tol: float
+    max_iter: int
+    persists: bool
+
+
 def best_sums(model: Model, worths: Vector, minimize: bool, tol: float, max_iter: int) -> Bracket:
+    """Persist to the limit of rounding only if merging fails: among near ties that is slow."""
+    for persists in (False, True):
+        found = _solve_and_merge(model, worths, _Task(minimize, tol, max_iter, persists))
+        if _is_tight(found, tol):
+            break
+    return found
+
+
+def _solve_and_merge(model: Model, worths: Vector, task: _Task) -> Bracket:
     """Solve a model, and then with its level sets merged if the bounds miss ``tol``.
 
     To merge states is to let the agent move among them for nothing. That can only help it, so the
     bound holds for the model too, whichever states are merged. The merged model also shows a way
     out whose gain, spread over a long wait, is lost in rounding.
     """
-    found = _solve(model, worths, minimize, tol, max_iter)
+    minimize = task.minimize
+    found = _solve(model, worths, task)
     n_sets = model.n_states
     for gap in _GAPS:
-        if not is_wide(errors_of(found), tol, found.lower).any():
+        if _is_tight(found, task.tol):
             break
         labels = _level_sets(model, found.values, gap)
         if labels.max() + 1 in (n_sets, model.n_states):
@@ -40,13 +59,17 @@ def best_sums(model: Model, worths: Vector, minimize: bool, tol: float, max_iter
         relaxed, origins = _quotient(model, labels)
         if not minimize and _pays_for_ever(relaxed):
             continue
-        bound = _solve(relaxed, _relabelled(worths, labels, relaxed), minimize, tol, max_iter)
+        bound = _solve(relaxed, _relabelled(worths, labels, relaxed), task)
         outer = bound.lower if minimize else bound.upper
         found = _tightened(found, outer[labels], minimize)
-        if is_wide(errors_of(found), tol, found.lower).any():
+        if not _is_tight(found, task.tol):
             pairs = _heading_for(model, labels, origins[bound.pairs[bound.pairs >= 0]], found.pairs)
-            found = _better_of(found, model, pairs, worths, minimize, tol)
+            found = _better_of(found, model, pairs, worths, task)
     return found
+
+
+def _is_tight(found: Bracket, tol: float) -> bool:
+    return not is_wide(errors_of(found), tol, found.lower).any()
 
 
 def errors_of(found: Bracket) -> Vector:
@@ -76,14 +99,14 @@ def _heading_for(model: Model, labels: Indices, exits: Indices, others: Indices)
 
 
 def _better_of(
-    found: Bracket, model: Model, pairs: Indices, worths: Vector, minimize: bool, tol: float
+    found: Bracket, model: Model, pairs: Indices, worths: Vector, task: _Task
 ) -> Bracket:
     """Change to another policy if it ends, and is proved nearer the optimum."""
     chain = with_pairs(model, offsets_of(pairs >= 0), pairs[pairs >= 0])
     if not reaching(chain, mask_of(chain), model.terminal, "any").all():
         return found
-    own = solve_relative(chain, worths, minimize, tol, max_iter=1)
-    lower, upper = (found.lower, own.upper) if minimize else (own.lower, found.upper)
+    own = solve_relative(chain, worths, *task)
+    lower, upper = (found.lower, own.upper) if task.minimize else (own.lower, found.upper)
     if not (upper - lower).sum() < (found.upper - found.lower).sum():
         return found
     return Bracket(own.values.clip(lower, upper), lower, upper, pairs)
@@ -93,12 +116,12 @@ def is_wide(errors: Vector, tol: float, scales: Vector) -> Mask:
     return ~(errors <= tol * scales + _NEGLIGIBLE)
 
 
-def _solve(model: Model, worths: Vector, minimize: bool, tol: float, max_iter: int) -> Bracket:
+def _solve(model: Model, worths: Vector, task: _Task) -> Bracket:
     """Solve with each end component of no reward as one state, in which no policy can linger."""
     merged = Merged(model, *end_components(model, model.rewards == 0), may_rest=False)
     labels = merged.labels
     values, lower, upper, pairs = solve_relative(
-        merged.model, _relabelled(worths, labels, merged.model), minimize, tol, max_iter
+        merged.model, _relabelled(worths, labels, merged.model), *task
     )
     return Bracket(values[labels], lower[labels], upper[labels], merged.original_pairs(pairs))
 
