@@ -11,7 +11,6 @@ namespace {
 
 constexpr int32_t kUnset = -2;
 constexpr size_t kMostPadding = 3;  // places for each entry
-constexpr size_t kAhead = 2;        // slices
 constexpr int64_t kLongRow = 8;     // entries
 
 bool shares_long_rows(const bellman::Model& model) {
@@ -63,6 +62,8 @@ void SlicedRows::pack(Part& part, size_t index) {
   size_t width = 0, n_entries = 0;
   for (size_t i = 0; i < kSlice; ++i) {
     rows[i] = entries(rows_[index * kSlice + i]);
+    __builtin_prefetch(source_.successors + rows[i].begin);
+    __builtin_prefetch(source_.probabilities + rows[i].begin);
     width = std::max(width, rows[i].end - rows[i].begin);
     n_entries += rows[i].end - rows[i].begin;
   }
@@ -97,19 +98,6 @@ void SlicedRows::pack(Part& part, size_t index) {
   }
 }
 
-// The rows of a slice lie far apart, so their offsets are fetched first, and their entries later.
-void SlicedRows::prefetch(const int32_t* rows, size_t slice) const {
-  const size_t near = (slice + kAhead) * kSlice, far = near + kAhead * kSlice;
-  if (far + kSlice > size_) return;
-  for (size_t i = 0; i < kSlice; ++i) {
-    __builtin_prefetch(source_.first_entry + std::max(rows[far + i], 0));
-    const Range own = entries(rows[near + i]);
-    __builtin_prefetch(source_.successors + own.begin);
-    __builtin_prefetch(source_.probabilities + own.begin);
-    __builtin_prefetch(source_.probabilities + own.end);
-  }
-}
-
 void SlicedRows::assign(const int32_t* rows) {
   parallel_for(parts_.size(), [&](size_t p) {
     Part& part = parts_[p];
@@ -119,9 +107,7 @@ void SlicedRows::assign(const int32_t* rows) {
         const int32_t row = rows[std::min(i, size_ - 1)];
         differs |= std::exchange(rows_[i], row) ^ row;
       }
-      if (!differs) continue;
-      prefetch(rows, slice);
-      pack(part, slice);
+      if (differs) pack(part, slice);
     }
   });
 }

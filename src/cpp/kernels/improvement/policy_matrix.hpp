@@ -41,7 +41,6 @@ class SlicedRows {
 
   Range entries(int32_t row) const;
   Shape shape_of(const Range* rows, size_t width, size_t n_entries) const;
-  void prefetch(const int32_t* rows, size_t slice) const;
   void pack(Part& part, size_t slice);
 
   const Source source_;
