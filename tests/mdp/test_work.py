@@ -65,6 +65,16 @@ def test_a_shuffled_band_is_still_left_to_policy_iteration(rng):
     assert shuffled.n_iter <= 2 * in_order.n_iter
 
 
+def test_a_settled_policy_that_ends_slowly_has_its_equations_solved(rng):
+    successors = rng.integers(1, 3000, size=(3000, 2, 3))
+    successors[..., 0] = 0
+    chances = [0.001, 0.5, 0.499]
+    pairs = models.with_every_action(successors, chances, rng.random((3000, 2)), 1)
+    mdp = MDP.from_pairs(*pairs, terminal=0)
+    plain = finished_run(mdp, "modified_policy_iteration")
+    assert finished_run(mdp, "auto").n_sweeps <= plain.n_sweeps / 2
+
+
 @pytest.mark.parametrize("kind", ["goal", "paying cell"])
 def test_gauss_seidel_starts_below_the_optimum_and_needs_few_passes(kind, rng, monkeypatch):
     mdp = MDP.from_pairs(*KINDS[kind](rng))

@@ -32,7 +32,8 @@ _POOR_PASSES = 2
 _LEVEL = 1e-5
 _SAMPLE = 500
 _POLICY_CALLS = 3 * CALL_WORK
-_LAST_POLICIES = 2  # that are expected once policy iteration has had a turn
+_LAST_POLICIES = 2  # that are expected once policy iteration has had a turn, or a policy settles
+_SETTLED = 1e-4  # the share of the states that may switch between two forecasts
 _POLICY_TURN = 12  # steps, after which modified policy iteration gives a new forecast
 _LONG_FORECAST = 6 * _PASS_PRICE
 # A policy is wide if this share of the states leads further than so many states away.
@@ -102,6 +103,7 @@ class _Rivals:
         self._policies = PolicySteps(run)
         self._outlook: _Outlook | None = None
         self._may_pass = not run.is_small
+        self._last_pairs: Indices | None = None
 
     def take_turn(self, forecast: float) -> None:
         """Take steps of policy iteration, if the forecast pays for as many as are expected."""
@@ -110,10 +112,13 @@ class _Rivals:
             return
         self._outlook = self._outlook or _outlook_of(run)
         price, n_steps, wait = self._outlook
+        is_settled = self._has_settled()
+        if is_settled:
+            n_steps = min(n_steps, _LAST_POLICIES)
         overhead = _POLICY_CALLS / run.backup_work
         if run.n_sweeps < wait or forecast <= n_steps * (price + overhead):
             return
-        if price > _PASS_PRICE:
+        if price > _PASS_PRICE and not is_settled:
             self.pass_once(1)
         turn_end = run.n_sweeps + forecast
         for _ in range(_POLICY_TURN):
@@ -123,6 +128,11 @@ class _Rivals:
             self._policies.take(forecast / min(n_steps, _NARROW.n_steps))
             price = run.n_sweeps - before
         self._outlook = _Outlook(price, min(n_steps, _LAST_POLICIES), 0)
+
+    def _has_settled(self) -> bool:
+        last, pairs = self._last_pairs, self._run.pairs
+        self._last_pairs = pairs
+        return last is not None and int(np.count_nonzero(pairs != last)) <= _SETTLED * len(pairs)
 
     def pass_once(self, patience: int) -> None:
         if self._may_pass:
