@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy import stats
 
 from examples.decisions import slippery_moves
 
@@ -156,6 +157,59 @@ def frozen_lake(side=500):
     return from_matrices(matrices, rewards, 0.99)
 
 
+def epidemic(population=5000, n_measures=10, width=101):
+    """Yaesoubi and Cohen's SIS epidemic. A stricter measure costs more and cuts the contacts.
+
+    The state is the number infected, who recover in one step. New cases are binomial, cut to the
+    ``width`` counts around their mean.
+    """
+    infected = np.arange(population + 1)[:, None]
+    strictness = np.linspace(0, 1, n_measures)
+    risk = -np.expm1(-(2.5 - 1.8 * strictness) * (infected + 1) / population)
+    susceptible = population - infected
+    lowest = np.maximum(np.round(susceptible * risk) - width // 2, 0)
+    cases = np.minimum(lowest, population + 1 - width)[..., None] + np.arange(width)
+    chances = stats.binom.pmf(cases, susceptible[..., None], risk[..., None])
+    chances /= chances.sum(axis=2, keepdims=True)
+    costs = (infected / population) ** 1.1 + 0.4 * strictness**2
+    return with_every_action(cases, chances, -costs, 0.99)
+
+
+def reservoir(n_levels=400, n_inflows=5, n_releases=30):
+    """Little's hydroelectric dam, by months. Power grows with the head, and inflow persists."""
+    shape = n_levels, 12, n_inflows
+    level, month, inflow = np.indices(shape).reshape(3, -1, 1)
+    season = 2 * np.pi * month / 12
+    available = level + np.round((4 + 5 * inflow) * (1 + 0.6 * np.sin(season))).astype(int)
+    released = np.minimum(np.arange(n_releases), available)
+    left = np.minimum(available - released, n_levels - 1)
+    following = left[..., None], (month[..., None] + 1) % 12, np.arange(n_inflows)
+    persistence = np.exp(-np.abs(inflow[..., None] - np.arange(n_inflows)))
+    persistence /= persistence.sum(axis=2, keepdims=True)
+    power = released * np.sqrt(0.2 + level / n_levels)
+    revenue = (1 + 0.3 * np.cos(season)) * power**0.8
+    return with_every_action(np.ravel_multi_index(following, shape), persistence, revenue, 0.995)
+
+
+def sailing(side=100):
+    """Vanderbei's boat crosses a lake as the wind veers. It cannot head straight into the wind."""
+    shape = side, side, 8
+    row, column, wind = np.indices(shape).reshape(3, -1, 1)
+    angles = np.pi / 4 * np.arange(8)
+    down, across = np.round([np.cos(angles), np.sin(angles)]).astype(int)
+    off_wind = np.abs((np.arange(8) - wind + 4) % 8 - 4)
+    arrived = (row == side - 1) & (column == side - 1)
+    moves = (off_wind < 4) & ~arrived
+    following = (
+        np.clip(row + down * moves, 0, side - 1)[..., None],
+        np.clip(column + across * moves, 0, side - 1)[..., None],
+        (wind[..., None] + [-1, 0, 1]) % 8,
+    )
+    minutes = (1 + off_wind) * np.hypot(down, across) * ~arrived
+    successors = np.ravel_multi_index(following, shape)
+    return with_every_action(successors, [0.3, 0.4, 0.3], -minutes, 0.999)
+
+
 TEXTBOOK = {
     "growth": growth,
     "savings": savings,
@@ -168,4 +222,4 @@ TEXTBOOK = {
 }
 WITH_A_GOAL = {"slippery 500 x 500 grid": goal_grid, "frozen lake": frozen_lake}
 # Models that played no part in tuning the solver.
-HELD_OUT = {}
+HELD_OUT = {"epidemic": epidemic, "reservoir": reservoir, "sailing": sailing}
