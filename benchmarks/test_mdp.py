@@ -50,17 +50,25 @@ def at_most(value, limit, unit):
     return f"the target is at most {limit:,}{unit}" + (", missed" if value > limit else "")
 
 
-def race_the_fastest_peer(race, name, model, target):
-    def check(ours, theirs):
-        assert np.abs(ours.values - theirs).max() < 3 * TOL
-        return f"{len(ours.values):,} states, discount {model.discount}"
+@pytest.fixture
+def race_the_fastest_peer(race, cache):
+    """The heats take minutes, so their winners are kept until pytest gets ``--cache-clear``."""
 
-    peer = fastest_peer(model)
-    peers = {peer: PEERS[peer](model)}
-    # The peers take seconds on the models with a goal, so one run tells their time.
-    peer_rounds = 1 if name in WITH_A_GOAL else 3
-    ours = functools.partial(build_and_solve, model)
-    return race(name, ours, peers, check, target=target, peer_rounds=peer_rounds)
+    def race_on(name, model, target):
+        def check(ours, theirs):
+            assert np.abs(ours.values - theirs).max() < 3 * TOL
+            return f"{len(ours.values):,} states, discount {model.discount}"
+
+        key = f"fastest_peer/{name}"
+        peer = cache.get(key, None) or fastest_peer(model)
+        cache.set(key, peer)
+        peers = {peer: PEERS[peer](model)}
+        # The peers take seconds on the models with a goal, so one run tells their time.
+        peer_rounds = 1 if name in WITH_A_GOAL else 3
+        ours = functools.partial(build_and_solve, model)
+        return race(name, ours, peers, check, target=target, peer_rounds=peer_rounds)
+
+    return race_on
 
 
 @pytest.fixture(scope="module")
@@ -69,21 +77,21 @@ def textbook_ratios():
 
 
 @pytest.mark.parametrize("name", TEXTBOOK)
-def test_textbook_models(name, race, record, textbook_ratios):
-    textbook_ratios.append(race_the_fastest_peer(race, name, TEXTBOOK[name](), target=2.5))
+def test_textbook_models(name, race_the_fastest_peer, record, textbook_ratios):
+    textbook_ratios.append(race_the_fastest_peer(name, TEXTBOOK[name](), target=2.5))
     if len(textbook_ratios) == len(TEXTBOOK):
         mean = statistics.geometric_mean(textbook_ratios)
         record("the geometric mean of those", "", ratio=mean, target=5)
 
 
 @pytest.mark.parametrize("name", WITH_A_GOAL)
-def test_models_with_a_goal(name, race):
-    race_the_fastest_peer(race, name, WITH_A_GOAL[name](), target=12)
+def test_models_with_a_goal(name, race_the_fastest_peer):
+    race_the_fastest_peer(name, WITH_A_GOAL[name](), target=12)
 
 
 @pytest.mark.parametrize("name", HELD_OUT)
-def test_held_out_models(name, race):
-    race_the_fastest_peer(race, f"held out: {name}", HELD_OUT[name](), target=2)
+def test_held_out_models(name, race_the_fastest_peer):
+    race_the_fastest_peer(f"held out: {name}", HELD_OUT[name](), target=2)
 
 
 def record_slowdowns(record, work, slowdowns, limit):
