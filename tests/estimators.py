@@ -74,6 +74,7 @@ TEXTUAL = [
     text.TfidfVectorizer(ngram_range=(1, 2), min_df=2),
     text.BM25Vectorizer(stop_words=["w1"]),
     text.HashingVectorizer(n_features=64),
+    text.TokenVectorizer(6),
     text.ReviewScorer(),
     text.ReviewClassifier(),
     text.HashedReviewScorer(n_features=256),

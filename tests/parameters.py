@@ -87,6 +87,7 @@ VALUES = {
     "GaussianHMM.init_params": "mc",
     "input": "file",
     "iterated_power": 0,
+    "keep": "end",
     "l1_ratios": [1.0],
     "LinearSVC.intercept_scaling": 0.1,
     "layers": [neural.Dense()],

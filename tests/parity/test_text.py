@@ -46,7 +46,7 @@ def all_counts(analyzer, texts):
 @settings(max_examples=400)
 @given(
     st.lists(strings, max_size=5),
-    st.sampled_from(["word", "word", "spaced", "char", "char_wb", "token"]),
+    st.sampled_from(["word", "word", "spaced", "punctuated", "char", "char_wb", "token"]),
     st.tuples(st.booleans(), st.booleans(), st.booleans()),
     st.tuples(st.integers(1, 3), st.integers(0, 2)),
     st.sampled_from([(), (1,), (2, 4), (15,)]),

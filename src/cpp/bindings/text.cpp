@@ -32,6 +32,7 @@ Analyzer make_analyzer(const std::string& unit, bool normalize, bool lowercase, 
                        std::pair<size_t, size_t> character_sizes, size_t n_fields) {
   const std::map<std::string, Unit> units{{"word", Unit::word},
                                           {"spaced", Unit::spaced},
+                                          {"punctuated", Unit::punctuated},
                                           {"token", Unit::token},
                                           {"char", Unit::character},
                                           {"char_wb", Unit::character_in_word},

@@ -15,7 +15,9 @@ void Scanner::scan(span<const String> text) {
   } else if (analyzer_.unit == Unit::character_in_word) {
     scan_characters_in_words(text[0]);
   } else {
-    const size_t n_words = analyzer_.unit == Unit::token ? copy_tokens(text) : cut_words(text[0]);
+    const size_t n_words = analyzer_.unit == Unit::token        ? copy_tokens(text)
+                           : analyzer_.unit == Unit::punctuated ? cut_words_and_signs(text[0])
+                                                                : cut_words(text[0]);
     emit_word_terms(n_words, words_end(n_words));
   }
   flush();
@@ -66,6 +68,26 @@ size_t Scanner::cut_words(const String& text) {
     n_kept += end - begin > 1u + (lead >= 0xC0) + (lead >= 0xE0) + (lead >= 0xF0);
   }
   return n_kept;
+}
+
+// Puts a space before and after each sign, so that blanks alone part the units.
+size_t Scanner::cut_words_and_signs(const String& text) {
+  using namespace character;
+  uint8_t* const bytes = room(bytes_, (text.ascii ? 2 : 5) * size_t{text.length});
+  const bool lowercase = analyzer_.lowercase;
+  uint8_t* to = bytes;
+  bool in_word = false;
+  text.each([&](char32_t code) {
+    const uint32_t known = facts(code);
+    const bool is_mark = known & kMark, is_letter = known & kWord;
+    // The space stays unless the character goes on from the last. A branch would be a coin toss.
+    *to = ' ';
+    to += !(is_mark | (in_word & is_letter));
+    in_word = is_letter | (in_word & is_mark);
+    to = put_utf8(to, known & kSpace ? ' ' : lowercase ? known & kLowerBits : code);
+  });
+  const size_t size = to - bytes;
+  return STEEPEST_DISPATCH(find_words, bytes, size, true, false, room(edges_, size));
 }
 
 size_t Scanner::total_length(span<const String> strings) {

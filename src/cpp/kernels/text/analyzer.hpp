@@ -14,7 +14,16 @@ inline constexpr size_t kMaxStem = 15;
 inline constexpr size_t kMaxCharacters = 7;  // in an n-gram of a review
 inline constexpr size_t kMaxFields = 64;
 
-enum class Unit { word, spaced, token, character, character_in_word, review, review_token };
+enum class Unit {
+  word,
+  spaced,
+  punctuated,
+  token,
+  character,
+  character_in_word,
+  review,
+  review_token
+};
 
 // Which chunks of a review give n-grams of characters.
 enum class Characters { none, unspaced, all };
@@ -52,6 +61,7 @@ class Scanner {
   static size_t total_length(span<const String> strings);
 
   size_t cut_words(const String& text);
+  size_t cut_words_and_signs(const String& text);
   size_t copy_tokens(span<const String> tokens);
   size_t words_end(size_t n_words) const { return n_words == 0 ? 0 : edges_[2 * n_words - 1]; }
   void emit_word_terms(size_t n_words, size_t n_bytes);

@@ -5,6 +5,7 @@ from steepest.text._hashing import HashingVectorizer
 from steepest.text._reviews.classifiers import HashedReviewClassifier, ReviewClassifier
 from steepest.text._reviews.scorers import HashedReviewScorer, ReviewScorer
 from steepest.text._sentence import SentenceEncoder
+from steepest.text._tokens import TokenVectorizer
 from steepest.text._weighted import BM25Vectorizer, TfidfVectorizer
 
 __all__ = [
@@ -17,4 +18,5 @@ __all__ = [
     "ReviewScorer",
     "SentenceEncoder",
     "TfidfVectorizer",
+    "TokenVectorizer",
 ]

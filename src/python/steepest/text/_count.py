@@ -1,6 +1,6 @@
 """Counts of terms, with a vocabulary that is learnt or given."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,24 +10,23 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import metadata_routing
 
 from steepest._backends import text as kernels
-from steepest._backends.text import Rows, Terms, Vocabulary
-from steepest._backends.text.analyzer import prepare
+from steepest._backends.text import Rows, Vocabulary
 from steepest._base.estimator import atomic, store_parameters
 from steepest._base.fields import Fields, Part
 from steepest._base.kinds import FLAG, Items, OrNone
-from steepest._base.parameters import check_flag, refusal
+from steepest._base.parameters import check_flag
 from steepest._base.types import Labels, Mask, MatrixLike
-from steepest._base.warn import warn
 from steepest._validation.sparse import check_sparse
 from steepest.text._options import (
     DEFAULT_PATTERN,
     AccentStripper,
     AnalyzerOptions,
+    GivenVocabulary,
     Preprocessor,
     StopWords,
     Tokenizer,
 )
-from steepest.text._term_counts import Limits, TermCounts, columns_of
+from steepest.text._term_counts import NO_TEXTS, Limits, TermCounts, columns_of
 from steepest.text._texts import Document
 from steepest.text._vectorizer import SparseRows, Vectorizer, kernel_dtype, to_matrix
 
@@ -92,7 +91,7 @@ class CountVectorizer(Vectorizer):
     max_df: float
     min_df: float
     max_features: int | None
-    vocabulary: Mapping[str, int] | Iterable[str] | None
+    vocabulary: GivenVocabulary
     binary: bool
     _needs_totals = False
     # None if hooks are overridden: what they return is built for each call, as it may not pickle.
@@ -128,7 +127,7 @@ class CountVectorizer(Vectorizer):
         max_df: float = 1.0,
         min_df: float = 1,
         max_features: int | None = None,
-        vocabulary: Mapping[str, int] | Iterable[str] | None = None,
+        vocabulary: GivenVocabulary = None,
         binary: bool = False,
         dtype: DTypeLike = np.int64,
     ) -> None:
@@ -235,11 +234,11 @@ class CountVectorizer(Vectorizer):
         return self._fitted_vocabulary().numbers
 
     @vocabulary_.setter
-    def vocabulary_(self, vocabulary: Mapping[str, int] | Iterable[str] | None) -> None:
+    def vocabulary_(self, vocabulary: GivenVocabulary) -> None:
         if not hasattr(self, "_analyzer_options"):
             self._begin()
         self._term_counts = None
-        self._vocabulary = Vocabulary(self._check_vocabulary(vocabulary))
+        self._vocabulary = Vocabulary(self._fitted_options().check_vocabulary(vocabulary))
 
     def _begin(self) -> None:
         self._analyzer_options = None
@@ -254,7 +253,7 @@ class CountVectorizer(Vectorizer):
         self._given_vocabulary = None
         if self.fixed_vocabulary_:
             self._vocabulary = self._given_vocabulary = Vocabulary(
-                self._check_vocabulary(self.vocabulary)
+                self._fitted_options().check_vocabulary(self.vocabulary)
             )
 
     def _fitted_options(self) -> AnalyzerOptions:
@@ -284,7 +283,7 @@ class CountVectorizer(Vectorizer):
         dtype = kernel_dtype(self._result_dtype())
         term_counts, counted = self._count(raw_documents, keep_rows)
         if term_counts.n_texts == 0 and not self.fixed_vocabulary_:
-            raise ValueError(f"{_TEXTS} holds no texts. Is it an iterator that was already read?")
+            raise ValueError(NO_TEXTS.format(name=_TEXTS))
         keep = self._choose_vocabulary(term_counts)
         self._term_counts = [term_counts] if keep.all() else None
         if keep_rows and not self.fixed_vocabulary_:
@@ -325,27 +324,3 @@ class CountVectorizer(Vectorizer):
 
     def _weigh(self, rows: Rows) -> None:
         """Subclasses turn counts into weights here."""
-
-    def _check_vocabulary(self, vocabulary: Mapping[str, int] | Iterable[str] | None) -> Terms:
-        if isinstance(vocabulary, str) or not isinstance(vocabulary, Iterable):
-            raise refusal("vocabulary", "a mapping or a list of terms", vocabulary)
-        strings = list(vocabulary)
-        if not strings or not all(isinstance(string, str) for string in strings):
-            raise refusal("vocabulary", "one string or more", vocabulary)
-        if isinstance(vocabulary, Mapping):
-            if set(vocabulary.values()) != set(range(len(strings))):
-                raise ValueError(f"vocabulary must use each index below {len(strings)} once.")
-            strings.sort(key=vocabulary.__getitem__)
-        elif isinstance(vocabulary, Set):
-            strings.sort()
-        options = self._fitted_options()
-        terms: dict[str, None] = {}
-        for string in strings:
-            term = prepare(string, options.analyzer.normalize, False)
-            if term in terms:
-                raise ValueError(f"vocabulary has the term {string!r} twice.")
-            terms[term] = None
-        capital = next((term for term in terms if term != term.lower()), None)
-        if options.lowers_terms and capital:
-            warn(f"vocabulary has {capital!r}, which no text matches while lowercase is True.")
-        return Terms.of(terms)

@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
 from typing import Any, ClassVar, Self, TypeAlias
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
@@ -20,6 +20,7 @@ Preprocessor: TypeAlias = Callable[[Document], Document]
 Tokenizer: TypeAlias = Callable[[Document], Iterable[str]]
 AccentStripper: TypeAlias = str | Callable[[str], str] | None
 StopWords: TypeAlias = str | Collection[str] | None
+GivenVocabulary: TypeAlias = Mapping[str, int] | Iterable[str] | None
 
 MAX_NGRAM = 255
 DEFAULT_PATTERN = r"(?u)\b\w\w+\b"
@@ -86,8 +87,9 @@ def make_tokenizer(pattern: Any) -> Callable[[str], list[str]]:
 class AnalyzerOptions(Rebuilt):
     """The options of a vectoriser that decide its terms, fixed when it is fitted.
 
-    Beside OPTIONS, it takes ``stem_lengths``; ``lower_again``, for `standard_form`; and for a
-    callable analyzer, ``reads_items`` if it decodes them itself, and whether to ``normalize``.
+    Beside OPTIONS, it takes ``stem_lengths``; ``lower_again``, for `standard_form`; ``signs``, to
+    take words and signs in place of a pattern; and for a callable analyzer, ``reads_items`` if it
+    decodes them itself, and whether to ``normalize``.
     """
 
     OPTIONS = (
@@ -106,6 +108,7 @@ class AnalyzerOptions(Rebuilt):
         **dict.fromkeys(OPTIONS, DATA),
         "stem_lengths": optional(Items(COUNT)),
         "lower_again": optional(FLAG),
+        "signs": optional(FLAG),
     }
 
     def __init__(self, options: Values) -> None:
@@ -135,7 +138,9 @@ class AnalyzerOptions(Rebuilt):
     def _kernel_analyzer(self, options: Values, stop_words: frozenset[str]) -> Analyzer:
         unit = check_choice("analyzer", options["analyzer"], ("word", "char", "char_wb"))
         single_letters = False
-        if unit == "word":
+        if unit == "word" and options.get("signs"):
+            unit = "punctuated"
+        elif unit == "word":
             pattern = options["token_pattern"]
             known = _takes_single_letters(pattern)
             single_letters = bool(known)
@@ -190,6 +195,31 @@ class AnalyzerOptions(Rebuilt):
             unused.append("ngram_range")
         if unused:
             warn(f"{', '.join(unused)} will not be used with analyzer={kind!r}.")
+
+    def check_vocabulary(self, vocabulary: GivenVocabulary, first: int = 0) -> Terms:
+        """Return a user's terms in order. A mapping numbers them from ``first``."""
+        if isinstance(vocabulary, str) or not isinstance(vocabulary, Iterable):
+            raise refusal("vocabulary", "a mapping or a list of terms", vocabulary)
+        strings = list(vocabulary)
+        if not strings or not all(isinstance(string, str) for string in strings):
+            raise refusal("vocabulary", "one string or more", vocabulary)
+        if isinstance(vocabulary, Mapping):
+            end = first + len(strings)
+            if set(vocabulary.values()) != set(range(first, end)):
+                raise ValueError(f"vocabulary must use each index from {first} to {end - 1} once.")
+            strings.sort(key=vocabulary.__getitem__)
+        elif isinstance(vocabulary, Set):
+            strings.sort()
+        terms: dict[str, None] = {}
+        for string in strings:
+            term = prepare(string, self.analyzer.normalize, False)
+            if term in terms:
+                raise ValueError(f"vocabulary has the term {string!r} twice.")
+            terms[term] = None
+        capital = next((term for term in terms if term != term.lower()), None)
+        if self.lowers_terms and capital:
+            warn(f"vocabulary has {capital!r}, which no text matches while lowercase is True.")
+        return Terms.of(terms)
 
     def read(self, name: str, texts: Iterable[Document], source: Source) -> Iterator[Document]:
         """Yield what the kernels take for each text: a string, or a list of tokens."""

@@ -11,6 +11,7 @@ from steepest._base.kinds import COUNT, FLAG, NUMBER, Either, Integers, Numbers,
 from steepest._base.parameters import check_integer, check_number
 from steepest._base.types import Indices, Mask
 
+NO_TEXTS = "{name} holds no texts. Is it an iterator that was already read?"
 NO_TERMS = (
     "{name} gives an empty vocabulary: every text is empty, or holds only stop words or tokens "
     "that are too short."

@@ -1,5 +1,6 @@
 """Reads the collection of texts that a user passes."""
 
+import codecs
 import reprlib
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
+from steepest._base.parameters import check_choice, refusal
 from steepest._io.files import opening
 
 # A text, its bytes, a file, or whatever a user's own analyser takes.
@@ -19,6 +21,18 @@ class Source(NamedTuple):
     input: str = "content"
     encoding: str = "utf-8"
     decode_error: str = "strict"
+
+
+def check_source(input: str, encoding: str, decode_error: str) -> Source:
+    try:
+        codecs.lookup(encoding)
+    except (LookupError, TypeError):
+        raise refusal("encoding", "the name of an encoding", encoding) from None
+    return Source(
+        check_choice("input", input, ("content", "filename", "file")),
+        encoding,
+        check_choice("decode_error", decode_error, ("strict", "ignore", "replace")),
+    )
 
 
 def read_texts(

@@ -1,6 +1,5 @@
 """What the four vectorisers share."""
 
-import codecs
 import functools
 from collections.abc import Callable, Sequence
 from typing import TypeAlias, TypeVar
@@ -26,7 +25,7 @@ from steepest.text._options import (
     make_preprocessor,
     make_tokenizer,
 )
-from steepest.text._texts import Document, Source, decode_text
+from steepest.text._texts import Document, Source, check_source, decode_text
 
 SparseRows: TypeAlias = sp.csr_array | sp.csr_matrix
 Container = TypeVar("Container", bound=SparseRows)
@@ -155,15 +154,7 @@ class Vectorizer(BaseEstimator):
         return AnalyzerOptions(options | {"lower_again": self._lowers_again()})
 
     def _source(self) -> Source:
-        try:
-            codecs.lookup(self.encoding)
-        except (LookupError, TypeError):
-            raise refusal("encoding", "the name of an encoding", self.encoding) from None
-        return Source(
-            check_choice("input", self.input, ("content", "filename", "file")),
-            self.encoding,
-            check_choice("decode_error", self.decode_error, ("strict", "ignore", "replace")),
-        )
+        return check_source(self.input, self.encoding, self.decode_error)
 
     def _result_dtype(self) -> np.dtype:
         try:

@@ -126,6 +126,10 @@ class Vocabulary(Rebuilt):
     def numbers(self) -> dict[str, int]:
         return dict(zip(self.terms.strings(), itertools.count()))
 
+    @functools.cached_property
+    def numbers_from_one(self) -> dict[str, int]:
+        return dict(zip(self.terms.strings(), itertools.count(1)))
+
     def index_on(self, backend: Kernels[object, object]) -> object:
         if backend not in self._indexes:
             self._indexes[backend] = backend.TermIndex(self.terms)

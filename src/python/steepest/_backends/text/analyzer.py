@@ -24,9 +24,9 @@ _Units = TypeVar("_Units", str, list[str])
 class Analyzer(NamedTuple):
     """How a text becomes terms, each of which is ``min_n`` to ``max_n`` neighbouring units."""
 
-    # "word", "spaced" (what lies between blanks), "char", "char_wb", or "token" if each text is a
-    # list of strings. "review" and "review_token" are those of `review_terms`, and take no notice
-    # of the next three options.
+    # "word", "spaced" (what lies between blanks), "punctuated" (words and signs, of any length),
+    # "char", "char_wb", or "token" if each text is a list of strings. "review" and "review_token"
+    # are those of `review_terms`, and take no notice of the next three options.
     unit: str
     normalize: bool  # whether to compose characters (NFC)
     lowercase: bool
@@ -51,10 +51,20 @@ def prepare(text: str, normalize: bool, lowercase: bool) -> str:
     return unicodedata.normalize("NFC", text) if normalize and lowercase else text
 
 
+def _combining_marks(text: str) -> str:
+    return "".join(sorted(c for c in set(text) if unicodedata.category(c)[0] == "M"))
+
+
 def find_words(text: str) -> list[str]:
     """A word is a letter, digit or underscore, and any more of these or of combining marks."""
-    marks = "".join(sorted(c for c in set(text) if unicodedata.category(c)[0] == "M"))
-    return re.findall(rf"\w[\w{marks}]*", text)
+    return re.findall(rf"\w[\w{_combining_marks(text)}]*", text)
+
+
+def find_words_and_signs(text: str) -> list[str]:
+    """A sign is any character outside a word, but a blank, with its combining marks."""
+    marks = _combining_marks(text)
+    sign = rf"\S[{marks}]*" if marks else r"\S"
+    return re.findall(rf"\w[\w{marks}]*|{sign}", text)
 
 
 def _ngrams(units: _Units, min_n: int, max_n: int) -> Iterator[_Units]:
@@ -79,6 +89,8 @@ def analyze(analyzer: Analyzer, stop_words: frozenset[str], text: Text) -> list[
         return list(_ngrams(re.sub(r"\s{2,}", " ", text), analyzer.min_n, analyzer.max_n))
     if analyzer.unit == "char_wb":
         return _character_terms_within_words(analyzer, text)
+    if analyzer.unit == "punctuated":
+        return _word_terms(analyzer, stop_words, find_words_and_signs(text))
     words = text.split() if analyzer.unit == "spaced" else find_words(text)
     if not analyzer.single_letters:
         words = [word for word in words if len(word) > 1]
