@@ -79,7 +79,7 @@ def outcome(estimator, name, capsys):
         except (ValueError, TypeError):
             return None
     attributes = {key: value for key, value in vars(model).items() if is_fitted_attribute(key)}
-    names = model.get_feature_names_out() if hasattr(model, "vocabulary_") else None
+    names = getattr(model, "vocabulary_", None)
     shows_progress = bool(capsys.readouterr().err)
     return pickle.dumps([attributes, result, names, shows_progress])
 
