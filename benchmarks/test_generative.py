@@ -49,7 +49,7 @@ def like(state):
     kinds, layers = {"relu": nn.ReLU, "tanh": nn.Tanh, "identity": nn.Identity}, []
     for stage in state.model.stages:
         activation = nn.LeakyReLU(stage.slope) if stage.slope else kinds[stage.activation]()
-        sizes = stage.input[2], stage.output[2]
+        sizes = stage.input[-1], stage.output[-1]
         layers += (
             nn.Linear(*sizes) if stage.kind == "dense" else nn.BatchNorm1d(sizes[0]),
             activation,

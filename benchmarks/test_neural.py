@@ -93,7 +93,10 @@ def sgemm_rate():
 
 def operations(net):
     """For one sample: three products a layer, but two for the first."""
-    sizes = [s.n_weights * np.prod(s.output) for s in net._state_.model.stages]
+    sizes = [
+        sum(np.prod(p.shape[:-1]) for p in s.parameters if p.penalized) * np.prod(s.output)
+        for s in net._state_.model.stages
+    ]
     return 6 * sum(sizes) - 2 * sizes[0]
 
 

@@ -191,6 +191,19 @@ def test_saved_decision_processes_and_their_results_open(folder):
             np.testing.assert_allclose(getattr(old, name), getattr(new, name), atol=1e-5)
 
 
+def newer_layers():
+    """These came after format 1."""
+    return [
+        neural.Residual([neural.Dense(2), [neural.ReLU()]]),
+        neural.Parallel([[neural.Dense(2)], []]),
+    ]
+
+
+def test_saved_newer_layers_open():
+    for layer in newer_layers():
+        assert steepest.load(FOLDERS[2] / f"{name_of(layer)}.steepest") == layer
+
+
 def reachability():
     mdp = machine()
     return reach_probability(mdp, mdp.states[-1], steps=3)
@@ -207,7 +220,8 @@ if __name__ == "__main__":
     learners = online_learners()
     for learner in learners:
         play(learner, 20)
-    for result in (*decision_results(), *learners, *parts(), ENCODER, reachability()):
+    layers = *parts(), *newer_layers()
+    for result in (*decision_results(), *learners, *layers, ENCODER, reachability()):
         if not (path := folder / f"{name_of(result)}.steepest").exists():
             steepest.save(result, path)
     for estimator in ALL:

@@ -9,7 +9,9 @@ from steepest.neural import (
     Flatten,
     LeakyReLU,
     MaxPool2D,
+    Parallel,
     ReLU,
+    Residual,
     Sigmoid,
     Tanh,
 )
@@ -51,4 +53,49 @@ NETS = {
         (5, 6, 2),
     ),
     "a window past the image": ([Conv2D(2, 3, padding=1), Flatten(), Dense(3)], (1, 1, 3)),
+    "residual": (
+        [
+            Dense(18),
+            Tanh(),
+            Residual([Dense(5), Tanh(), Dropout(0.2), Dense(18)]),
+            Sigmoid(),
+            Dense(3),
+        ],
+        (4,),
+    ),
+    "residual within residual": (
+        [
+            Residual([[Dense(3), Tanh()], Residual([Dense(3), Sigmoid()])]),
+            [[Residual([BatchNorm()])]],
+        ],
+        (3,),
+    ),
+    "residual images": (
+        [
+            Residual([Conv2D(4, 3, padding="same"), BatchNorm(), Tanh(), Conv2D(2, 1)]),
+            Tanh(),
+            Residual([Conv2D(2, 3, padding=1)]),
+            Flatten(),
+            Dense(3),
+        ],
+        (4, 5, 2),
+    ),
+    "parallel": (
+        [
+            Dense(6),
+            Tanh(),
+            Parallel([[Dropout(0.3), Dense(17), Sigmoid()], [], [Dropout(0.3)], Dense(2)]),
+            Tanh(),
+            Residual([Parallel([Dense(30), Dense(1)])]),
+            Dense(3),
+        ],
+        (4,),
+    ),
+    "parallel images": (
+        [
+            Parallel([[Conv2D(3, 2), Tanh()], [MaxPool2D(2, 1)]]),
+            Parallel([[Flatten(), Dense(2)], [Conv2D(1, 3), Flatten()]]),
+        ],
+        (4, 4, 2),
+    ),
 }

@@ -6,7 +6,6 @@ namespace steepest::bindings::for_agents {
 namespace {
 
 using A = py::array;
-using NetArrays = std::tuple<py::sequence, A, A>;
 using MinibatchArrays = std::tuple<A, size_t, py::tuple, A, uint64_t>;
 
 // The transitions' indices are trusted: they are those of an MDP.
@@ -32,8 +31,6 @@ py::tuple temporal_differences(
   return py::make_tuple(to_numpy(std::move(ended.returns)), to_numpy(std::move(ended.lengths)));
 }
 
-agents::Net net_of(const NetArrays& net) { return std::apply(model_of<float>, net); }
-
 agents::Minibatches minibatches_of(const MinibatchArrays& given, size_t n_rows) {
   const auto& [order, batch_size, optimizer, rates, n_steps] = given;
   const size_t size = order.size();
@@ -55,9 +52,9 @@ const int64_t* choices_of(const A& array, size_t n_rows, size_t n_actions) {
   return sized<const int64_t>(array, n_rows);
 }
 
-double q_steps(const NetArrays& arrays, const std::tuple<A, A, A, A, A, A>& columns,
+double q_steps(const py::handle& model, const std::tuple<A, A, A, A, A, A>& columns,
                const MinibatchArrays& schedule, bool double_q) {
-  const auto net = net_of(arrays);
+  const auto net = model_of<float>(model);
   const auto& [inputs, actions, rewards, discounts, next_inputs, values] = columns;
   const size_t n = rewards.size(), d = net.stages.front().input.size(),
                k = net.stages.back().output.size();
@@ -69,10 +66,10 @@ double q_steps(const NetArrays& arrays, const std::tuple<A, A, A, A, A, A>& colu
   return without_gil([&] { return agents::q_steps(net, replay, batches, double_q); });
 }
 
-std::array<double, 2> policy_steps(const NetArrays& actor_arrays, const NetArrays& critic_arrays,
+std::array<double, 2> policy_steps(const py::handle& actor_model, const py::handle& critic_model,
                                    const std::tuple<A, A, A, A, A>& columns,
                                    const MinibatchArrays& schedule, float clip, float entropy) {
-  const auto actor = net_of(actor_arrays), critic = net_of(critic_arrays);
+  const auto actor = model_of<float>(actor_model), critic = model_of<float>(critic_model);
   const auto& [inputs, actions, old_log_probabilities, advantages, returns] = columns;
   const size_t n = old_log_probabilities.size(), d = actor.stages.front().input.size(),
                k = actor.stages.back().output.size();

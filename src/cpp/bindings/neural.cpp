@@ -54,7 +54,7 @@ class TypedEngine {
   py::object backward(const py::array& gradient, bool accumulate, bool input_wanted) {
     const Claim claim(*this);
     require(has_pass_, "backward needs the batch of a forward pass. Call forward first.");
-    require(!(input_wanted && sparse_batch_), "sparse input has no gradient");
+    require(!input_wanted || has_input_gradient(), "sparse rows and ids have no gradient");
     const T* from = like_outputs(gradient);
     py::array_t<T> result({input_wanted * rows_.size(), model_.stages.front().input.size()});
     without_gil([&, to = result.mutable_data()] {
@@ -76,7 +76,7 @@ class TypedEngine {
                     double rate, uint64_t t, bool input_wanted) {
     const Claim claim(*this);
     require(std::exchange(has_pass_, false), "descend needs the batch of a forward pass.");
-    require(!(input_wanted && sparse_batch_), "sparse input has no gradient");
+    require(!input_wanted || has_input_gradient(), "sparse rows and ids have no gradient");
     const bool is_goal = py::isinstance<py::tuple>(aim);
     const auto targets = is_goal ? targets_of<T>(aim, rows_.size(), model_.stages.back().output)
                                  : neural::Targets<T>{};
@@ -138,6 +138,10 @@ class TypedEngine {
     require(without_gil([&] { return network_->load(input, rows_, thread_count()); }), kNotFinite);
   }
 
+  bool has_input_gradient() const {
+    return !sparse_batch_ && !model_.stages.front().input.is_ids();
+  }
+
   const T* like_outputs(const py::array& array) const {
     const T* data = rows_of<T>(array, model_.stages.back().output.size());
     require(static_cast<size_t>(array.shape(0)) == rows_.size(),
@@ -154,14 +158,13 @@ class TypedEngine {
 };
 
 struct Engine {
-  Engine(const py::sequence& stages, const py::array& own_arrays, const py::array& own_statistics)
-      : arrays(own_arrays), statistics(own_statistics) {
-    with_float_type(arrays, [&]<class T>(T) {
-      typed = std::make_unique<TypedEngine<T>>(model_of<T>(stages, arrays, statistics));
+  explicit Engine(const py::object& own_model) : model(own_model) {
+    with_float_type(model.attr("arrays"), [&]<class T>(T) {
+      typed = std::make_unique<TypedEngine<T>>(model_of<T>(model));
     });
   }
 
-  py::array arrays, statistics;
+  py::object model;  // which owns the arrays
   std::variant<std::unique_ptr<TypedEngine<float>>, std::unique_ptr<TypedEngine<double>>> typed;
 };
 
@@ -180,7 +183,7 @@ void bind(py::module_& module) {
   using Singles = TypedEngine<float>;
   using Doubles = TypedEngine<double>;
   py::class_<Engine>(module, "Engine")
-      .def(py::init<const py::sequence&, const py::array&, const py::array&>())
+      .def(py::init<const py::object&>())
       .def("predict", either(&Singles::predict, &Doubles::predict))
       .def("forward", either(&Singles::forward, &Doubles::forward))
       .def("recall", either(&Singles::recall, &Doubles::recall))

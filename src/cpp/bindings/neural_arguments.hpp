@@ -20,93 +20,119 @@ inline linalg::Activation activation_of(const py::handle& name, double slope) {
       slope};
 }
 
-inline neural::Stage stage_of(const py::handle& given) {
-  const auto small = [&]<size_t N>(const char* name, size_t least, std::array<size_t, N> sides) {
-    sides = given.attr(name).cast<std::array<size_t, N>>();
-    double size = 1;
-    for (size_t side : sides)
-      size *= side < least ? 0x1p32 : static_cast<double>(side + (side == 0));
-    require(size < 0x1p31, "a size is out of range");
-    return sides;
-  };
-  const auto shape = [&](const char* name) {
-    const auto [height, width, channels] = small(name, 1, std::array<size_t, 3>{});
-    return neural::Shape{height, width, channels};
-  };
-  const auto count = [&](const char* name) { return given.attr(name).cast<size_t>(); };
-  const auto real = [&](const char* name) { return given.attr(name).cast<double>(); };
-  return {
-      named<neural::Stage::Kind>(given.attr("kind"), {"copy", "dense", "convolution", "max_pool",
-                                                      "mean_pool", "batch_norm", "dropout"}),
-      shape("input"),
-      shape("output"),
-      activation_of(given.attr("activation"), real("slope")),
-      small("window", 1, neural::Pair{}),
-      small("step", 1, neural::Pair{}),
-      small("padding", 0, neural::Pair{}),
-      real("rate"),
-      real("epsilon"),
-      count("offset"),
-      count("n_rows"),
-      count("n_weights"),
-      count("stride"),
-      count("statistics_offset")};
+// A negative length stands for any, and alone for ids.
+inline neural::Shape shape_of(const py::handle& given) {
+  auto sides = given.cast<std::vector<int64_t>>();
+  if (sides == std::vector<int64_t>{-1}) return {1, 0, 0};
+  require(!sides.empty() && sides.size() <= 3, "a shape is malformed");
+  const bool is_packed = sides.size() == 2 && sides[0] == -1;
+  if (is_packed) sides[0] = 1;
+  sides.insert(sides.begin(), 3 - sides.size(), 1);
+  double size = 1;
+  for (int64_t side : sides) size *= side < 1 ? 0x1p31 : static_cast<double>(side);
+  require(size < 0x1p31, "a size is out of range");
+  const auto side = [&](size_t axis) { return static_cast<size_t>(sides[axis]); };
+  return {side(0), is_packed ? 0 : side(1), side(2)};
 }
 
-// Whether a stage stays within its arrays.
-inline bool fits(const neural::Stage& s, size_t n_parameters, size_t n_statistics) {
-  using neural::Stage;
-  const auto spans = [&](size_t axis, size_t size, size_t n_windows) {
-    return (n_windows - 1) * s.step[axis] + s.window[axis] <=
-           size + 2 * s.padding[axis] + (s.kind == Stage::convolution);
-  };
-  const bool windows_fit =
-      spans(0, s.input.height, s.output.height) && spans(1, s.input.width, s.output.width);
-  if (s.stride < linalg::padded(s.output.channels) || s.offset > n_parameters ||
-      s.n_rows > (n_parameters - s.offset) / s.stride) {
-    return false;
+inline neural::Settings settings_of(const py::dict& given) {
+  neural::Settings settings;
+  for (const auto& [name, value] : given) {
+    settings.entries.push_back(
+        {name.cast<std::string>(), py::isinstance<py::tuple>(value)
+                                       ? value.cast<std::vector<double>>()
+                                       : std::vector<double>{value.cast<double>()}});
   }
-  switch (s.kind) {
-    case Stage::dense:
-      return s.input.pixels() * s.output.pixels() == 1 && s.n_weights == s.input.channels &&
-             s.n_rows == s.n_weights + 1;
-    case Stage::convolution:
-      return windows_fit && s.n_weights == s.window[0] * s.window[1] * s.input.channels &&
-             s.n_rows == s.n_weights + 1;
-    case Stage::max_pool:
-    case Stage::mean_pool:
-      return windows_fit && s.padding == neural::Pair{} && s.input.channels == s.output.channels;
-    case Stage::batch_norm:
-      return s.input == s.output && s.n_rows == 2 && s.statistics_offset <= n_statistics &&
-             2 * s.input.channels <= n_statistics - s.statistics_offset;
-    case Stage::dropout:
-      return s.input == s.output && 0 <= s.rate && s.rate < 1;
-    default:
-      return s.input == s.output || s.output == neural::Shape{1, 1, s.input.size()};
-  }
+  return settings;
 }
+
+// The kernels may let go of it without the GIL.
+inline std::shared_ptr<void> shared_reference(py::object object) {
+  return {object.release().ptr(), [](PyObject* held) {
+            const py::gil_scoped_acquire acquired;
+            Py_DECREF(held);
+          }};
+}
+
+// Reads a memory.Model, which must outlive what is read.
+template <class T>
+class ModelReader {
+ public:
+  explicit ModelReader(const py::handle& model)
+      : model_(model),
+        store_(matrix_of<T>(model.attr("arrays"))),
+        statistics_(span_of<T>(model.attr("statistics"))),
+        touched_(span_of<uint8_t>(model.attr("touched"))) {
+    require(store_.rows == 4 && store_.columns % linalg::kPad == 0, "the model is malformed");
+  }
+
+  std::vector<neural::Stage<T>> stages_of(const py::handle& given) const {
+    std::vector<neural::Stage<T>> stages;
+    for (const py::handle stage : given) stages.push_back(stage_of(stage));
+    require(!stages.empty(), "a list has no stages");
+    return stages;
+  }
+
+ private:
+  neural::Stage<T> stage_of(const py::handle& given) const {
+    neural::Stage<T> stage;
+    stage.kind = given.attr("kind").cast<std::string>();
+    stage.number = given.attr("number").cast<size_t>();
+    stage.input = shape_of(given.attr("input"));
+    stage.output = shape_of(given.attr("output"));
+    stage.activation = activation_of(given.attr("activation"), given.attr("slope").cast<double>());
+    stage.settings = settings_of(py::dict(given.attr("settings")));
+    stage.takes_sparse = given.attr("takes_sparse").cast<bool>();
+    const py::object layout = model_.attr("layouts")[given.attr("number")];
+    for (const py::handle slot : layout.attr("parameters"))
+      stage.parameters.push_back(parameter_of(slot));
+    for (const py::handle part : layout.attr("statistics"))
+      stage.statistics.push_back(part_of(statistics_, part));
+    for (const py::handle branch : given.attr("branches"))
+      stage.branches.push_back(stages_of(branch));
+    if (!given.attr("function").is_none()) {
+      const auto callback = py::module_::import("steepest._backends.neural.callback");
+      stage.callback = shared_reference(callback.attr("Callback")(model_, given));
+    }
+    return stage;
+  }
+
+  neural::Parameter<T> parameter_of(const py::handle& slot) const {
+    const auto [offset, rows, columns, stride, penalized, marks] =
+        slot.cast<std::tuple<size_t, size_t, size_t, size_t, bool, py::object>>();
+    require(0 < columns && columns <= stride && stride % linalg::kPad == 0 &&
+                offset <= store_.columns && rows <= (store_.columns - offset) / stride,
+            "a parameter does not fit");
+    const span<uint8_t> touched = marks.is_none() ? span<uint8_t>() : part_of(touched_, marks);
+    require(marks.is_none() || touched.size() == rows, "a parameter's marks do not fit");
+    return {store_.row(0) + offset,
+            store_.row(1) + offset,
+            store_.row(2) + offset,
+            store_.row(3) + offset,
+            rows,
+            columns,
+            stride,
+            penalized,
+            touched.data()};
+  }
+
+  template <class Item>
+  static span<Item> part_of(span<Item> whole, const py::handle& slice) {
+    const auto begin = slice.attr("start").cast<size_t>(), end = slice.attr("stop").cast<size_t>();
+    require(begin <= end && end <= whole.size(), "a slice does not fit");
+    return whole.subspan(begin, end - begin);
+  }
+
+  py::handle model_;
+  MatrixView<T> store_;
+  span<T> statistics_;
+  span<uint8_t> touched_;
+};
 
 template <class T>
-neural::Model<T> model_of(const py::sequence& stages, const py::array& arrays,
-                          const py::array& statistics) {
-  const auto store = matrix_of<T>(arrays);
-  const auto running = span_of<T>(statistics);
-  const size_t size = store.columns;
-  require(store.rows == 4 && size % linalg::kPad == 0 && !stages.empty(), "the model is malformed");
-  neural::Model<T> model{{},
-                         size,
-                         store.data,
-                         store.data + size,
-                         store.data + 2 * size,
-                         store.data + 3 * size,
-                         running.data()};
-  for (const auto& given : stages) {
-    const neural::Stage stage = stage_of(given);
-    require(fits(stage, size, running.size()) &&
-                (model.stages.empty() || model.stages.back().output == stage.input),
-            "a stage does not fit");
-    model.stages.push_back(stage);
-  }
+neural::Model<T> model_of(const py::handle& given) {
+  neural::Model<T> model{ModelReader<T>(given).stages_of(given.attr("stages"))};
+  require(!model.stages.back().output.is_packed(), "the output has no set length");
   return model;
 }
 
@@ -118,11 +144,25 @@ const T* rows_of(const py::array& array, size_t size) {
   return data_of<const T>(array, static_cast<int>(array.ndim()));
 }
 
+inline neural::Ids ids_of(const py::array& array) {
+  const py::dtype type = array.dtype();
+  const auto item_size = static_cast<size_t>(type.itemsize());
+  require((type.kind() == 'i' || type.kind() == 'u') && type.attr("isnative").cast<bool>() &&
+              array.ndim() == 2 && (array.flags() & py::array::c_style) &&
+              reinterpret_cast<uintptr_t>(array.data()) % item_size == 0,
+          "ids must be an aligned, contiguous matrix of integers");
+  return {array.data(), static_cast<size_t>(array.shape(1)), item_size, type.kind() == 'i'};
+}
+
 // X is an array, or the three arrays of a CSR matrix.
 template <class T>
-neural::Input<T> input_of(const py::handle& X, const neural::Stage& first) {
+neural::Input<T> input_of(const py::handle& X, const neural::Stage<T>& first) {
   if (py::isinstance<py::array>(X)) {
     const auto array = py::reinterpret_borrow<py::array>(X);
+    if (first.input.is_ids()) {
+      const neural::Ids ids = ids_of(array);
+      return {.n_rows = static_cast<size_t>(array.shape(0)), .ids = ids};
+    }
     const float* singles =
         holds<float>(array) ? rows_of<float>(array, first.input.size()) : nullptr;
     const double* doubles = singles ? nullptr : rows_of<double>(array, first.input.size());
@@ -134,7 +174,7 @@ neural::Input<T> input_of(const py::handle& X, const neural::Stage& first) {
   linalg::check_starts(starts, columns.size());
   uint32_t last = 0;
   for (int32_t column : columns) last = std::max<uint32_t>(last, column);
-  require(first.kind == neural::Stage::dense && last < first.n_weights,
+  require(first.takes_sparse && last < first.input.channels,
           "sparse rows do not fit the first layer");
   return {starts.size() - 1,
           nullptr,

@@ -16,8 +16,8 @@ from steepest._backends.equations import Chain as ChainRows
 from steepest._backends.graph import ModelFields, Window
 from steepest._backends.markov import Chain
 from steepest._backends.neural import Inputs
-from steepest._backends.neural.plan import Goal, Optimizer, Stage
-from steepest._backends.neural.plan import Model as NeuralModel
+from steepest._backends.neural.memory import Model as NeuralModel
+from steepest._backends.neural.plan import Goal, Optimizer
 from steepest._backends.sgd import (
     Course,
     CsrRows,
@@ -267,7 +267,7 @@ def viterbi(chain: Chain, /) -> tuple[Vector, Indices]: ...
 # neural
 
 class Engine:
-    def __init__(self, stages: tuple[Stage, ...], arrays: Block, statistics: Vector, /) -> None: ...
+    def __init__(self, model: NeuralModel, /) -> None: ...
     def predict(self, X: Inputs, /) -> Block: ...
     def forward(self, X: Inputs, training: bool, key: int, /) -> Block: ...
     def recall(self, X: Inputs, outputs: Block, /) -> None: ...

@@ -13,6 +13,14 @@ constexpr float kMinLogStd = -5, kMaxLogStd = 2, kHalfLogTwoPi = 0.9189385332f;
 using Rows = span<const int64_t>;
 using Row = span<float>;
 
+size_t count_parameters(const Net& net) {
+  size_t count = 0;
+  neural::each_stage<float>(net.stages, [&](const auto& stage) {
+    for (const auto& parameter : stage.parameters) count += parameter.rows * parameter.stride;
+  });
+  return count;
+}
+
 // A net, and the outputs of its last batch.
 class Runner {
  public:
@@ -149,7 +157,8 @@ std::array<double, 2> policy_steps(const Net& actor, const Net& critic, const Ro
     return value[0] * value[0] / 2;
   };
   // The two nets share nothing, so each has a thread, unless they can use more than that.
-  const bool apart = thread_count() == 2 || actor.n_parameters * batches.batch_size < kParallelWork;
+  const bool apart =
+      thread_count() == 2 || count_parameters(actor) * batches.batch_size < kParallelWork;
   const size_t n_threads = apart ? 1 : thread_count();
   const auto ready = [](Rows) { return true; };
   std::array<double, 2> totals;

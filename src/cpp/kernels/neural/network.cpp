@@ -1,34 +1,15 @@
 #include "kernels/neural/network.hpp"
 
 #include <atomic>
+#include <cstring>
 #include <numeric>
 
 #include "core/random.hpp"
-#include "kernels/neural/dense.hpp"
-#include "kernels/neural/elementwise.hpp"
-#include "kernels/neural/images.hpp"
+#include "kernels/neural/pointwise.hpp"
+#include "linalg/product.hpp"
 
 namespace steepest::neural {
 namespace {
-
-template <class T>
-std::unique_ptr<Layer<T>> make_layer(const Stage& stage, Tensor<T>& input, Tensor<T>& output) {
-  switch (stage.kind) {
-    case Stage::dense:
-      return std::make_unique<Dense<T>>(stage, input, output);
-    case Stage::convolution:
-      return std::make_unique<Convolution<T>>(stage, input, output);
-    case Stage::max_pool:
-    case Stage::mean_pool:
-      return std::make_unique<Pooling<T>>(stage, input, output);
-    case Stage::batch_norm:
-      return std::make_unique<BatchNorm<T>>(stage, input, output);
-    case Stage::dropout:
-      return std::make_unique<Dropout<T>>(stage, input, output);
-    default:
-      return std::make_unique<Copy<T>>(stage, input, output);
-  }
-}
 
 // Calls visit(padded, offset, size) on each run of numbers that an unpadded copy has at `offset`.
 template <class T, class Visit>
@@ -78,85 +59,129 @@ bool load_dense(Pass<T>& pass, Tensor<T>& tensor, const From* rows, const int64_
   return finite;
 }
 
-}  // namespace
-
-template <class T>
-Network<T>::Network(const Model<T>& model) : model_(model), pass_(model) {
-  const auto stride_of = [](Shape shape) {
-    return shape.pixels() == 1 ? spread_stride(shape.channels) : padded(shape.channels);
-  };
-  // A convolution needs no padding of its input, which would make a grey image 16 times as large.
-  const Stage& first = model.stages.front();
-  tensors_.push_back(
-      {first.input,
-       {},
-       first.kind == Stage::convolution ? first.input.channels : stride_of(first.input)});
-  for (const Stage& stage : model.stages)
-    tensors_.push_back({stage.output, stage.activation, stride_of(stage.output)});
-  for (size_t s = 0; s < model.stages.size(); ++s)
-    layers_.push_back(make_layer(model.stages[s], tensors_[s], tensors_[s + 1]));
+template <class T, class Id>
+void pack_ids(Pass<T>& pass, Tensor<T>& tensor, const Id* rows, size_t columns,
+              const int64_t* chosen) {
+  Array<size_t>& starts = tensor.starts();
+  starts.assign(pass.n_samples + 1, 0);
+  pass.over_samples(columns, Pass<T>::kPassCost, [&](Range samples, auto&) {
+    for (size_t i = samples.begin; i < samples.end; ++i) {
+      const Id* row = rows + chosen[i] * columns;
+      starts[i + 1] = columns - std::count(row, row + columns, Id{0});
+    }
+  });
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  int64_t* ids = grown(tensor.ids(), starts.back());
+  pass.over_samples(columns, Pass<T>::kPassCost, [&](Range samples, auto&) {
+    for (size_t i = samples.begin; i < samples.end; ++i) {
+      const Id* row = rows + chosen[i] * columns;
+      for (size_t j = 0, at = starts[i]; j < columns && at < starts[i + 1]; ++j) {
+        ids[at] = static_cast<int64_t>(row[j]);
+        at += row[j] != 0;
+      }
+    }
+  });
 }
 
 template <class T>
-void Network<T>::make_room(Tensor<T>& tensor, Array<T>& store) {
-  size_t size;
-  if (__builtin_mul_overflow(pass_.n_samples, tensor.shape.pixels() * tensor.stride, &size) ||
-      size > store.max_size()) {
-    throw std::bad_alloc();
-  }
-  grown(store, size);
+void load_ids(Pass<T>& pass, Tensor<T>& tensor, const Ids& ids, const int64_t* chosen) {
+  const auto load_if_of = [&]<class Id>(Id) {
+    if (ids.item_size != sizeof(Id) || ids.is_signed != std::is_signed_v<Id>) return;
+    pack_ids(pass, tensor, static_cast<const Id*>(ids.data), ids.columns, chosen);
+  };
+  std::apply(
+      [&](auto... types) { (load_if_of(types), ...); },
+      std::tuple<int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>{});
+}
+
+template <class T>
+Tensor<T> input_tensor(const Model<T>& model) {
+  Tensor<T> tensor(model.stages.front().input);
+  tensor.is_input = true;
+  return tensor;
+}
+
+// What one sample costs in all the layers.
+struct Demand {
+  size_t values = 0, work = 0;
+  bool calls_back = false;
+};
+
+template <class T>
+Demand demand_of(const Model<T>& model, const Input<T>& input) {
+  Demand demand{.values = input.sparse.starts ? 0 : model.stages.front().input.size()};
+  each_stage<T>(model.stages, [&](const Stage<T>& stage) {
+    const size_t n_rows = stage.output.is_packed() ? input.ids.columns : stage.output.pixels();
+    const size_t size = n_rows * padded(stage.output.channels);
+    size_t depth = Pass<T>::kPassCost;
+    for (const Parameter<T>& parameter : stage.parameters) {
+      if (!parameter.touched) depth += parameter.rows;
+    }
+    demand.values += size;
+    demand.work += size * depth;
+    demand.calls_back |= stage.callback != nullptr;
+  });
+  return demand;
+}
+
+}  // namespace
+
+template <class T>
+Network<T>::Network(const Model<T>& model)
+    : input_(input_tensor(model)), chain_(model.stages, input_) {
+  each_stage<T>(model.stages, [&](const Stage<T>& stage) {
+    for (const Parameter<T>& parameter : stage.parameters) parameters_.push_back(&parameter);
+  });
 }
 
 template <class T>
 bool Network<T>::load(const Input<T>& input, span<const int64_t> chosen, size_t n_threads) {
   pass_.n_samples = chosen.size();
   pass_.n_threads = n_threads;
-  Tensor<T>& first = tensors_.front();
   sparse_ = input.sparse;
   sparse_.chosen = chosen.data();
-  first.sparse = sparse_.starts ? &sparse_ : nullptr;
-  for (Tensor<T>& tensor : tensors_) {
-    if (!tensor.sparse) make_room(tensor, tensor.value_store);
+  input_.sparse() = sparse_.starts ? &sparse_ : nullptr;
+  if (input_.sparse()) return true;
+  if (input_.shape.is_ids()) {
+    require_fit(input.ids.item_size > 0);
+    load_ids(pass_, input_, input.ids, chosen.data());
+    return true;
   }
-  if (input.singles) return load_dense(pass_, first, input.singles, chosen.data());
-  return first.sparse || load_dense(pass_, first, input.doubles, chosen.data());
+  input_.make_room_for_values(pass_.n_samples);
+  if (input.singles) return load_dense(pass_, input_, input.singles, chosen.data());
+  return load_dense(pass_, input_, input.doubles, chosen.data());
 }
 
 template <class T>
 void Network<T>::forward(bool training, uint64_t key) {
   pass_.training = training;
-  for (size_t s = 0; s < layers_.size(); ++s) {
-    pass_.key = random_bits(key, s);
-    layers_[s]->forward(pass_);
-  }
+  pass_.batch_key = key;
+  chain_.forward(pass_);
 }
 
 template <class T>
 void Network<T>::backward(Learning learning, bool input_wanted) {
   pass_.learning = learning;
-  size_t lowest = 0;
-  while (!input_wanted && lowest < layers_.size() && model_.stages[lowest].n_rows == 0) ++lowest;
-  for (size_t s = layers_.size(); s-- > lowest;) {
-    const bool wanted = input_wanted || s > lowest;
-    if (wanted) make_room(tensors_[s], tensors_[s].gradient_store);
-    layers_[s]->backward(pass_, wanted);
-  }
+  chain_.backward(pass_, input_wanted);
 }
 
 template <class T>
 void Network<T>::read_output(T* to) {
-  read(tensors_.back().values(pass_.samples()), tensors_.back().shape.channels, to);
+  const Tensor<T>& last = chain_.output();
+  read(last.values(pass_.samples()), last.shape.channels, to);
 }
 
 template <class T>
 void Network<T>::write_output(const T* from) {
-  write(from, tensors_.back().shape.channels, tensors_.back().values(pass_.samples()));
+  Tensor<T>& last = chain_.output();
+  last.make_room_for_values(pass_.n_samples);
+  write(from, last.shape.channels, last.values(pass_.samples()));
 }
 
 template <class T>
 bool Network<T>::write_output_gradient(const T* from) {
-  Tensor<T>& last = tensors_.back();
-  make_room(last, last.gradient_store);
+  Tensor<T>& last = chain_.output();
+  last.make_room_for_gradient(pass_.n_samples);
   const bool finite = write(from, last.shape.channels, last.gradient(pass_.samples()));
   last.finish_gradient(last.gradient(pass_.samples()));
   return finite;
@@ -164,7 +189,7 @@ bool Network<T>::write_output_gradient(const T* from) {
 
 template <class T>
 void Network<T>::read_input_gradient(T* to) {
-  read(tensors_.front().gradient(pass_.samples()), tensors_.front().shape.channels, to);
+  read(input_.gradient(pass_.samples()), input_.shape.channels, to);
 }
 
 template <class T>
@@ -177,11 +202,30 @@ void Network<T>::set_step(const Training& training, double rate, uint64_t t, dou
 }
 
 template <class T>
+template <class Task>
+void Network<T>::over_waiting_rows(const Task& task) {
+  for (const Parameter<T>* parameter : parameters_) {
+    const size_t n_parts = pass_.count_parts(
+        2 * Pass<T>::kPassCost * parameter->rows * parameter->stride, parameter->rows);
+    pass_.run(n_parts, [&](size_t number, auto& part) {
+      const Range rows = even_part(parameter->rows, number, n_parts);
+      const uint8_t* marks = parameter->touched;
+      if (!marks) return task(*parameter, rows, part);
+      for (size_t row = rows.begin; row < rows.end; ++row) {
+        const void* next = std::memchr(marks + row, 1, rows.end - row);
+        if (!next) break;
+        row = static_cast<const uint8_t*>(next) - marks;
+        task(*parameter, Range{row, row + 1}, part);
+      }
+    });
+  }
+}
+
+template <class T>
 double Network<T>::gradient_norm() {
-  const size_t n_parts = pass_.count_parts(Pass<T>::kPassCost * model_.n_parameters, kMaxThreads);
-  pass_.run(n_parts, [&](size_t number, auto& part) {
-    const auto [begin, end] = line_part(model_.n_parameters, number, n_parts);
-    part.total = STEEPEST_DISPATCH(sum_squares, model_.gradient + begin, end - begin);
+  over_waiting_rows([](const Parameter<T>& parameter, Range rows, auto& part) {
+    const MatrixView<T> own = parameter.gradient_view().some_rows(rows.begin, rows.end);
+    part.total += STEEPEST_DISPATCH(sum_squares, own.data, own.rows * own.stride);
   });
   return std::sqrt(pass_.collect(&Pass<T>::Part::total));
 }
@@ -193,20 +237,16 @@ void Network<T>::update(const Training& training, double rate, uint64_t t, doubl
   set_step(training, rate, t, unit);
   if (training.clip_norm > 0)
     pass_.step.scale = std::min(training.clip_norm / gradient_norm(), 1.0);
-  for (const Stage& stage : model_.stages) {
-    if (stage.n_rows == 0) continue;
-    const size_t n_parts =
-        pass_.count_parts(2 * Pass<T>::kPassCost * stage.n_rows * stage.stride, stage.n_rows);
-    pass_.run(n_parts, [&](size_t number, auto& part) {
-      pass_.update_and_clear(stage, even_part(stage.n_rows, number, n_parts), part);
-    });
-  }
+  over_waiting_rows([&](const Parameter<T>& parameter, Range rows, auto& part) {
+    pass_.update_and_clear(parameter, rows, part);
+    if (parameter.touched) parameter.touched[rows.begin] = 0;
+  });
 }
 
 template <class T>
 double Network<T>::find_loss(const Targets<T>& targets, const int64_t* chosen, double unit) {
-  Tensor<T>& last = tensors_.back();
-  make_room(last, last.gradient_store);
+  Tensor<T>& last = chain_.output();
+  last.make_room_for_gradient(pass_.n_samples);
   pass_.over_samples(last.stride, 8 * Pass<T>::kPassCost, [&](Range samples, auto& part) {
     part.total += find_losses(last, samples, targets, chosen, unit);
   });
@@ -251,33 +291,37 @@ Totals Network<T>::train(const Input<T>& input, const Targets<T>& targets,
 template <class T>
 bool predict(const Model<T>& model, std::vector<std::unique_ptr<Network<T>>>& spares,
              const Input<T>& input, T* outputs) {
-  size_t row_size = input.sparse.starts ? 0 : model.stages.front().input.size(), work = 0;
-  for (const Stage& stage : model.stages) {
-    const size_t size = stage.output.pixels() * padded(stage.output.channels);
-    row_size += size;
-    work += size * (stage.n_rows + Pass<T>::kPassCost);
-  }
+  const Demand demand = demand_of(model, input);
   constexpr size_t kMostRows = 8 * linalg::kRowMultiple;
   constexpr size_t kTileRows = 6;
   constexpr size_t kBatchValues = 1 << 19;      // of all layers, so that a batch stays in cache
   constexpr size_t kPredictionGrain = 1 << 21;  // multiplications worth a thread
   const size_t few =
-      std::clamp(kBatchValues / row_size / kTileRows * kTileRows, kTileRows, kMostRows);
-  const size_t n_parts = std::min(count_parts(input.n_rows * work, kPredictionGrain), input.n_rows);
+      std::clamp(kBatchValues / demand.values / kTileRows * kTileRows, kTileRows, kMostRows);
+  // A layer in Python is called from the caller's thread alone, so the other layers share the
+  // threads.
+  const size_t most_parts = demand.calls_back ? 1 : input.n_rows;
+  const size_t n_threads = demand.calls_back ? thread_count() : 1;
+  const size_t n_parts =
+      std::min(count_parts(input.n_rows * demand.work, kPredictionGrain), most_parts);
   while (spares.size() < n_parts) spares.push_back(std::make_unique<Network<T>>(model));
   std::atomic<bool> finite{true};
-  parallel_for(n_parts, [&](size_t part) {
+  const auto predict_part = [&](size_t part) {
     Network<T>& network = *spares[part];
     const auto [begin, end] = even_part(input.n_rows, part, n_parts);
     int64_t rows[kMostRows];
     for (size_t i = begin; i < end && finite; i += few) {
       const span chosen(rows, std::min(few, end - i));
       std::iota(chosen.begin(), chosen.end(), i);
-      if (!network.load(input, chosen, 1)) finite = false;
+      if (!network.load(input, chosen, n_threads)) {
+        finite = false;
+        return;
+      }
       network.forward(false, 0);
       network.read_output(outputs + i * model.stages.back().output.size());
     }
-  });
+  };
+  demand.calls_back ? predict_part(0) : parallel_for(n_parts, predict_part);
   return finite;
 }
 

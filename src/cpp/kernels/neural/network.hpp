@@ -3,9 +3,18 @@
 
 #include <memory>
 
+#include "kernels/neural/layer.hpp"
 #include "kernels/neural/losses.hpp"
 
 namespace steepest::neural {
+
+// A matrix of integers, in which zeros are padding.
+struct Ids {
+  const void* data = nullptr;
+  size_t columns = 0;
+  size_t item_size = 0;  // in bytes
+  bool is_signed = false;
+};
 
 // A caller's rows, of which one kind is given.
 template <class T>
@@ -14,6 +23,7 @@ struct Input {
   const float* singles = nullptr;
   const double* doubles = nullptr;
   SparseRows<T> sparse = {};
+  Ids ids = {};
 };
 
 struct Training {
@@ -30,6 +40,7 @@ template <class T>
 class Network {
  public:
   explicit Network(const Model<T>& model);
+  Network(const Network&) = delete;
 
   size_t n_samples() const { return pass_.n_samples; }
 
@@ -61,12 +72,15 @@ class Network {
  private:
   void set_step(const Training& training, double rate, uint64_t t, double unit);
   double gradient_norm();
-  void make_room(Tensor<T>& tensor, Array<T>& store);
 
-  const Model<T>& model_;
+  // Runs task(parameter, rows, part) on all the rows that the next step moves.
+  template <class Task>
+  void over_waiting_rows(const Task& task);
+
   Pass<T> pass_;
-  std::vector<Tensor<T>> tensors_;
-  std::vector<std::unique_ptr<Layer<T>>> layers_;
+  Tensor<T> input_;
+  Chain<T> chain_;
+  std::vector<const Parameter<T>*> parameters_;
   SparseRows<T> sparse_{};
 };
 

@@ -8,6 +8,12 @@
 
 namespace steepest::neural {
 
+// A part of [0, size) that starts on a whole cache line.
+inline Range line_part(size_t size, size_t part, size_t n_parts) {
+  const auto [begin, end] = even_part(padded(size) / kPad, part, n_parts);
+  return {begin * kPad, std::min(end * kPad, size)};
+}
+
 // What becomes of the gradient by the parameters.
 enum class Learning { none, accumulate, update };
 
@@ -32,12 +38,10 @@ class Pass {
     }
   };
 
-  explicit Pass(const Model<T>& own) : model(own) {}
-
-  const Model<T>& model;
   size_t n_samples = 0, n_threads = 1;
   bool training = false;
-  uint64_t key = 0;
+  uint64_t batch_key = 0;
+  uint64_t key = 0;  // of the layer whose forward pass is running
   Learning learning = Learning::none;
   Step step{};
   std::vector<Part> parts;
@@ -69,37 +73,31 @@ class Pass {
   // Runs task(samples, part) on a few samples at a time, which stay in cache.
   template <class Task>
   size_t over_samples(size_t size, size_t cost, const Task& task) {
-    const size_t n_parts = count_parts(n_samples * size * cost, n_samples);
-    constexpr size_t kCachedValues = 8192;
-    const size_t few = std::max<size_t>(kCachedValues / size, 1);
-    run(n_parts, [&](size_t number, Part& part) {
-      const auto [begin, end] = even_part(n_samples, number, n_parts);
-      for (size_t i = begin; i < end; i += few) {
-        task(Range{i, std::min(i + few, end)}, part);
-        part.count_work(few * size * cost);
-      }
-    });
-    return n_parts;
+    return over_items(n_samples, size, cost, task);
   }
 
-  // Takes the gradient by some of a stage's parameters, from the given row and column on.
-  void learn(const Stage& stage, const MatrixView<T>& gradient, size_t row, size_t column,
-             Part& part) {
-    if (learning == Learning::update) return update(stage, gradient, row, column, part);
-    const size_t place = stage.offset + row * stage.stride + column;
-    STEEPEST_DISPATCH(
-        linalg::add, gradient,
-        MatrixView<T>{model.gradient + place, gradient.rows, gradient.columns, stage.stride});
+  // The same for the rows of a tensor, whichever samples they belong to.
+  template <class Task>
+  size_t over_rows(const Tensor<T>& tensor, size_t cost, const Task& task) {
+    return over_items(tensor.start(n_samples), padded(tensor.shape.channels), cost, task);
   }
 
-  // Steps some rows of a stage along the accumulated gradient, and clears that.
-  void update_and_clear(const Stage& stage, Range rows, Part& part) {
+  // Takes the whole gradient by some of a parameter's values, from the given row and column on.
+  void learn(const Parameter<T>& parameter, const MatrixView<T>& gradient, size_t row,
+             size_t column, Part& part) {
+    if (learning == Learning::update) return update(parameter, gradient, row, column, part);
+    const MatrixView<T> sums = parameter.gradient_view().some_rows(row, row + gradient.rows);
+    STEEPEST_DISPATCH(linalg::add, gradient, sums.some_columns(column, column + gradient.columns));
+    if (parameter.touched) std::fill_n(parameter.touched + row, gradient.rows, 1);
+  }
+
+  // Steps some rows of a parameter along the accumulated gradient, and clears that.
+  void update_and_clear(const Parameter<T>& parameter, Range rows, Part& part) {
     constexpr size_t kCachedParameters = 2048;
-    const size_t few = std::max<size_t>(kCachedParameters / stage.stride, 1);
+    const size_t few = std::max<size_t>(kCachedParameters / parameter.stride, 1);
     for (size_t row = rows.begin; row < rows.end; row += few) {
-      const auto own =
-          model.rows_of(stage, model.gradient).some_rows(row, std::min(row + few, rows.end));
-      update(stage, own, row, 0, part);
+      const auto own = parameter.gradient_view().some_rows(row, std::min(row + few, rows.end));
+      update(parameter, own, row, 0, part);
       std::fill_n(own.data, own.rows * own.stride, 0);
       part.count_work(kPassCost * own.rows * own.columns);
     }
@@ -111,41 +109,36 @@ class Pass {
  private:
   static constexpr size_t kGrain = 1 << 18;
 
-  void update(const Stage& stage, const MatrixView<T>& gradient, size_t row, size_t column,
-              Part& part) {
-    const auto step_rows = [&](const Step& own, size_t begin, size_t end) {
-      const size_t place = stage.offset + (row + begin) * stage.stride + column;
-      const Variables<T> variables{
-          {model.parameters + place, end - begin, gradient.columns, stage.stride},
-          model.first + place,
-          model.second + place};
-      return STEEPEST_DISPATCH(apply_step, own, gradient.some_rows(begin, end), variables);
-    };
-    const size_t n_weights = std::clamp(stage.n_weights, row, row + gradient.rows) - row;
-    if (n_weights > 0) part.squares += step_rows(step, 0, n_weights);
-    if (n_weights == gradient.rows) return;
-    Step unpenalised = step;
-    unpenalised.l2 = 0;
-    step_rows(unpenalised, n_weights, gradient.rows);
+  template <class Task>
+  size_t over_items(size_t n_items, size_t size, size_t cost, const Task& task) {
+    const size_t n_parts = count_parts(n_items * size * cost, n_items);
+    constexpr size_t kCachedValues = 8192;
+    const size_t few = std::max<size_t>(kCachedValues / std::max<size_t>(size, 1), 1);
+    run(n_parts, [&](size_t number, Part& part) {
+      const auto [begin, end] = even_part(n_items, number, n_parts);
+      for (size_t i = begin; i < end; i += few) {
+        task(Range{i, std::min(i + few, end)}, part);
+        part.count_work(few * size * cost);
+      }
+    });
+    return n_parts;
   }
-};
 
-template <class T>
-class Layer {
- public:
-  Layer(const Stage& stage, Tensor<T>& input, Tensor<T>& output)
-      : stage_(stage), input_(input), output_(output) {}
-  virtual ~Layer() = default;
-
-  virtual void forward(Pass<T>& pass) = 0;
-
-  // Reads the output's gradient. The input's is written only if it is wanted.
-  virtual void backward(Pass<T>& pass, bool input_wanted) = 0;
-
- protected:
-  const Stage& stage_;
-  Tensor<T>& input_;
-  Tensor<T>& output_;
+  void update(const Parameter<T>& parameter, const MatrixView<T>& gradient, size_t row,
+              size_t column, Part& part) {
+    const size_t place = row * parameter.stride + column;
+    const Variables<T> variables{
+        {parameter.values + place, gradient.rows, gradient.columns, parameter.stride},
+        parameter.first + place,
+        parameter.second + place};
+    if (parameter.penalized) {
+      part.squares += STEEPEST_DISPATCH(apply_step, step, gradient, variables);
+      return;
+    }
+    Step unpenalized = step;
+    unpenalized.l2 = 0;
+    STEEPEST_DISPATCH(apply_step, unpenalized, gradient, variables);
+  }
 };
 
 }  // namespace steepest::neural

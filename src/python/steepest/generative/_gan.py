@@ -6,7 +6,8 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from steepest._backends.neural.plan import PARAMETERS, Goal
+from steepest._backends.neural.memory import PARAMETERS
+from steepest._backends.neural.plan import Goal
 from steepest._base.draws import generator_for, generator_of, random_source
 from steepest._base.estimator import atomic, require_fit, store_parameters
 from steepest._base.fields import Fields, Part, optional
@@ -23,6 +24,7 @@ from steepest.generative._marginals import (
     warped,
 )
 from steepest.neural._layers import BatchNorm, Dense, Layer, LeakyReLU, ReLU, Tanh
+from steepest.neural._layers.lists import every_layer
 from steepest.neural._learner import Learner, check_rule, drawn_part, ones
 from steepest.neural._state import State
 from steepest.neural._unsupervised import UnsupervisedNet
@@ -235,7 +237,9 @@ def adversarial_step(
     discriminator_loss, _ = discriminator.descend(goal, 0.5 / n)
 
     # A batch's statistics must come from the same mix in both steps.
-    normalizes = any(isinstance(layer, BatchNorm) for layer in discriminator.state.layers)
+    normalizes = any(
+        isinstance(layer, BatchNorm) for layer in every_layer(discriminator.state.layers)
+    )
     first = 0 if normalizes else n
     discriminator.forward(inputs[first:])
     # The generator wants its rows called real. The real rows have a weight of zero.

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from scipy.special import expit, logsumexp
 
-from steepest._backends.neural.layers import losses
+from steepest._backends.neural.losses import losses
 from steepest._backends.neural.plan import Goal
 from steepest._base.blocks import row_blocks
 from steepest._base.draws import generator_for, generator_of, random_source

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from steepest._backends.neural import engine_of
-from steepest._backends.neural.plan import GRADIENT, PARAMETERS, Model, Stage
+from steepest._backends.neural.memory import GRADIENT, Model
+from steepest._backends.neural.plan import Parameter, Stage
 from steepest._base.parameters import check_choice
 from steepest._base.types import Block, Vector, contiguous
 from steepest._validation.arrays import shaped
@@ -20,9 +21,12 @@ def _layer(given_X: object, given_weights: object, activation: object) -> tuple[
     if X.shape[1] != len(weights):
         raise ValueError(f"X has shape {X.shape}, but weights has shape {weights.shape}.")
     kind = check_choice("activation", activation, _ACTIVATIONS)
-    stage = Stage("dense", (1, 1, len(weights)), (1, 1, weights.shape[1]), kind)
-    model = Model.of_zeros([stage], np.result_type(X, weights))
-    stage.rows_in(model.arrays[PARAMETERS])[:-1] = weights
+    inputs, outputs = weights.shape
+    parameters = Parameter("weights", weights.shape), Parameter("bias", (outputs,))
+    stage = Stage("dense", (inputs,), (outputs,), parameters=parameters, activation=kind)
+    model = Model([stage], np.result_type(X, weights))
+    own_weights, _ = model.views(stage)
+    own_weights[:] = weights
     return contiguous(X, model.arrays.dtype), model
 
 
@@ -50,8 +54,8 @@ def dense_forward(
     array([[3.5, 0. ]])
     """
     X, model = _layer(X, weights, activation)
-    rows = model.stages[0].rows_in(model.arrays[PARAMETERS])
-    rows[-1] = shaped("bias", bias, rows.shape[1:], X.dtype)
+    _, own_bias = model.views(model.stages[0])
+    own_bias[:] = shaped("bias", bias, own_bias.shape, X.dtype)
     return engine_of(model).predict(X)
 
 
@@ -89,9 +93,9 @@ def dense_backward(
     X, model = _layer(X, weights, activation)
     (stage,) = model.stages
     engine = engine_of(model)
-    shape = len(X), stage.output[2]
+    shape = len(X), stage.output[0]
     engine.recall(X, shaped("output", output, shape, X.dtype))
     by_input = engine.backward(shaped("gradient", gradient, shape, X.dtype), True, True)
     assert by_input is not None
-    rows = stage.rows_in(model.arrays[GRADIENT])
-    return by_input, rows[:-1].copy(), rows[-1].copy()
+    by_weights, by_bias = model.views(stage, GRADIENT)
+    return by_input, by_weights.copy(), by_bias.copy()

@@ -1,7 +1,6 @@
 """What `Network` and the perceptrons share."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,7 +20,7 @@ from steepest._validation.data import check_sample_weight
 from steepest._validation.labels import check_labels
 from steepest.neural._batches import Batch, check_batch, is_ready, kernel_form, sample_shape
 from steepest.neural._epochs import Trainer
-from steepest.neural._layers import Layer, Shape
+from steepest.neural._layers import Layers, Shape
 from steepest.neural._scaling import Scaling, Side
 from steepest.neural._settings import Callbacks, Settings
 from steepest.neural._stages import sized_layers
@@ -108,7 +107,7 @@ class NeuralModel(BaseEstimator):
         "n_iter_": optional(COUNT),
     }
 
-    def _layers(self) -> Sequence[Layer]:
+    def _layers(self) -> Layers:
         raise NotImplementedError
 
     def _loss(self) -> str | None:
@@ -200,7 +199,7 @@ class NeuralModel(BaseEstimator):
         self._scaled_weights_ = scaling.kept
         return self
 
-    def _draw(self, layers: list[Layer], shape: Shape, dtype: np.dtype[np.floating]) -> State:
+    def _draw(self, layers: Layers, shape: Shape, dtype: np.dtype[np.floating]) -> State:
         self._given_shape_ = shape
         self._widened_ = False
         self._input_scaling_ = self._target_scaling_ = self._scaled_weights_ = None
@@ -252,7 +251,7 @@ class NeuralModel(BaseEstimator):
                 raise ValueError(f"classes differs from that of the first call, {self.classes_}.")
         return task
 
-    def _resumed(self, state: State, layers: list[Layer], dtype: np.dtype[np.floating]) -> State:
+    def _resumed(self, state: State, layers: Layers, dtype: np.dtype[np.floating]) -> State:
         if layers != state.layers or dtype != state.dtype:
             raise ValueError(
                 "The layers or the dtype have changed since the fit that this one goes on from. "

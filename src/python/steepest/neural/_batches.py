@@ -84,7 +84,7 @@ def is_ready(model: BaseEstimator, X: object, state: State) -> bool:
 def kernel_form(X: Matrix, state: State) -> Batch:
     if isinstance(X, np.ndarray):
         return contiguous(X, None)
-    if state.model.stages[0].kind != "dense":
+    if not state.model.stages[0].takes_sparse:
         raise ValueError(f"X is sparse, so layers[0] must be Dense, not {state.layers[0]!r}.")
     if np.abs(X.data).max(initial=0) > np.finfo(state.dtype).max:
         raise ValueError(f"X holds values too large for {state.dtype}. Use float64.")

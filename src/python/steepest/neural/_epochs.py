@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from steepest._backends.neural.layers import losses
-from steepest._backends.neural.plan import PARAMETERS, Goal
+from steepest._backends.neural.losses import losses
+from steepest._backends.neural.memory import PARAMETERS
+from steepest._backends.neural.plan import Goal
 from steepest._backends.random import random_permutation
 from steepest._base.estimator import warn_unconverged
 from steepest._base.monitor import DivergenceError, Monitor, divergence

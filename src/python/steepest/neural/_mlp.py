@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 
-from steepest._backends.neural.plan import PARAMETERS
+from steepest._backends.neural.memory import PARAMETERS
 from steepest._base.estimator import require_fit, store_parameters
 from steepest._base.parameters import (
     check_choice,
@@ -20,7 +20,6 @@ from steepest._base.parameters import (
 from steepest._base.types import Block, MatrixLike, Seed
 from steepest.neural._base import NeuralModel
 from steepest.neural._layers import (
-    MAX_SIZE,
     BatchNorm,
     Dense,
     Dropout,
@@ -30,6 +29,7 @@ from steepest.neural._layers import (
     Sigmoid,
     Tanh,
 )
+from steepest.neural._layers.base import MAX_SIZE
 from steepest.neural._settings import Callbacks, Settings
 from steepest.neural._state import Views
 from steepest.optimize._rules import SGD, AdaGrad, Adam

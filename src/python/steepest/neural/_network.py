@@ -9,7 +9,8 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
-from steepest._backends.neural.plan import GRADIENT, PARAMETERS, Optimizer
+from steepest._backends.neural.memory import GRADIENT, PARAMETERS
+from steepest._backends.neural.plan import Optimizer, every_stage
 from steepest._base.estimator import atomic, forget_fit, require_fit, store_parameters
 from steepest._base.parameters import check_choice, check_flag, check_integer, check_number
 from steepest._base.types import Block, Floats, MatrixLike, Seed, contiguous
@@ -17,7 +18,7 @@ from steepest._validation.arrays import real_array
 from steepest._validation.data import naming
 from steepest.neural._base import NeuralModel
 from steepest.neural._batches import check_batch, check_dtype, sample_shape
-from steepest.neural._layers import Layer
+from steepest.neural._layers import Layers
 from steepest.neural._learner import check_rule
 from steepest.neural._settings import Callbacks, Settings, optimizer_of
 from steepest.neural._stages import sized_layers
@@ -94,7 +95,7 @@ class Network(NeuralModel):
     ['same', 'differ', 'differ', 'same']
     """
 
-    layers: Sequence[Layer]
+    layers: Layers
     loss: str
     optimizer: Rule | None
     batch_size: int
@@ -104,7 +105,7 @@ class Network(NeuralModel):
 
     def __init__(
         self,
-        layers: Sequence[Layer],
+        layers: Layers,
         *,
         loss: str = "squared_error",
         optimizer: Rule | None = None,
@@ -124,7 +125,7 @@ class Network(NeuralModel):
     ) -> None:
         store_parameters(self, locals())
 
-    def _layers(self) -> Sequence[Layer]:
+    def _layers(self) -> Layers:
         return self.layers
 
     def _loss(self) -> str:
@@ -258,7 +259,7 @@ class Network(NeuralModel):
         accumulate : bool
             Add the gradient by the weights to ``gradients_``. If False, they are left alone.
         input_gradient : bool
-            If False, or if the input was sparse, that work is saved and the result is None.
+            If False, or if the input was sparse or ids, that work is saved and the result is None.
         """
         require_fit(self, "_state_")
         state = self._state_
@@ -277,7 +278,7 @@ class Network(NeuralModel):
                 f"gradient has shape {gradient.shape}, but layers[{len(state.layers) - 1}], "
                 f"{state.layers[-1]!r}, gave {(n_rows, *state.output_shape)}."
             )
-        wanted = check_flag("input_gradient", input_gradient) and not sparse
+        wanted = check_flag("input_gradient", input_gradient) and not (sparse or state.takes_ids)
         result = state.engine.backward(gradient, check_flag("accumulate", accumulate), wanted)
         if result is None or not wanted:
             return None
@@ -295,6 +296,8 @@ class Network(NeuralModel):
         if rule.schedule is not None:
             rate = rule._rates(progress.n_steps, 1, progress.horizon)[0]
         per_row = 1 / max(state.last_pass.n_rows, 1)
+        if state.takes_ids and state.gradient_is_shared:
+            state.model.touch_nonzero_rows()
         state.engine.update(optimizer, float(rate), progress.n_steps + 1, per_row)
         progress.n_steps += 1
 
@@ -321,18 +324,17 @@ class Network(NeuralModel):
     def gradients_(self) -> Views:
         """What `backward` has added up since the last `update`, in the form of ``weights_``."""
         require_fit(self, "_state_")
+        self._state_.gradient_is_shared = True
         return self._state_.views(GRADIENT)
 
     @property
     def running_statistics_(self) -> Views:
         """The running mean and variance of each `BatchNorm`."""
         require_fit(self, "_state_")
-        stages, _, statistics = self._state_.model
-        views = Views()
-        for stage in stages:
-            if stage.kind == "batch_norm":
-                views.extend(stage.statistics_in(statistics))
-        return views
+        model = self._state_.model
+        return Views(
+            view for stage in every_stage(model.stages) for view in model.statistics_of(stage)
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -10,9 +10,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from steepest._backends.neural.plan import PARAMETERS, Stage
+from steepest._backends.neural.plan import Stage
 from steepest._base.types import Block, Matrix, Vector
 from steepest.neural._columns import Band, Frame, Summary, glance, summarize
+from steepest.neural._layers.base import Affine, Layer
 from steepest.neural._state import State
 
 # Values that are spread over 0 to 1 are fit for inputs. A target's outliers count in its loss.
@@ -35,17 +36,17 @@ _SINGLE_OFFSET = 2**18
 def _outer_stage(stages: Iterable[Stage], *, first: bool) -> int | None:
     """Find the first stage with weights, unless an activation hides it from the data."""
     for place, stage in enumerate(stages):
-        if stage.n_rows:
+        if isinstance(stage.layer, Affine):
             return place if first or stage.activation not in ("tanh", "sigmoid") else None
-        if stage.activation != "identity":
+        assert isinstance(stage.layer, Layer)
+        if stage.activation != "identity" or not stage.layer._passes_scaling:
             break
     return None
 
 
-def _is_padded(stage: Stage) -> bool:
-    sides = zip(stage.input, stage.output, stage.window, stage.step, strict=False)
-    overhangs = ((n - 1) * step + window > size for size, n, window, step in sides)
-    return any(stage.padding) or any(overhangs)
+def _affine(stage: Stage) -> Affine:
+    assert isinstance(stage.layer, Affine)
+    return stage.layer
 
 
 class Side(NamedTuple):
@@ -144,13 +145,12 @@ class Scaling:
         """Adapt to some rows. The weights must be unfolded, and do not change."""
         stages = self.state.model.stages
         if self._first is not None:
-            # The zeros around an image would not move with a shift of its pixels.
-            may_shift = not _is_padded(stages[self._first])
+            may_shift = _affine(stages[self._first])._takes_shift(stages[self._first])
             band = _INPUT_BAND if len(self.state.input_shape) == 1 else _IMAGE_BAND
             self.inputs = self.inputs.after(X, weights, band, may_shift, whole)
         if self._last is not None and numbers is not None:
             last = stages[self._last]
-            if last.output[2] == numbers.shape[1]:
+            if last.output[-1] == numbers.shape[1]:
                 may_shift = last.activation == "identity"
                 self.targets = self.targets.after(numbers, weights, _TARGET_BAND, may_shift, whole)
 
@@ -172,10 +172,10 @@ class Scaling:
         """Return the arrays that folding changes."""
         model = self.state.model
         first, last = self._stages()
-        stages = [stage for stage in dict.fromkeys([first, last]) if stage is not None]
-        views = [stage.rows_in(model.arrays[PARAMETERS]) for stage in stages]
-        if first is not None and first.kind == "batch_norm":
-            views.append(first.statistics_in(model.statistics))
+        stages = {stage.number: stage for stage in (first, last) if stage is not None}
+        views = [view for stage in stages.values() for view in model.views(stage)]
+        if first is not None:
+            views += model.statistics_of(first)
         return views
 
     def _read(self) -> Vector:
@@ -186,35 +186,14 @@ class Scaling:
             view[...] = values[: view.size].reshape(view.shape)
             values = values[view.size :]
 
-    def _absorb_input(self, stage: Stage, centre: Vector, scale: Vector) -> None:
-        """Make the stage do to x what it did to ``(x - centre) / scale``."""
-        model = self.state.model
-        rows = stage.rows_in(model.arrays[PARAMETERS])
-        repeats = (stage.n_weights or stage.input[2]) // len(scale)
-        centre = np.tile(centre, repeats)
-        scale = np.tile(scale, repeats)
-        if stage.kind == "batch_norm":
-            statistics = stage.statistics_in(model.statistics)
-            mean, variance = statistics.astype(np.float64)
-            statistics[:] = centre + scale * mean, scale**2 * variance
-            rows[0] *= np.sqrt((variance + stage.epsilon / scale**2) / (variance + stage.epsilon))
-        else:
-            rows[:-1] /= scale[:, None]
-            rows[-1] -= np.einsum("i,ij->j", centre, rows[:-1])
-
-    def _absorb_output(self, stage: Stage, centre: Vector, scale: Vector) -> None:
-        """Make the stage give ``centre + scale * z`` where it gave z."""
-        rows = stage.rows_in(self.state.model.arrays[PARAMETERS])
-        rows *= scale
-        rows[-1] += centre
-
     @np.errstate(over="ignore", invalid="ignore")
     def _absorb(self, inputs: Frame, targets: Frame) -> None:
         first, last = self._stages()
         if first is not None:
-            self._absorb_input(first, *inputs)
+            tiled = (np.tile(side, first.input[-1] // len(side)) for side in inputs)
+            _affine(first)._absorb_input(self.state.model, first, *tiled)
         if last is not None:
-            self._absorb_output(last, *targets)
+            _affine(last)._absorb_output(self.state.model, last, *targets)
 
     def fold(self) -> None:
         """Make the weights those of the user's X and y."""

@@ -2,18 +2,19 @@
 
 import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from steepest._backends.neural import Engine, engine_of
-from steepest._backends.neural.plan import GRADIENT, PARAMETERS, Model, Optimizer
+from steepest._backends.neural.memory import GRADIENT, PARAMETERS, Model
+from steepest._backends.neural.plan import IDS, Draw, Optimizer, every_stage
 from steepest._base.config import active_backend
 from steepest._base.draws import random_key, random_source
-from steepest._base.fields import Field, Fields, Part, Rebuilt, Values, optional, require
+from steepest._base.fields import Absent, Field, Fields, Part, Rebuilt, Values, optional, require
 from steepest._base.kinds import (
     COUNT,
     NUMBER,
@@ -26,12 +27,11 @@ from steepest._base.kinds import (
     OrNone,
 )
 from steepest._base.types import Floats, Seed
-from steepest.neural._layers import Layer, Shape
+from steepest.neural._layers import Layer, Layers, Shape
 from steepest.neural._stages import sized_layers, stages_of
 
 _ARRAYS = ("parameters", "first", "second", "gradient")
 _MOMENTS = slice(PARAMETERS + 1, GRADIENT)
-_DRAWS_AT_ONCE = 2**20
 
 
 class ForwardPass(NamedTuple):
@@ -90,7 +90,7 @@ class Views(list[Floats]):
 
 class State(Rebuilt):
     _saved_fields: ClassVar[Fields] = {
-        "layers": Items(Instance(Layer)),
+        "layers": Items(Instance(Layer, tuple)),
         "input_shape": SHAPE,
         "progress": Part(Progress),
         "statistics": Numbers(None),
@@ -99,41 +99,40 @@ class State(Rebuilt):
         "first": Field(Items(AnyShape()), optional=True, name="first_moments"),
         "second": Field(Items(AnyShape()), optional=True, name="second_moments"),
         "gradient": optional(Items(AnyShape())),
+        "touched": Field(AnyShape(), optional=True, default=Absent.UNSET),
     }
 
     def __init__(
-        self, layers: list[Layer], input_shape: Shape, dtype: DTypeLike, progress: Progress
+        self, layers: Layers, input_shape: Shape, dtype: DTypeLike, progress: Progress
     ) -> None:
-        self.layers = layers
+        self.layers = list(layers)
         self.input_shape = input_shape
         self.progress = progress
         stages, self.output_shape = stages_of(layers, input_shape)
-        self.model = Model.of_zeros(stages, dtype)
+        self.model = Model(stages, dtype)
+        self.takes_ids = stages[0].input == IDS
         self.dtype = self.model.arrays.dtype
         self._engines: dict[str, Engine] = {}
         self.last_pass = ForwardPass()
+        self.gradient_is_shared = False  # with the user, who may write to any row
         self.last_optimizer: CheckedOptimizer | None = None
 
     @classmethod
     def drawn(
-        cls, layers: list[Layer], input_shape: Shape, dtype: DTypeLike, random_state: Seed
+        cls, layers: Layers, input_shape: Shape, dtype: DTypeLike, random_state: Seed
     ) -> "State":
-        """Weights and biases start uniform, within Glorot's bound."""
         source = random_source(random_state)
         state = cls(layers, input_shape, dtype, Progress(0))
-        activations = {stage.activation for stage in state.model.stages} - {"identity"}
-        factor = 2 if activations == {"sigmoid"} else 6  # scikit-learn's choice
-        for stage in state.model.stages:
-            rows = stage.rows_in(state.model.arrays[PARAMETERS])
-            if stage.kind == "batch_norm":
-                scale, _ = rows
-                _, variance = stage.statistics_in(state.model.statistics)
-                scale[:] = variance[:] = 1
-            elif stage.n_rows:
-                fans = stage.n_weights + math.prod(stage.window) * stage.output[2]
-                bound = math.sqrt(factor / fans)
-                for part in np.array_split(rows, rows.size // _DRAWS_AT_ONCE + 1):
-                    part[:] = source.uniform(-bound, bound, part.shape)
+        model = state.model
+        activations = {stage.activation for stage in every_stage(model.stages)} - {"identity"}
+        draw = Draw(source, gain=2 if activations == {"sigmoid"} else 6)  # scikit-learn's choice
+        for stage in every_stage(model.stages):
+            arrays = model.views(stage) + model.statistics_of(stage)
+            for own, array in zip(stage.parameters + stage.statistics, arrays, strict=True):
+                if callable(own.start):
+                    own.start(array, draw)
+                else:
+                    array[...] = own.start
         state.progress.key = random_key(source)
         return state
 
@@ -148,7 +147,8 @@ class State(Rebuilt):
     def normalizes_over_rows(self) -> bool:
         """Whether some `BatchNorm` has just one value from each row, for each of its features."""
         return any(
-            stage.kind == "batch_norm" and stage.input[:2] == (1, 1) for stage in self.model.stages
+            stage.kind == "batch_norm" and math.prod(stage.input[:-1]) == 1
+            for stage in every_stage(self.model.stages)
         )
 
     def require_batch_of(self, n_rows: int) -> None:
@@ -159,19 +159,14 @@ class State(Rebuilt):
                 "batch_norm and BatchNorm."
             )
 
-    def views(
-        self, array: int, kinds: tuple[str, ...] = ("dense", "convolution", "batch_norm")
-    ) -> Views:
-        """Two arrays for each layer of these kinds: weights and bias, or scale and shift."""
-        views = Views()
-        for stage in self.model.stages:
-            if stage.kind in kinds:
-                rows = stage.rows_in(self.model.arrays[array])
-                weights = rows[0] if stage.kind == "batch_norm" else rows[:-1]
-                if stage.kind == "convolution":
-                    weights = weights.reshape(*stage.window, stage.input[2], stage.output[2])
-                views += weights, rows[-1]
-        return views
+    def views(self, array: int, kinds: tuple[str, ...] | None = None) -> Views:
+        """Each parameter's part of one of the four arrays, in all stages or those of some kinds."""
+        return Views(
+            view
+            for stage in every_stage(self.model.stages)
+            if kinds is None or stage.kind in kinds
+            for view in self.model.views(stage, array)
+        )
 
     def use_rule(self, kind: str) -> None:
         """Another kind of optimiser would misread the moments, so they start again."""
@@ -213,6 +208,8 @@ class State(Rebuilt):
         for place, name in enumerate(_ARRAYS):
             if place == PARAMETERS or self.model.arrays[place].any():
                 fields[name] = list(self.views(place))
+        if self.model.touched.any():
+            fields["touched"] = self.model.touched
         return fields
 
     @classmethod
@@ -222,18 +219,25 @@ class State(Rebuilt):
         dtype = fields["statistics"].dtype
         # A file must hold what it claims, before that much memory is taken.
         stages, _ = stages_of(layers, shape)
-        needed = sum(stage.n_rows * stage.output[2] for stage in stages)
-        held = sum(array.size for array in fields["parameters"])
+        needed = sum(
+            math.prod(own.shape)
+            for stage in every_stage(stages)
+            for own in stage.parameters + stage.statistics
+        )
+        held = sum(array.size for array in [*fields["parameters"], fields["statistics"]])
         require(held == needed and dtype.char in "fd", "the weights and the layers")
         state = cls(layers, shape, dtype, fields["progress"])
         _fill([state.model.statistics], [fields["statistics"]])
         for place, name in enumerate(_ARRAYS):
             if name in fields:
                 _fill(state.views(place), fields[name])
+        if "touched" in fields:
+            _fill([state.model.touched], [fields["touched"] != 0])
+        state.model.touch_nonzero_rows()
         return state
 
 
-def _fill(views: list[Floats], arrays: list[Floats]) -> None:
+def _fill(views: Sequence[NDArray[Any]], arrays: Sequence[NDArray[Any]]) -> None:
     shapes = [array.shape for array in arrays]
     require(shapes == [view.shape for view in views], "the weights and the layers")
     for view, array in zip(views, arrays, strict=True):

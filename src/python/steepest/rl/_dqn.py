@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from steepest._backends import agents as kernels
-from steepest._backends.neural.plan import PARAMETERS
+from steepest._backends.neural.memory import PARAMETERS
 from steepest._base.blocks import row_blocks
 from steepest._base.estimator import require_fit, store_parameters
 from steepest._base.fields import Field, Fields, Part, require

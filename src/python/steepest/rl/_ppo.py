@@ -7,7 +7,7 @@ import numpy as np
 
 from steepest._backends import agents as kernels
 from steepest._backends.agents.deep import MAX_LOG_STD, MIN_LOG_STD, log_chances
-from steepest._backends.neural.plan import PARAMETERS
+from steepest._backends.neural.memory import PARAMETERS
 from steepest._base.estimator import store_parameters
 from steepest._base.fields import Field, Fields, Part, require
 from steepest._base.kinds import Numbers, OrNone

@@ -6,7 +6,7 @@ from typing import Protocol
 from steepest._backends.agents.deep import ReplayBatch, RolloutBatch, UpdatePlan
 from steepest._backends.agents.tabular import LearningSettings, TransitionArrays
 from steepest._backends.dispatch import Dispatcher
-from steepest._backends.neural.plan import Model
+from steepest._backends.neural.memory import Model
 from steepest._base.types import Indices, Vector
 
 __all__ = ["LearningSettings", "ReplayBatch", "RolloutBatch", "TransitionArrays", "UpdatePlan"]

@@ -11,7 +11,8 @@ from steepest._backends.agents.tabular import (
     choose,
     move_towards,
 )
-from steepest._backends.neural.plan import Goal, Model, Optimizer
+from steepest._backends.neural.memory import Model
+from steepest._backends.neural.plan import Goal, Optimizer
 from steepest._backends.neural.reference import Engine
 from steepest._backends.random.reference import random_bits
 from steepest._base.types import Block, Indices, Vector
@@ -93,7 +94,7 @@ def huber(values: Block, actions: Indices, targets: Vector) -> tuple[float, Bloc
 
 def q_steps(net: Model, replay: ReplayBatch, plan: UpdatePlan, double: bool) -> float:
     """Return the sum of the batches' losses. With double estimates, the net picks the action."""
-    engine = Engine(*net)
+    engine = Engine(net)
     total = 0.0
     for rows, step in _batches(plan):
         batch = ReplayBatch._make(column[rows] for column in replay)
@@ -128,8 +129,8 @@ def policy_steps(
     entropy: float,
 ) -> tuple[float, float]:
     """Return the sums of the batches' losses: the actor's, and the critic's half squared error."""
-    actor_engine = Engine(*actor)
-    critic_engine = Engine(*critic)
+    actor_engine = Engine(actor)
+    critic_engine = Engine(critic)
     actor_loss = critic_loss = 0.0
     for rows, step in _batches(plan):
         batch = RolloutBatch._make(column[rows] for column in rollout)

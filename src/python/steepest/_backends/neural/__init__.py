@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Protocol, TypeAlias
 
 from steepest._backends.dispatch import Dispatcher
-from steepest._backends.neural.plan import Goal, Model, Optimizer, Stage
+from steepest._backends.neural.memory import Model
+from steepest._backends.neural.plan import Goal, Optimizer
 from steepest._backends.sparse import CsrArrays
-from steepest._base.types import Block, Floats, Indices, Vector
+from steepest._base.types import Block, Floats, Indices, Integers, Vector
 
-Inputs: TypeAlias = Floats | CsrArrays
+Inputs: TypeAlias = Floats | Integers | CsrArrays
 
 
 class Engine(Protocol):
@@ -51,7 +52,7 @@ class Engine(Protocol):
     ) -> tuple[float, float]: ...
 
 
-EngineClass: TypeAlias = Callable[[tuple[Stage, ...], Block, Vector], Engine]
+EngineClass: TypeAlias = Callable[[Model], Engine]
 
 
 class Kernels(Protocol):
@@ -64,4 +65,4 @@ _dispatcher: Dispatcher[Kernels] = Dispatcher("neural")
 
 def engine_of(model: Model) -> Engine:
     """Return an engine that reads and changes the model's arrays where they lie."""
-    return _dispatcher.active().Engine(*model)
+    return _dispatcher.active().Engine(model)

@@ -3,9 +3,8 @@
 import numpy as np
 
 from steepest._backends.compiled import compiled
-from steepest._backends.neural import layers, reference
-from steepest._backends.neural.layers import Batch
-from steepest._base.types import Floats, Vector
+from steepest._backends.neural import reference
+from steepest._base.types import Floats
 
 
 @compiled
@@ -28,20 +27,5 @@ def _product(a: Floats, b: Floats) -> Floats:
     return c
 
 
-def dense_forward(x: Batch, weights: Floats, bias: Vector) -> Floats:
-    if not isinstance(x, np.ndarray):
-        return layers.dense_forward(x, weights, bias)
-    return _product(x, weights) + bias
-
-
-def dense_backward(
-    x: Batch, weights: Floats, gradient: Floats
-) -> tuple[Floats | None, Floats, Vector]:
-    if not isinstance(x, np.ndarray):
-        return layers.dense_backward(x, weights, gradient)
-    return _product(gradient, weights.T), _product(x.T, gradient), gradient.sum(axis=0)
-
-
 class Engine(reference.Engine):
-    dense_forward = staticmethod(dense_forward)
-    dense_backward = staticmethod(dense_backward)
+    product = staticmethod(_product)

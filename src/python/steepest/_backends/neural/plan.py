@@ -1,90 +1,116 @@
-"""A network as the kernels see it: a list of stages, over flat arrays that every backend shares."""
+"""A network as every backend sees it: a tree of stages, each of a kind that names its kernel."""
 
-import math
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
+import scipy.sparse as sp
 
-from steepest._backends.sizes import round_up
 from steepest._backends.update import Update
-from steepest._base.types import Block, Floats, Integers, Vector, aligned_zeros
+from steepest._base.types import Floats, Indices, Integers, Vector
 
-PARAMETERS, FIRST, SECOND, GRADIENT = range(4)
+# The shape of one sample: (features,), (length, channels) or (height, width, channels).
+Shape: TypeAlias = tuple[int, ...]
+ANY_LENGTH = -1  # of packed sequences, each of which has its own
+IDS: Shape = (ANY_LENGTH,)
 
-# How many numbers of float32 fill a cache line, and a page.
-_LINE = 16
-_PAGE = 1024
-# Rows that lie a multiple of this far apart would crowd a few sets of the cache.
-_CROWDED_STRIDE = 128
-# The four arrays start this far apart within a page, or loads would wait for stores.
-_PAGE_STAGGER = 17 * _LINE
+
+class Draw(NamedTuple):
+    """What first values are drawn with."""
+
+    source: "np.random.RandomState"
+    gain: float  # the numerator under the root of Glorot's bound
+
+
+class Parameter(NamedTuple):
+    """An array that a layer learns, or one of its running statistics."""
+
+    name: str
+    shape: Shape
+    start: float | Callable[[Floats, Draw], None] = 0.0  # a function fills the array
+    penalized: bool = False
+    lazy: bool = False  # a step moves only the rows that a backward pass has touched
 
 
 class Stage(NamedTuple):
-    """A layer, and then an activation. A shape is (height, width, channels); a vector is 1 by 1."""
+    """A layer, and then an activation."""
 
     kind: str
-    input: tuple[int, int, int]
-    output: tuple[int, int, int]
+    input: Shape
+    output: Shape
+    settings: Mapping[str, float | tuple[int, ...]] = {}
+    parameters: tuple[Parameter, ...] = ()
+    statistics: tuple[Parameter, ...] = ()
+    branches: tuple[tuple["Stage", ...], ...] = ()
+    function: "Callable[[Call, Floats], Result] | None" = None  # stands in for a kind's kernel
+    takes_sparse: bool = False
+    keeps_lengths: bool = True  # of packed sequences
     activation: str = "identity"
     slope: float = 0.0
-    window: tuple[int, int] = (1, 1)
-    step: tuple[int, int] = (1, 1)
-    # Above and to the left. Windows also find zeros past the ends.
-    padding: tuple[int, int] = (0, 0)
-    rate: float = 0.0  # of dropout, or at which running statistics move
-    epsilon: float = 0.0
-    offset: int = 0
-    statistics_offset: int = 0
+    # The planner sets these two.
+    number: int = 0  # its place in `every_stage`, which also decides its random draws
+    layer: object = None
 
-    @property
-    def n_weights(self) -> int:
-        """The rows of parameters that a penalty applies to."""
-        if self.kind in ("dense", "convolution"):
-            return math.prod(self.window) * self.input[2]
-        return 0
+    def pair(self, setting: str) -> tuple[int, int]:
+        value = self.settings[setting]
+        assert isinstance(value, tuple)
+        return value[0], value[1]
 
-    @property
-    def n_rows(self) -> int:
-        """The weights and then a row of biases, or a row of scales and a row of shifts."""
-        if self.kind == "batch_norm":
-            return 2
-        return self.n_weights + 1 if self.n_weights else 0
-
-    @property
-    def stride(self) -> int:
-        """The distance from one row of parameters to the next, in whole cache lines."""
-        width = round_up(self.output[2], _LINE)
-        return width + _LINE if width % _CROWDED_STRIDE == 0 else width
-
-    def rows_in(self, flat: Vector) -> Block:
-        own = flat[self.offset : self.offset + self.n_rows * self.stride]
-        return own.reshape(self.n_rows, self.stride)[:, : self.output[2]]
-
-    def statistics_in(self, flat: Vector) -> Block:
-        """The running means, and then the variances."""
-        end = self.statistics_offset + 2 * self.output[2]
-        return flat[self.statistics_offset : end].reshape(2, -1)
+    def real(self, setting: str) -> float:
+        value = self.settings[setting]
+        assert not isinstance(value, tuple)
+        return value
 
 
-class Model(NamedTuple):
-    stages: tuple[Stage, ...]
-    arrays: Block  # the parameters, their two moments and their gradient
-    statistics: Vector
+def every_stage(stages: Iterable[Stage]) -> Iterator[Stage]:
+    """Yield each stage, and after it those of its branches."""
+    for stage in stages:
+        yield stage
+        for branch in stage.branches:
+            yield from every_stage(branch)
 
-    @classmethod
-    def of_zeros(cls, stages: Iterable[Stage], dtype: DTypeLike) -> "Model":
-        placed = []
-        size = n_statistics = 0
-        for stage in stages:
-            placed.append(stage._replace(offset=size, statistics_offset=n_statistics))
-            size += stage.n_rows * stage.stride
-            if stage.kind == "batch_norm":
-                n_statistics += 2 * stage.output[2]
-        size += (_PAGE_STAGGER - size) % _PAGE
-        return cls(tuple(placed), aligned_zeros((4, size), dtype), np.zeros(n_statistics, dtype))
+
+def is_sequence(shape: Shape) -> bool:
+    return len(shape) == 2 or shape == IDS
+
+
+def batch_shape(shape: Shape) -> Shape:
+    """Return the shape of a batch. Sequences lie end to end, whether or not their lengths vary."""
+    return (-1, *shape[is_sequence(shape) :])
+
+
+class Rows(NamedTuple):
+    """The gradient by a lazy parameter: the rows that are touched, each once."""
+
+    indices: Indices
+    values: Floats
+
+
+# Only a stage that says so gets a sparse batch.
+Batch: TypeAlias = Floats | sp.csr_array
+Gradients: TypeAlias = Sequence[Floats | Rows]  # by each parameter
+# Takes the gradient by the output, and returns those by the input, if any, and by the parameters.
+Backward: TypeAlias = Callable[[Floats], tuple[Floats | None, Gradients]]
+
+
+class Result(NamedTuple):
+    output: Floats
+    backward: Backward
+    starts: Indices | None = None  # of the output's sequences, if their lengths have changed
+
+
+class Call(NamedTuple):
+    """What the definition of a layer gets, apart from its input."""
+
+    stage: Stage
+    parameters: list[Floats]
+    statistics: list[Floats]
+    training: bool
+    key: int
+    starts: Indices  # sample i has the positions from starts[i] to starts[i + 1]
+    product: Callable[[Floats, Floats], Floats] = np.matmul
+    # A function for each branch, whose backward pass itself records the gradients by parameters.
+    branches: Sequence[Callable[[Batch], Result]] = ()
 
 
 class Optimizer(NamedTuple):
@@ -95,7 +121,6 @@ class Optimizer(NamedTuple):
 
 class Goal(NamedTuple):
     loss: str
-    targets: (
-        Floats | Integers
-    )  # the classes' numbers for cross-entropy, and otherwise rows of floats
+    # The classes' numbers for cross-entropy, and otherwise rows of floats.
+    targets: Floats | Integers
     weights: Vector

@@ -2,32 +2,31 @@
 //
 // Each thread owns some rows of the weights, in all three products and in the update, so that
 // weights and moments never leave its cache. Only the small matrices of the batch cross over.
-#pragma once
-
-#include "kernels/neural/pass.hpp"
+#include "kernels/neural/layer.hpp"
+#include "kernels/neural/pointwise.hpp"
 #include "linalg/product.hpp"
 
 namespace steepest::neural {
-
-// A part of [0, size) that starts on a whole cache line.
-inline Range line_part(size_t size, size_t part, size_t n_parts) {
-  const auto [begin, end] = even_part(padded(size) / kPad, part, n_parts);
-  return {begin * kPad, std::min(end * kPad, size)};
-}
+namespace {
 
 template <class T>
 class Dense final : public Layer<T> {
  public:
-  using Layer<T>::Layer;
+  Dense(const Stage<T>& stage, Tensor<T>& input, Tensor<T>& output)
+      : Layer<T>(stage, input, output),
+        weights_(this->parameter(0, stage.input.channels, stage.output.channels)),
+        bias_(this->parameter(1, 1, stage.output.channels)) {
+    require_fit(stage.input.pixels() == stage.output.pixels());
+  }
 
   void forward(Pass<T>& pass) override {
-    if (input_.sparse) return forward_sparse(pass);
+    if (input_.sparse()) return forward_sparse(pass);
     const MatrixView<T> y = output_.values(pass.samples());
     const size_t n_parts = count_parts(pass);
     pass.run(n_parts, [&](size_t number, Part& part) {
       MatrixView<T> own = y;
       if (number > 0) own.data = grown(part.spares[0], y.rows * y.stride);
-      multiply_forward(pass, line_part(stage_.n_weights, number, n_parts), own, n_parts == 1, part);
+      multiply_forward(pass, line_part(weights_.rows, number, n_parts), own, n_parts == 1, part);
     });
     if (n_parts == 1) return;
     const size_t n_sums =
@@ -49,16 +48,16 @@ class Dense final : public Layer<T> {
   void backward(Pass<T>& pass, bool input_wanted) override {
     const size_t n_parts = count_parts(pass);
     pass.run(n_parts, [&](size_t number, Part& part) {
-      const Range rows = line_part(stage_.n_weights, number, n_parts);
+      const Range rows = line_part(weights_.rows, number, n_parts);
       if (input_wanted) find_input_gradient(pass, rows, part);
       if (pass.learning == Learning::none) return;
-      input_.sparse ? learn_sparse(pass, rows, part) : learn_weights(pass, rows, part);
+      input_.sparse() ? learn_sparse(pass, rows, part) : learn_weights(pass, rows, part);
       if (number > 0) return;
       const MatrixView<T> slopes = output_.gradient(pass.samples());
       const MatrixView<T> sums{grown(part.spares[0], slopes.columns), 1, slopes.columns, 0};
       std::fill_n(sums.data, sums.columns, 0);
       STEEPEST_DISPATCH(linalg::add, slopes, sums);
-      pass.learn(stage_, sums, stage_.n_weights, 0, part);
+      pass.learn(bias_, sums, 0, 0, part);
     });
   }
 
@@ -70,17 +69,13 @@ class Dense final : public Layer<T> {
   static constexpr size_t kDepth = 512, kRows = 12 * linalg::kRowMultiple, kPanel = 64;
 
   size_t count_parts(const Pass<T>& pass) const {
-    const size_t size = stage_.n_weights * padded(stage_.output.channels);
-    return pass.count_parts((pass.n_samples + Pass<T>::kPassCost) * size,
-                            padded(stage_.n_weights) / kPad);
-  }
-
-  MatrixView<T> weights(const Pass<T>& pass) const {
-    return pass.model.rows_of(stage_, pass.model.parameters);
+    const size_t size = weights_.rows * padded(stage_.output.channels);
+    return pass.count_parts((input_.start(pass.n_samples) + Pass<T>::kPassCost) * size,
+                            padded(weights_.rows) / kPad);
   }
 
   void multiply_forward(Pass<T>& pass, Range inputs, MatrixView<T> y, bool whole, Part& part) {
-    const MatrixView<T> x = input_.values(pass.samples()), w = weights(pass);
+    const MatrixView<T> x = input_.values(pass.samples()), w = weights_.view();
     for (size_t i = 0; i < y.rows; i += kRows) {
       const MatrixView<T> own = y.some_rows(i, std::min(i + kRows, y.rows));
       for (size_t k = inputs.begin; k < inputs.end; k += kDepth) {
@@ -93,7 +88,7 @@ class Dense final : public Layer<T> {
                                              .c = own.data,
                                              .c_rows = {own.stride},
                                              .n_rows = own.rows,
-                                             .bias = k == 0 ? w.row(stage_.n_weights) : nullptr,
+                                             .bias = k == 0 ? bias_.values : nullptr,
                                              .adds = k > inputs.begin});
         part.count_work(own.rows * b.rows * b.columns);
       }
@@ -106,11 +101,11 @@ class Dense final : public Layer<T> {
     const size_t depth = stage_.output.channels;
     T* spare = grown(part.spares[0], depth * kPanel);
     for (size_t k = inputs.begin; k < inputs.end; k += kPanel) {
-      const MatrixView<T> w = weights(pass).some_rows(k, std::min(k + kPanel, inputs.end));
+      const MatrixView<T> w = weights_.view().some_rows(k, std::min(k + kPanel, inputs.end));
       const MatrixView<T> panel{spare, depth, padded(w.rows), padded(w.rows)};
       STEEPEST_DISPATCH(linalg::transpose, w, panel);
       for (size_t i = 0; i < slopes.rows; i += kRows) {
-        const MatrixView<T> own = input_.gradient({i, std::min(i + kRows, slopes.rows)})
+        const MatrixView<T> own = input_.gradient_rows({i, std::min(i + kRows, slopes.rows)})
                                       .some_columns(k, k + panel.columns);
         STEEPEST_DISPATCH(linalg::multiply, linalg::Product<T>{.a = slopes.row(i),
                                                                .a_rows = {slopes.stride},
@@ -136,6 +131,7 @@ class Dense final : public Layer<T> {
       for (size_t k = inputs.begin; k < inputs.end; k += linalg::kRowMultiple) {
         const MatrixView<T> strip{spare, std::min(linalg::kRowMultiple, inputs.end - k), b.columns,
                                   b.columns};
+        if (b.rows == 0) std::fill_n(strip.data, strip.rows * strip.stride, 0);
         for (size_t i = 0; i < b.rows; i += kDepth) {
           STEEPEST_DISPATCH(linalg::multiply,
                             linalg::Product<T>{.a = x.row(i) + k,
@@ -147,7 +143,7 @@ class Dense final : public Layer<T> {
                                                .n_rows = strip.rows,
                                                .adds = i > 0});
         }
-        pass.learn(stage_, strip, k, j, part);
+        pass.learn(weights_, strip, k, j, part);
         part.count_work(strip.rows * strip.columns * (b.rows + Pass<T>::kPassCost));
       }
     }
@@ -156,18 +152,18 @@ class Dense final : public Layer<T> {
   // Calls visit(columns, values, size) on the entries of a sample.
   template <class Visit>
   void with_entries(size_t sample, Part& part, const Visit& visit) const {
-    const SparseRows<T>& x = *input_.sparse;
+    const SparseRows<T>& x = *input_.sparse();
     const size_t begin = x.starts[x.chosen[sample]], size = x.starts[x.chosen[sample] + 1] - begin;
     visit(x.columns + begin, x.values + begin, size);
-    part.count_work(Pass<T>::kPassCost * size * stage_.stride);
+    part.count_work(Pass<T>::kPassCost * size * weights_.stride);
   }
 
   void forward_sparse(Pass<T>& pass) {
-    const MatrixView<T> w = weights(pass);
+    const MatrixView<T> w = weights_.view();
     pass.over_samples(w.columns, 16 * Pass<T>::kPassCost, [&](Range samples, Part& part) {
       for (size_t i = samples.begin; i < samples.end; ++i) {
         T* y = output_.values({i, i + 1}).data;
-        std::copy_n(w.row(stage_.n_weights), w.columns, y);
+        std::copy_n(bias_.values, w.columns, y);
         with_entries(i, part,
                      [&](auto... entries) { STEEPEST_DISPATCH(gather_rows, entries..., w, y); });
       }
@@ -177,16 +173,21 @@ class Dense final : public Layer<T> {
 
   // Every weight still takes its step, so that sparse and dense input give the same model.
   void learn_sparse(Pass<T>& pass, Range inputs, Part& part) {
-    const MatrixView<T> own =
-        pass.model.rows_of(stage_, pass.model.gradient).some_rows(inputs.begin, inputs.end);
+    const MatrixView<T> own = weights_.gradient_view().some_rows(inputs.begin, inputs.end);
     for (size_t i = 0; i < pass.n_samples; ++i) {
       const T* slopes = output_.gradient({i, i + 1}).data;
       with_entries(i, part, [&](auto... entries) {
         STEEPEST_DISPATCH(scatter_rows, entries..., slopes, inputs.begin, own);
       });
     }
-    if (pass.learning == Learning::update) pass.update_and_clear(stage_, inputs, part);
+    if (pass.learning == Learning::update) pass.update_and_clear(weights_, inputs, part);
   }
+
+  const Parameter<T>& weights_;
+  const Parameter<T>& bias_;
 };
 
+const Registration<Dense> registration("dense");
+
+}  // namespace
 }  // namespace steepest::neural

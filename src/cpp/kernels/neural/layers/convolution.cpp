@@ -1,42 +1,39 @@
-// Convolution and pooling. Each thread takes some of the images, one at a time.
-#pragma once
-
-#include "kernels/neural/pass.hpp"
-#include "kernels/neural/windows.hpp"
+// 2-D convolution. Each thread takes some of the images, one at a time.
+#include "kernels/neural/layer.hpp"
+#include "kernels/neural/layers/grid.hpp"
 #include "linalg/product.hpp"
 
 namespace steepest::neural {
-
-// The offsets of the points of a grid, row by row.
-inline std::vector<size_t> grid(Pair counts, Pair steps) {
-  std::vector<size_t> offsets;
-  for (size_t y = 0; y < counts[0]; ++y) {
-    for (size_t x = 0; x < counts[1]; ++x) offsets.push_back(y * steps[0] + x * steps[1]);
-  }
-  return offsets;
-}
+namespace {
 
 // The product reads the windows straight from the image, through two tables of offsets.
 template <class T>
 class Convolution final : public Layer<T> {
  public:
-  Convolution(const Stage& stage, Tensor<T>& input, Tensor<T>& output)
-      : Layer<T>(stage, input, output) {
+  Convolution(const Stage<T>& stage, Tensor<T>& input, Tensor<T>& output)
+      : Layer<T>(stage, input, output),
+        window_(stage.settings.pair("window")),
+        padding_(stage.settings.pair("padding")),
+        weights_(this->parameter(0, window_[0] * window_[1] * stage.input.channels,
+                                 stage.output.channels)),
+        bias_(this->parameter(1, 1, stage.output.channels)) {
+    // The input needs no padding, which would make a grey image 16 times as large.
+    if (input.is_input) input.stride = stage.input.channels;
+    const Pair step = stage.settings.pair("step");
     const auto side = [&](size_t axis, size_t size, size_t n_windows) {
-      return std::max(size + stage.padding[axis],
-                      (n_windows - 1) * stage.step[axis] + stage.window[axis]);
+      return std::max(size + padding_[axis], (n_windows - 1) * step[axis] + window_[axis]);
     };
     line_ = side(1, stage.input.width, stage.output.width) * input.stride;
     frame_size_ = side(0, stage.input.height, stage.output.height) * line_;
-    starts_ = grid({stage.output.height, stage.output.width},
-                   {stage.step[0] * line_, stage.step[1] * input.stride});
-    for (size_t tap : grid(stage.window, {line_, input.stride})) {
+    starts_ =
+        grid({stage.output.height, stage.output.width}, {step[0] * line_, step[1] * input.stride});
+    for (size_t tap : grid(window_, {line_, input.stride})) {
       for (size_t c = 0; c < stage.input.channels; ++c) taps_.push_back(tap + c);
     }
   }
 
   void forward(Pass<T>& pass) override {
-    const MatrixView<T> w = pass.model.rows_of(stage_, pass.model.parameters);
+    const MatrixView<T> w = weights_.view();
     pass.over_samples(starts_.size() * w.columns, taps_.size() + Pass<T>::kPassCost,
                       [&](Range samples, Part& part) {
                         for (size_t i = samples.begin; i < samples.end; ++i) {
@@ -45,22 +42,23 @@ class Convolution final : public Layer<T> {
                                             linalg::Product<T>{.a = framed(i, part),
                                                                .a_rows = {0, starts_.data()},
                                                                .a_depth = {0, taps_.data()},
-                                                               .b = w.some_rows(0, taps_.size()),
+                                                               .b = w,
                                                                .c = y.data,
                                                                .c_rows = {y.stride},
                                                                .n_rows = y.rows,
-                                                               .bias = w.row(taps_.size())});
+                                                               .bias = bias_.values});
                           output_.finish_values(y);
                         }
                       });
   }
 
   void backward(Pass<T>& pass, bool input_wanted) override {
-    const MatrixView<T> w = pass.model.rows_of(stage_, pass.model.parameters);
-    const size_t work = starts_.size() * w.rows * w.columns, size = w.rows * w.columns;
+    const MatrixView<T> w = weights_.view();
+    const size_t size = (w.rows + 1) * w.columns;  // the bias has the last row
+    const size_t work = starts_.size() * size;
     const size_t n_parts = pass.count_parts(pass.n_samples * work, pass.n_samples);
     const auto sums_of = [&](Part& part) {
-      return MatrixView<T>{grown(part.spares[0], size), w.rows, w.columns, w.columns};
+      return MatrixView<T>{grown(part.spares[0], size), w.rows + 1, w.columns, w.columns};
     };
     if (input_wanted) turn_weights(w);
     pass.run(n_parts, [&](size_t number, Part& part) {
@@ -77,7 +75,8 @@ class Convolution final : public Layer<T> {
     pass.run(1, [&](size_t, Part& part) {
       for (size_t other = 1; other < n_parts; ++other)
         STEEPEST_DISPATCH(linalg::add, sums_of(pass.parts[other]), sums_of(part));
-      pass.learn(stage_, sums_of(part), 0, 0, part);
+      pass.learn(weights_, sums_of(part).some_rows(0, w.rows), 0, 0, part);
+      pass.learn(bias_, sums_of(part).some_rows(w.rows, w.rows + 1), 0, 0, part);
     });
   }
 
@@ -97,8 +96,7 @@ class Convolution final : public Layer<T> {
   void each_line(const Visit& visit) const {
     const size_t length = stage_.input.width * input_.stride;
     for (size_t y = 0; y < stage_.input.height; ++y) {
-      visit(y * length, (y + stage_.padding[0]) * line_ + stage_.padding[1] * input_.stride,
-            length);
+      visit(y * length, (y + padding_[0]) * line_ + padding_[1] * input_.stride, length);
     }
   }
 
@@ -128,16 +126,15 @@ class Convolution final : public Layer<T> {
 
   // The transposed weights of one line of the window, laid out as that line is in the image.
   MatrixView<T> turned(size_t line) {
-    const size_t width = padded(stage_.window[1] * input_.stride),
-                 size = stage_.output.channels * width;
-    return {grown(turned_, stage_.window[0] * size + kPad) + line * size, stage_.output.channels,
-            width, width};
+    const size_t width = padded(window_[1] * input_.stride), size = stage_.output.channels * width;
+    return {grown(turned_, window_[0] * size + kPad) + line * size, stage_.output.channels, width,
+            width};
   }
 
   void turn_weights(const MatrixView<T>& w) {
-    for (size_t line = 0, row = 0; line < stage_.window[0]; ++line) {
+    for (size_t line = 0, row = 0; line < window_[0]; ++line) {
       const MatrixView<T> to = turned(line);
-      for (size_t x = 0; x < stage_.window[1]; ++x) {
+      for (size_t x = 0; x < window_[1]; ++x) {
         for (size_t c = 0; c < stage_.input.channels; ++c, ++row) {
           for (size_t j = 0; j < to.rows; ++j) to.row(j)[x * input_.stride + c] = w.row(row)[j];
         }
@@ -149,7 +146,7 @@ class Convolution final : public Layer<T> {
     const MatrixView<T> slopes = output_.gradient({sample, sample + 1}),
                         own = input_.gradient({sample, sample + 1});
     T* frame = empty_frame(part);
-    for (size_t line = 0; line < stage_.window[0]; ++line) {
+    for (size_t line = 0; line < window_[0]; ++line) {
       STEEPEST_DISPATCH(linalg::multiply, linalg::Product<T>{.a = slopes.data,
                                                              .a_rows = {slopes.stride},
                                                              .a_depth = {1},
@@ -165,53 +162,15 @@ class Convolution final : public Layer<T> {
     input_.finish_gradient(own);
   }
 
+  Pair window_, padding_;
+  const Parameter<T>& weights_;
+  const Parameter<T>& bias_;
   size_t line_, frame_size_;
   std::vector<size_t> starts_, taps_;
   Array<T> turned_;
 };
 
-template <class T>
-class Pooling final : public Layer<T> {
- public:
-  Pooling(const Stage& stage, Tensor<T>& input, Tensor<T>& output)
-      : Layer<T>(stage, input, output),
-        starts_(grid({stage.output.height, stage.output.width},
-                     {stage.step[0] * stage.input.width, stage.step[1]})),
-        taps_(grid(stage.window, {stage.input.width, 1})) {}
+const Registration<Convolution> registration("convolution");
 
-  void forward(Pass<T>& pass) override {
-    each_image(pass, [&](Range image) {
-      STEEPEST_DISPATCH(pool, windows(), input_.values(image), output_.values(image));
-      output_.finish_values(output_.values(image));
-    });
-  }
-
-  void backward(Pass<T>& pass, bool input_wanted) override {
-    if (!input_wanted) return;
-    each_image(pass, [&](Range image) {
-      const MatrixView<T> own = input_.gradient(image);
-      std::fill_n(own.data, own.rows * own.stride, 0);
-      STEEPEST_DISPATCH(unpool, windows(), input_.values(image), output_.gradient(image), own);
-      input_.finish_gradient(own);
-    });
-  }
-
- private:
-  using Layer<T>::stage_, Layer<T>::input_, Layer<T>::output_;
-
-  Windows windows() const {
-    return {stage_.kind == Stage::max_pool, starts_.data(), taps_.data(), taps_.size()};
-  }
-
-  template <class Task>
-  void each_image(Pass<T>& pass, const Task& task) {
-    pass.over_samples(starts_.size() * taps_.size() * input_.stride, Pass<T>::kPassCost,
-                      [&](Range samples, auto&) {
-                        for (size_t i = samples.begin; i < samples.end; ++i) task(Range{i, i + 1});
-                      });
-  }
-
-  std::vector<size_t> starts_, taps_;
-};
-
+}  // namespace
 }  // namespace steepest::neural
