@@ -20,7 +20,9 @@ from steepest.neural import (
     MLPClassifier,
     MLPRegressor,
     Network,
+    Parallel,
     ReLU,
+    Residual,
     SelfSupervisedEncoder,
 )
 
@@ -167,6 +169,15 @@ def test_a_stray_row_in_a_stream_rescales_nothing():
         [Conv2D(3, 2), ReLU(), Flatten(), Dense()],
         [AvgPool2D(), Dropout(0.1), Flatten(), Dense()],
         [BatchNorm(), Flatten(), Dense(), BatchNorm()],
+        [Residual([Conv2D(3, 1), ReLU(), Conv2D(2, 1), ReLU()]), Flatten(), Dense()],
+        [Parallel([[], [Conv2D(3, 1), ReLU()], [BatchNorm()]]), Flatten(), Dense()],
+        [Parallel([[Flatten(), Dense(3)], [Conv2D(1, 4), Flatten()]]), ReLU(), Dense()],
+        [
+            Flatten(),
+            Residual([Residual([BatchNorm()]), Dense(32)]),
+            Dense(),
+            Residual([Dense(4), ReLU(), Dense()]),
+        ],
     ],
 )
 def test_the_channels_of_images_may_have_any_units(layers, rng):
@@ -177,6 +188,24 @@ def test_the_channels_of_images_may_have_any_units(layers, rng):
     net = Network(layers, optimizer=Adam(0.01), batch_size=16, random_state=0)
     expected = clone(net).fit(images, y).predict(images)
     assert_allclose(net.fit(X, 50 + y / 100).predict(X), 50 + expected / 100, atol=1e-8, rtol=0)
+
+
+def test_each_branch_gives_its_own_targets_in_their_units():
+    net = Network(
+        [Dense(5), ReLU(), Parallel([Dense(1), [Dense(2), Residual([Dense(2)])]])], random_state=0
+    )
+    scales, centres = np.array([1e5, 1e-4, 30]), np.array([0, 1, -500])
+    expected = clone(net).fit(UNITS, UNITS).predict(UNITS)
+    found = net.fit(UNITS, centres + scales * UNITS).predict(UNITS)
+    assert_allclose((found - centres) / scales, expected, atol=1e-8)
+
+
+def test_a_padded_residual_block_takes_pixels_of_any_scale(rng):
+    X, y = rng.random((40, 4, 4, 1)), rng.random(40)
+    block = Residual([Conv2D(3, 3, padding=1), ReLU(), Conv2D(1, 3, padding=1)])
+    net = Network([block, ReLU(), Flatten(), Dense()], random_state=1)
+    expected = clone(net).fit(X * 255, y).predict(X * 255)
+    assert_allclose(net.fit(X * 1e-6, y).predict(X * 1e-6), expected)
 
 
 def test_padded_images_and_rectified_outputs_are_only_scaled(rng):

@@ -1,6 +1,5 @@
 """The generative adversarial network."""
 
-from collections.abc import Sequence
 from typing import ClassVar, Self
 
 import numpy as np
@@ -23,7 +22,7 @@ from steepest.generative._marginals import (
     unwarped,
     warped,
 )
-from steepest.neural._layers import BatchNorm, Dense, Layer, LeakyReLU, ReLU, Tanh
+from steepest.neural._layers import BatchNorm, Dense, Layers, LeakyReLU, ReLU, Tanh
 from steepest.neural._layers.lists import every_layer
 from steepest.neural._learner import Learner, check_rule, drawn_part, ones
 from steepest.neural._state import State
@@ -91,8 +90,8 @@ class GAN(UnsupervisedNet):
     """
 
     n_components: int | None
-    generator: Sequence[Layer] | None
-    discriminator: Sequence[Layer] | None
+    generator: Layers | None
+    discriminator: Layers | None
     noise: float
     optimizer: Rule | None
 
@@ -109,8 +108,8 @@ class GAN(UnsupervisedNet):
         self,
         n_components: int | None = None,
         *,
-        generator: Sequence[Layer] | None = None,
-        discriminator: Sequence[Layer] | None = None,
+        generator: Layers | None = None,
+        discriminator: Layers | None = None,
         noise: float = 0.4,
         optimizer: Rule | None = None,
         batch_size: int = 64,

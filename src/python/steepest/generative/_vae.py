@@ -1,7 +1,6 @@
 """The variational autoencoder."""
 
 import functools
-from collections.abc import Sequence
 from typing import ClassVar, Self
 
 import numpy as np
@@ -27,7 +26,7 @@ from steepest.generative._marginals import (
     unwarped,
     warped,
 )
-from steepest.neural._layers import Dense, Layer, ReLU
+from steepest.neural._layers import Dense, Layers, ReLU
 from steepest.neural._learner import Learner, check_rule, drawn_part, ones
 from steepest.neural._state import State
 from steepest.neural._unsupervised import UnsupervisedTransformer
@@ -94,8 +93,8 @@ class VAE(UnsupervisedTransformer):
 
     n_components: int
     likelihood: str
-    encoder: Sequence[Layer] | None
-    decoder: Sequence[Layer] | None
+    encoder: Layers | None
+    decoder: Layers | None
     beta: float
     optimizer: Rule | None
 
@@ -119,8 +118,8 @@ class VAE(UnsupervisedTransformer):
         n_components: int = 16,
         *,
         likelihood: str = "auto",
-        encoder: Sequence[Layer] | None = None,
-        decoder: Sequence[Layer] | None = None,
+        encoder: Layers | None = None,
+        decoder: Layers | None = None,
         beta: float = 1.0,
         optimizer: Rule | None = None,
         batch_size: int = 64,

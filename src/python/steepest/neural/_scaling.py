@@ -4,16 +4,16 @@ Between calls, and during callbacks, the scaling is folded into the first and la
 weights. So prediction, `coefs_` and ONNX know nothing of it.
 """
 
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from steepest._backends.neural.plan import Stage
-from steepest._base.types import Block, Matrix, Vector
+from steepest._base.types import Block, Floats, Matrix, Vector
 from steepest.neural._columns import Band, Frame, Summary, glance, summarize
-from steepest.neural._layers.base import Affine, Layer
+from steepest.neural._folds import Fold, route_of
 from steepest.neural._state import State
 
 # Values that are spread over 0 to 1 are fit for inputs. A target's outliers count in its loss.
@@ -31,22 +31,6 @@ _SURPRISE = 32  # a scaled value beyond this makes a settled scaling look at the
 _LEAST_SINGLE_SCALE = 1e-18
 _MOST_SINGLE_SCALE = 1e18
 _SINGLE_OFFSET = 2**18
-
-
-def _outer_stage(stages: Iterable[Stage], *, first: bool) -> int | None:
-    """Find the first stage with weights, unless an activation hides it from the data."""
-    for place, stage in enumerate(stages):
-        if isinstance(stage.layer, Affine):
-            return place if first or stage.activation not in ("tanh", "sigmoid") else None
-        assert isinstance(stage.layer, Layer)
-        if stage.activation != "identity" or not stage.layer._passes_scaling:
-            break
-    return None
-
-
-def _affine(stage: Stage) -> Affine:
-    assert isinstance(stage.layer, Affine)
-    return stage.layer
 
 
 class Side(NamedTuple):
@@ -131,10 +115,8 @@ class Scaling:
         self.targets = targets
         self.kept = kept
         stages = state.model.stages
-        self._first = _outer_stage(stages, first=True)
-        self._last = _outer_stage(stages[::-1], first=False)
-        if self._last is not None:
-            self._last = len(stages) - 1 - self._last
+        self._of_inputs = route_of(stages, len(inputs.frame.scale), of_input=True)
+        self._of_targets = route_of(stages, len(targets.frame.scale), of_input=False)
 
     @classmethod
     def blank(cls, state: State) -> Self:
@@ -143,16 +125,12 @@ class Scaling:
 
     def observe(self, X: Matrix, numbers: Block | None, weights: Vector, *, whole: bool) -> None:
         """Adapt to some rows. The weights must be unfolded, and do not change."""
-        stages = self.state.model.stages
-        if self._first is not None:
-            may_shift = _affine(stages[self._first])._takes_shift(stages[self._first])
+        if self._of_inputs.folds:
             band = _INPUT_BAND if len(self.state.input_shape) == 1 else _IMAGE_BAND
-            self.inputs = self.inputs.after(X, weights, band, may_shift, whole)
-        if self._last is not None and numbers is not None:
-            last = stages[self._last]
-            if last.output[-1] == numbers.shape[1]:
-                may_shift = last.activation == "identity"
-                self.targets = self.targets.after(numbers, weights, _TARGET_BAND, may_shift, whole)
+            self.inputs = self.inputs.after(X, weights, band, self._of_inputs.may_shift, whole)
+        if self._of_targets.folds and numbers is not None:
+            may_shift = self._of_targets.may_shift
+            self.targets = self.targets.after(numbers, weights, _TARGET_BAND, may_shift, whole)
 
     @property
     def needs_float64(self) -> bool:
@@ -160,22 +138,22 @@ class Scaling:
         in_range = scales.min() > _LEAST_SINGLE_SCALE and scales.max() < _MOST_SINGLE_SCALE
         return not in_range or bool((np.abs(centres) > _SINGLE_OFFSET * scales).any())
 
-    def _stages(self) -> tuple[Stage | None, Stage | None]:
-        """Return the stages that hold the scaling of X and of y, where there is any."""
-        stages = self.state.model.stages
+    def _folds(self) -> tuple[Sequence[Fold], Sequence[Fold]]:
+        """Return what holds the scaling of X and of y, where there is any."""
         return (
-            None if self._first is None or self.inputs.frame.is_identity else stages[self._first],
-            None if self._last is None or self.targets.frame.is_identity else stages[self._last],
+            () if self.inputs.frame.is_identity else self._of_inputs.folds,
+            () if self.targets.frame.is_identity else self._of_targets.folds,
         )
 
-    def _views(self) -> list[Block]:
+    def _views(self) -> list[Floats]:
         """Return the arrays that folding changes."""
         model = self.state.model
-        first, last = self._stages()
-        stages = {stage.number: stage for stage in (first, last) if stage is not None}
+        folds = list(itertools.chain(*self._folds()))
+        stages = {fold.stage.number: fold.stage for fold in folds}
         views = [view for stage in stages.values() for view in model.views(stage)]
-        if first is not None:
-            views += model.statistics_of(first)
+        for fold in folds:
+            if fold.is_input:
+                views += model.statistics_of(fold.stage)
         return views
 
     def _read(self) -> Vector:
@@ -188,12 +166,9 @@ class Scaling:
 
     @np.errstate(over="ignore", invalid="ignore")
     def _absorb(self, inputs: Frame, targets: Frame) -> None:
-        first, last = self._stages()
-        if first is not None:
-            tiled = (np.tile(side, first.input[-1] // len(side)) for side in inputs)
-            _affine(first)._absorb_input(self.state.model, first, *tiled)
-        if last is not None:
-            _affine(last)._absorb_output(self.state.model, last, *targets)
+        for folds, frame in zip(self._folds(), (inputs, targets), strict=True):
+            for fold in folds:
+                fold.absorb(self.state.model, frame)
 
     def fold(self) -> None:
         """Make the weights those of the user's X and y."""

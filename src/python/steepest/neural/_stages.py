@@ -9,14 +9,17 @@ from steepest._backends.neural.plan import ANY_LENGTH, IDS, Shape, Stage
 from steepest.neural._layers.activations import Activation, copy_stage
 from steepest.neural._layers.base import MAX_SIZE, Layer, ShapeError, shown
 from steepest.neural._layers.dense import Dense
-from steepest.neural._layers.lists import Container, Layers, checked_layers
+from steepest.neural._layers.lists import Container, Layers, checked_layers, every_layer
 
 MAX_PARAMETERS = 2**31
 
 
 def sized_layers(layers: object, n_outputs: int | None) -> list[Layer | Layers]:
     """Check a list of layers, and give ``Dense()`` its units."""
-    return list(_sized(checked_layers("layers", layers), "layers", n_outputs))
+    checked = checked_layers("layers", layers)
+    if not any(True for _ in every_layer(checked)):
+        raise ValueError("layers holds only empty lists. It needs a layer.")
+    return list(_sized(checked, "layers", n_outputs))
 
 
 def _sized(layers: Layers, path: str, n_outputs: int | None) -> Layers:
