@@ -69,6 +69,12 @@ def test_each_use_of_a_layer_has_its_own_weights_and_dropout(backend):
     assert_allclose(np.corrcoef([mask.ravel() for mask in masks]), np.eye(3), atol=0.03)
 
 
+@pytest.mark.parametrize("last", [Dense(32), Parallel([Dense(16), Dense(16)])])
+def test_values_keep_their_size_through_many_residual_blocks(last, rng):
+    net = Network([Residual([Dense(32), ReLU(), last])] * 100, random_state=0)
+    assert 1 < net.forward(rng.normal(size=(50, 32))).std() < 2
+
+
 def test_dense_branches_take_sparse_rows(backend):
     rows = X * (X > 0.5)
     net = classifier([Parallel([[Dense(3), Tanh()], Dense(20)]), Dense()])

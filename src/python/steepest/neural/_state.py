@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from steepest._backends.neural import Engine, engine_of
 from steepest._backends.neural.memory import GRADIENT, PARAMETERS, Model
-from steepest._backends.neural.plan import IDS, Draw, Optimizer, every_stage
+from steepest._backends.neural.plan import IDS, Optimizer, every_stage
 from steepest._base.config import active_backend
 from steepest._base.draws import random_key, random_source
 from steepest._base.fields import Absent, Field, Fields, Part, Rebuilt, Values, optional, require
@@ -29,6 +29,7 @@ from steepest._base.kinds import (
 from steepest._base.types import Floats, Seed
 from steepest.neural._layers import Layer, Layers, Shape
 from steepest.neural._stages import sized_layers, stages_of
+from steepest.neural._start import draw_start
 
 _ARRAYS = ("parameters", "first", "second", "gradient")
 _MOMENTS = slice(PARAMETERS + 1, GRADIENT)
@@ -123,16 +124,7 @@ class State(Rebuilt):
     ) -> "State":
         source = random_source(random_state)
         state = cls(layers, input_shape, dtype, Progress(0))
-        model = state.model
-        activations = {stage.activation for stage in every_stage(model.stages)} - {"identity"}
-        draw = Draw(source, gain=2 if activations == {"sigmoid"} else 6)  # scikit-learn's choice
-        for stage in every_stage(model.stages):
-            arrays = model.views(stage) + model.statistics_of(stage)
-            for own, array in zip(stage.parameters + stage.statistics, arrays, strict=True):
-                if callable(own.start):
-                    own.start(array, draw)
-                else:
-                    array[...] = own.start
+        draw_start(state.model, source)
         state.progress.key = random_key(source)
         return state
 

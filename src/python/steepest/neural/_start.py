@@ -1,0 +1,45 @@
+"""Gives a new network its first values."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from steepest._backends.neural.memory import Model
+from steepest._backends.neural.plan import Draw, Stage, every_stage
+from steepest.neural._layers.lists import Parallel, Residual
+
+# Under the root of Glorot's bound, as in scikit-learn.
+_GAIN = 6
+_SIGMOID_GAIN = 2
+
+
+def _last_learners(stages: Sequence[Stage]) -> Iterator[Stage]:
+    """Yield the stages whose parameters set the size of a list's output."""
+    for stage in reversed(stages):
+        if isinstance(stage.layer, Parallel):
+            found = [own for branch in stage.branches for own in _last_learners(branch)]
+        else:
+            found = [stage] if stage.parameters else []
+        if found:
+            yield from found
+            return
+
+
+def draw_start(model: Model, source: "np.random.RandomState") -> None:
+    """The branches of n residual blocks end in weights of 1/n of the usual variance.
+
+    Otherwise each block would multiply the variance of the values, which would grow exponentially.
+    """
+    stages = list(every_stage(model.stages))
+    activations = {stage.activation for stage in stages} - {"identity"}
+    gain = _SIGMOID_GAIN if activations == {"sigmoid"} else _GAIN
+    blocks = [stage for stage in stages if isinstance(stage.layer, Residual)]
+    ends = {stage.number for block in blocks for stage in _last_learners(block.branches[0])}
+    for stage in stages:
+        draw = Draw(source, gain / len(blocks) if stage.number in ends else gain)
+        arrays = model.views(stage) + model.statistics_of(stage)
+        for own, array in zip(stage.parameters + stage.statistics, arrays, strict=True):
+            if callable(own.start):
+                own.start(array, draw)
+            else:
+                array[...] = own.start
