@@ -14,7 +14,7 @@ struct Axis {
 };
 
 // C = A B, plus a bias or C's own values. A is read one number at a time, so it may be a transpose
-// or the windows of an image, and is never copied. B and C are padded.
+// or the windows of an image, and is never copied. B and C are padded to whole vectors.
 template <class T>
 struct Product {
   const T* a;

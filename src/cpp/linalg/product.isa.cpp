@@ -67,20 +67,40 @@ void run_panel(const Product<T>& p, size_t column) {
   }
 }
 
-template <class T>
-STEEPEST_INLINE void transpose_square(Vector<T> (&rows)[kLanes<T>]) {
-  constexpr size_t kHalf = kLanes<T> / 2;
+// Within each group of lanes, takes runs from a and b in turn, out of the group's given half.
+template <class T, size_t Group, size_t Run, size_t Half>
+STEEPEST_INLINE Vector<T> mix(Vector<T> a, Vector<T> b) {
+  return [&]<size_t... Lane>(std::index_sequence<Lane...>) {
+    return pick<T, (Lane / Group * Group + Half * Group / 2 + Lane % Group / (2 * Run) * Run +
+                    Lane % Run + Lane / Run % 2 * kLanes<T>)...>(a, b);
+  }(std::make_index_sequence<kLanes<T>>{});
+}
+
+// Transposes each square of Group rows and lanes, as one of smaller squares whose side is Run.
+template <class T, size_t Group, size_t Run>
+STEEPEST_INLINE void transpose_groups(Vector<T> (&rows)[kLanes<T>]) {
   STEEPEST_UNROLL
-  for (size_t round = 1; round < kLanes<T>; round *= 2) {
+  for (size_t round = Run; round < Group; round *= 2) {
     Vector<T> mixed[kLanes<T>];
     STEEPEST_UNROLL
-    for (size_t r = 0; r < kHalf; ++r) {
-      mixed[2 * r] = interleave<T, 0>(rows[r], rows[r + kHalf]);
-      mixed[2 * r + 1] = interleave<T, kHalf>(rows[r], rows[r + kHalf]);
+    for (size_t pair = 0; pair < kLanes<T> / 2; ++pair) {
+      const size_t group = pair / (Group / 2) * Group, r = pair % (Group / 2);
+      const Vector<T> a = rows[group + r], b = rows[group + r + Group / 2];
+      const size_t place = group + r / Run * 2 * Run + r % Run;
+      mixed[place] = mix<T, Group, Run, 0>(a, b);
+      mixed[place + Run] = mix<T, Group, Run, 1>(a, b);
     }
     STEEPEST_UNROLL
     for (size_t r = 0; r < kLanes<T>; ++r) rows[r] = mixed[r];
   }
+}
+
+// A shuffle is one instruction if it stays within 16 bytes, or moves 16 at a time.
+template <class T>
+STEEPEST_INLINE void transpose_square(Vector<T> (&rows)[kLanes<T>]) {
+  constexpr size_t kNear = 16 / sizeof(T);
+  transpose_groups<T, kNear, 1>(rows);
+  if constexpr (kLanes<T> > kNear) transpose_groups<T, kLanes<T>, kNear>(rows);
 }
 
 }  // namespace
@@ -93,7 +113,8 @@ using namespace STEEPEST_ISA;
 template <class, class T>
 void multiply(const Product<T>& product) {
   for (size_t column = 0, count; column < product.b.columns; column += count * kLanes<T>) {
-    count = next_piece((product.b.columns - column) / kLanes<T>, kMostVectors);
+    const size_t n_vectors = (product.b.columns - column + kLanes<T> - 1) / kLanes<T>;
+    count = next_piece(n_vectors, kMostVectors);
     with_count<kMostVectors>(count, [&]<size_t Vectors>() {
       if (product.a_depth.table) return run_panel<T, Vectors, Reading::tabled>(product, column);
       if constexpr (Vectors == kMostVectors) {

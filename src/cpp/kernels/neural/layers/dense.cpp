@@ -1,10 +1,11 @@
 // The dense layer.
 //
-// Each thread owns some rows of the weights, in all three products and in the update, so that
-// weights and moments never leave its cache. Only the small matrices of the batch cross over.
+// The threads cut the work so that the smaller matrices cross between their caches. As a rule each
+// owns some inputs, and so some rows of the weights, in all three products and in the update. If
+// the batch has many more rows than the weights, each takes some rows of the batch instead.
 #include "kernels/neural/layer.hpp"
+#include "kernels/neural/layers/dense_products.hpp"
 #include "kernels/neural/pointwise.hpp"
-#include "linalg/product.hpp"
 
 namespace steepest::neural {
 namespace {
@@ -21,132 +22,158 @@ class Dense final : public Layer<T> {
 
   void forward(Pass<T>& pass) override {
     if (input_.sparse()) return forward_sparse(pass);
-    const MatrixView<T> y = output_.values(pass.samples());
-    const size_t n_parts = count_parts(pass);
-    pass.run(n_parts, [&](size_t number, Part& part) {
-      MatrixView<T> own = y;
-      if (number > 0) own.data = grown(part.spares[0], y.rows * y.stride);
-      multiply_forward(pass, line_part(weights_.rows, number, n_parts), own, n_parts == 1, part);
+    const Cut cut = cut_of(pass);
+    const bool whole_sums = cut.by_rows || cut.n_parts == 1;
+    pass.run(cut.n_parts, [&](size_t number, Part& part) {
+      const Block block = cut.block(number);
+      const bool first = block.inputs.begin == 0;
+      MatrixView<T> y = output_.value_rows(block.rows);
+      if (!first) y.data = grown(part.spares[0], y.rows * y.stride);
+      multiply_values(values(block), weights(block), first ? bias_.values : nullptr, y, part,
+                      [&](const MatrixView<T>& rows) {
+                        if (whole_sums) output_.finish_values(rows);
+                      });
     });
-    if (n_parts == 1) return;
+    if (!whole_sums) add_partial_outputs(pass, cut.n_parts);
+  }
+
+  void backward(Pass<T>& pass, bool input_wanted) override {
+    const Cut cut = cut_of(pass);
+    const bool learns = pass.learning != Learning::none;
+    if (cut.by_rows && shares_.size() < cut.n_parts) shares_.resize(cut.n_parts);
+    pass.run(cut.n_parts, [&](size_t number, Part& part) {
+      const Block block = cut.block(number);
+      if (input_wanted) find_input_gradient(block, part);
+      if (!learns) return;
+      cut.by_rows ? find_share(block, number, part) : learn(pass, block, part);
+    });
+    if (learns && cut.by_rows) learn_from_shares(pass, cut.n_parts);
+  }
+
+ private:
+  using Part = typename Pass<T>::Part;
+  using Layer<T>::input_, Layer<T>::output_;
+
+  // The rows and columns of the input that one thread takes.
+  struct Block {
+    Range rows, inputs;
+  };
+
+  struct Cut {
+    size_t n_rows, n_inputs, n_parts;
+    bool by_rows;
+
+    Block block(size_t number) const {
+      if (by_rows) return {even_part(n_rows, number, n_parts), {0, n_inputs}};
+      return {{0, n_rows}, line_part(n_inputs, number, n_parts)};
+    }
+  };
+
+  Cut cut_of(const Pass<T>& pass) const {
+    constexpr size_t kRowsPerInput = 2;  // from which a batch is cut by its rows
+    const size_t n_rows = input_.start(pass.n_samples), n_inputs = weights_.rows;
+    const size_t work = (n_rows + Pass<T>::kPassCost) * n_inputs * padded(weights_.columns);
+    const bool tall = !input_.sparse() && n_rows >= kRowsPerInput * n_inputs;
+    const size_t n_parts = pass.count_parts(work, tall ? n_rows : padded(n_inputs) / kPad);
+    return {n_rows, n_inputs, n_parts, tall && n_parts > 1};
+  }
+
+  // A block's matrices, without their padding.
+  MatrixView<T> values(Block block) const {
+    return input_.value_rows(block.rows).some_columns(block.inputs.begin, block.inputs.end);
+  }
+  MatrixView<T> weights(Block block) const {
+    const MatrixView<T> rows = weights_.view().some_rows(block.inputs.begin, block.inputs.end);
+    return rows.some_columns(0, weights_.columns);
+  }
+  MatrixView<T> output_gradient(Block block) const {
+    return output_.gradient_rows(block.rows).some_columns(0, weights_.columns);
+  }
+
+  // The first part has written to the output, and each other one to its spare array.
+  void add_partial_outputs(Pass<T>& pass, size_t n_parts) {
+    constexpr size_t kCachedRows = 8;
+    const MatrixView<T> y = output_.values(pass.samples());
     const size_t n_sums =
         pass.count_parts(Pass<T>::kPassCost * n_parts * y.rows * y.columns, y.columns / kPad);
     pass.run(n_sums, [&](size_t number, Part&) {
       const auto [begin, end] = line_part(y.columns, number, n_sums);
-      for (size_t i = 0; i < y.rows; i += 8) {
-        const MatrixView<T> own = y.some_columns(begin, end).some_rows(i, std::min(i + 8, y.rows));
+      for (size_t i = 0; i < y.rows; i += kCachedRows) {
+        const MatrixView<T> own =
+            y.some_columns(begin, end).some_rows(i, std::min(i + kCachedRows, y.rows));
         for (size_t other = 1; other < n_parts; ++other) {
-          MatrixView<T> share = own;
-          share.data = pass.parts[other].spares[0].data() + (own.data - y.data);
-          STEEPEST_DISPATCH(linalg::add, share, own);
+          MatrixView<T> partial = own;
+          partial.data = pass.parts[other].spares[0].data() + (own.data - y.data);
+          STEEPEST_DISPATCH(linalg::add, partial, own);
         }
         output_.finish_values(own);
       }
     });
   }
 
-  void backward(Pass<T>& pass, bool input_wanted) override {
-    const size_t n_parts = count_parts(pass);
-    pass.run(n_parts, [&](size_t number, Part& part) {
-      const Range rows = line_part(weights_.rows, number, n_parts);
-      if (input_wanted) find_input_gradient(pass, rows, part);
-      if (pass.learning == Learning::none) return;
-      input_.sparse() ? learn_sparse(pass, rows, part) : learn_weights(pass, rows, part);
-      if (number > 0) return;
-      const MatrixView<T> slopes = output_.gradient(pass.samples());
-      const MatrixView<T> sums{grown(part.spares[0], slopes.columns), 1, slopes.columns, 0};
-      std::fill_n(sums.data, sums.columns, 0);
-      STEEPEST_DISPATCH(linalg::add, slopes, sums);
-      pass.learn(bias_, sums, 0, 0, part);
-    });
+  void find_input_gradient(Block block, Part& part) {
+    const MatrixView<T> by_x =
+        input_.gradient_rows(block.rows).some_columns(block.inputs.begin, block.inputs.end);
+    multiply_back(output_gradient(block), weights(block), by_x, part,
+                  [&](const MatrixView<T>& piece) { input_.finish_gradient(piece); });
   }
 
- private:
-  using Part = typename Pass<T>::Part;
-  using Layer<T>::stage_, Layer<T>::input_, Layer<T>::output_;
-
-  // Blocks whose operands share the second-level cache.
-  static constexpr size_t kDepth = 512, kRows = 12 * linalg::kRowMultiple, kPanel = 64;
-
-  size_t count_parts(const Pass<T>& pass) const {
-    const size_t size = weights_.rows * padded(stage_.output.channels);
-    return pass.count_parts((input_.start(pass.n_samples) + Pass<T>::kPassCost) * size,
-                            padded(weights_.rows) / kPad);
+  // Writes the sums of the output's gradient over a block's rows.
+  MatrixView<T> find_bias_gradient(Block block, T* to) const {
+    const MatrixView<T> sums{to, 1, padded(weights_.columns), 0};
+    std::fill_n(sums.data, sums.columns, 0);
+    STEEPEST_DISPATCH(linalg::add, output_gradient(block), sums);
+    return sums;
   }
 
-  void multiply_forward(Pass<T>& pass, Range inputs, MatrixView<T> y, bool whole, Part& part) {
-    const MatrixView<T> x = input_.values(pass.samples()), w = weights_.view();
-    for (size_t i = 0; i < y.rows; i += kRows) {
-      const MatrixView<T> own = y.some_rows(i, std::min(i + kRows, y.rows));
-      for (size_t k = inputs.begin; k < inputs.end; k += kDepth) {
-        const MatrixView<T> b = w.some_rows(k, std::min(k + kDepth, inputs.end));
-        STEEPEST_DISPATCH(linalg::multiply,
-                          linalg::Product<T>{.a = x.row(i) + k,
-                                             .a_rows = {x.stride},
-                                             .a_depth = {1},
-                                             .b = b,
-                                             .c = own.data,
-                                             .c_rows = {own.stride},
-                                             .n_rows = own.rows,
-                                             .bias = k == 0 ? bias_.values : nullptr,
-                                             .adds = k > inputs.begin});
-        part.count_work(own.rows * b.rows * b.columns);
-      }
-      if (whole) output_.finish_values(own);
+  // For a block that has all the rows.
+  void learn(Pass<T>& pass, Block block, Part& part) {
+    if (input_.sparse()) {
+      learn_sparse(pass, block.inputs, part);
+    } else {
+      find_weight_gradient(values(block), output_gradient(block), part,
+                           [&](const MatrixView<T>& strip, size_t row, size_t column) {
+                             pass.learn(weights_, strip, block.inputs.begin + row, column, part);
+                           });
     }
+    if (block.inputs.begin > 0) return;
+    T* spare = grown(part.spares[0], padded(weights_.columns));
+    pass.learn(bias_, find_bias_gradient(block, spare), 0, 0, part);
   }
 
-  void find_input_gradient(Pass<T>& pass, Range inputs, Part& part) {
-    const MatrixView<T> slopes = output_.gradient(pass.samples());
-    const size_t depth = stage_.output.channels;
-    T* spare = grown(part.spares[0], depth * kPanel);
-    for (size_t k = inputs.begin; k < inputs.end; k += kPanel) {
-      const MatrixView<T> w = weights_.view().some_rows(k, std::min(k + kPanel, inputs.end));
-      const MatrixView<T> panel{spare, depth, padded(w.rows), padded(w.rows)};
-      STEEPEST_DISPATCH(linalg::transpose, w, panel);
-      for (size_t i = 0; i < slopes.rows; i += kRows) {
-        const MatrixView<T> own = input_.gradient_rows({i, std::min(i + kRows, slopes.rows)})
-                                      .some_columns(k, k + panel.columns);
-        STEEPEST_DISPATCH(linalg::multiply, linalg::Product<T>{.a = slopes.row(i),
-                                                               .a_rows = {slopes.stride},
-                                                               .a_depth = {1},
-                                                               .b = panel,
-                                                               .c = own.data,
-                                                               .c_rows = {own.stride},
-                                                               .n_rows = own.rows});
-        input_.finish_gradient(own);
-        part.count_work(own.rows * depth * kPanel);
-      }
-    }
+  // A part's gradient by the weights, with that by the bias as a last row.
+  MatrixView<T> share(size_t number) {
+    const size_t n_rows = weights_.rows + 1, n_columns = padded(weights_.columns);
+    return {grown(shares_[number], n_rows * n_columns), n_rows, n_columns};
   }
 
-  // A strip of the gradient goes to the optimiser while it is in the first-level cache.
-  void learn_weights(Pass<T>& pass, Range inputs, Part& part) {
-    const MatrixView<T> x = input_.values(pass.samples()),
-                        slopes = output_.gradient(pass.samples());
-    constexpr size_t kColumns = 4 * kPanel;
-    T* spare = grown(part.spares[0], linalg::kRowMultiple * kColumns);
-    for (size_t j = 0; j < slopes.columns; j += kColumns) {
-      const MatrixView<T> b = slopes.some_columns(j, std::min(j + kColumns, slopes.columns));
-      for (size_t k = inputs.begin; k < inputs.end; k += linalg::kRowMultiple) {
-        const MatrixView<T> strip{spare, std::min(linalg::kRowMultiple, inputs.end - k), b.columns,
-                                  b.columns};
-        if (b.rows == 0) std::fill_n(strip.data, strip.rows * strip.stride, 0);
-        for (size_t i = 0; i < b.rows; i += kDepth) {
-          STEEPEST_DISPATCH(linalg::multiply,
-                            linalg::Product<T>{.a = x.row(i) + k,
-                                               .a_rows = {1},
-                                               .a_depth = {x.stride},
-                                               .b = b.some_rows(i, std::min(i + kDepth, b.rows)),
-                                               .c = strip.data,
-                                               .c_rows = {strip.stride},
-                                               .n_rows = strip.rows,
-                                               .adds = i > 0});
+  void find_share(Block block, size_t number, Part& part) {
+    const MatrixView<T> own = share(number);
+    find_weight_gradient(values(block), output_gradient(block), part,
+                         [&](const MatrixView<T>& strip, size_t row, size_t column) {
+                           for (size_t i = 0; i < strip.rows; ++i) {
+                             std::copy_n(strip.row(i), strip.columns, own.row(row + i) + column);
+                           }
+                         });
+    find_bias_gradient(block, own.row(weights_.rows));
+  }
+
+  void learn_from_shares(Pass<T>& pass, size_t n_parts) {
+    const MatrixView<T> sums = share(0);
+    const size_t n_sums =
+        pass.count_parts(Pass<T>::kPassCost * n_parts * sums.rows * sums.columns, weights_.rows);
+    pass.run(n_sums, [&](size_t number, Part& part) {
+      const auto learn_rows = [&](const Parameter<T>& parameter, Range rows, size_t place) {
+        const MatrixView<T> own = sums.some_rows(rows.begin, rows.end);
+        for (size_t other = 1; other < n_parts; ++other) {
+          STEEPEST_DISPATCH(linalg::add, share(other).some_rows(rows.begin, rows.end), own);
         }
-        pass.learn(weights_, strip, k, j, part);
-        part.count_work(strip.rows * strip.columns * (b.rows + Pass<T>::kPassCost));
-      }
-    }
+        pass.learn(parameter, own, place, 0, part);
+      };
+      const Range rows = even_part(weights_.rows, number, n_sums);
+      learn_rows(weights_, rows, rows.begin);
+      if (number == 0) learn_rows(bias_, {weights_.rows, sums.rows}, 0);
+    });
   }
 
   // Calls visit(columns, values, size) on the entries of a sample.
@@ -185,6 +212,7 @@ class Dense final : public Layer<T> {
 
   const Parameter<T>& weights_;
   const Parameter<T>& bias_;
+  std::vector<Array<T>> shares_;  // of the gradient, from each part of a batch that is cut by rows
 };
 
 const Registration<Dense> registration("dense");
