@@ -10,7 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 from benchmarks.report import THREADS, seconds
 from steepest.generative import GAN, VAE, BernoulliRBM
 from steepest.linear import LogisticRegression
-from steepest.neural import SelfSupervisedEncoder
+from steepest.neural import SGD, SelfSupervisedEncoder
 from tests.samples import shares_near_a_ring
 
 torch.set_num_threads(THREADS)
@@ -176,25 +176,38 @@ def test_samples_cover_the_classes(record, fashion, net):
     record(f"the default `{net.__name__}`, whole", seconds(took), note=note)
 
 
-@pytest.mark.parametrize("mask", ["last", "random"])
-def test_a_linear_model_on_100_labels(record, fashion, mask):
+def accuracy_from_100_labels(describe, fashion, seed):
     X, labels, held_out, answers = fashion
-    scores = []
-    for seed in range(5):
-        encoder, rng = (
-            SelfSupervisedEncoder(mask=mask, random_state=seed).fit(X),
-            np.random.default_rng(seed),
-        )
-        rows = np.concatenate(
-            [rng.choice(np.flatnonzero(labels == c), 10, replace=False) for c in range(10)]
-        )
-        scores.append(
-            [
-                LogisticRegression().fit(f(X[rows]), labels[rows]).score(f(held_out), answers)
-                for f in (encoder.transform, np.asarray)
-            ]
-        )
-    ours, raw = (f"{np.mean(each):.3f} ± {np.std(each):.3f}" for each in zip(*scores, strict=True))
+    rng = np.random.default_rng(seed)
+    rows = np.concatenate(
+        [rng.choice(np.flatnonzero(labels == c), 10, replace=False) for c in range(10)]
+    )
+    model = LogisticRegression().fit(describe(X[rows]), labels[rows])
+    return model.score(describe(held_out), answers)
+
+
+def test_a_linear_model_on_100_labels(record, fashion):
+    def scores(optimizer, max_iter):
+        found = []
+        for seed in range(5):
+            encoder = SelfSupervisedEncoder(
+                optimizer=optimizer, max_iter=max_iter, random_state=seed
+            )
+            found.append(accuracy_from_100_labels(encoder.fit(fashion[0]).transform, fashion, seed))
+        return found
+
+    def summary(values):
+        return f"{np.mean(values):.3f} ± {np.std(values):.3f}"
+
+    trained = scores(None, "auto")
+    untrained = scores(SGD(1e-30), 1)  # too slow a rate to move a weight
+    raw = [accuracy_from_100_labels(np.asarray, fashion, seed) for seed in range(5)]
+    assert np.mean(trained) >= np.mean(raw) + 0.02
     record(
-        f'accuracy from 100 labels, `mask="{mask}"`', ours, "", "raw pixels", raw, note="five seeds"
+        "accuracy from 100 labels, on the default `SelfSupervisedEncoder`",
+        summary(trained),
+        "",
+        "raw pixels",
+        summary(raw),
+        note=f"five seeds; {summary(untrained)} with the filters left untrained",
     )

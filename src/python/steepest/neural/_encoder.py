@@ -1,5 +1,6 @@
 """Learns a description of a point by predicting part of it from the rest."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import ClassVar, Self
@@ -7,13 +8,16 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from steepest._backends.neural.memory import PARAMETERS
 from steepest._backends.neural.plan import Goal
 from steepest._base.draws import generator_of, random_source
 from steepest._base.estimator import atomic, require_fit, store_parameters
 from steepest._base.fields import Field, Fields, Part
-from steepest._base.kinds import COUNT, NUMBER, Count
+from steepest._base.kinds import COUNT, FLAG, NUMBER, Count, OrNone
 from steepest._base.parameters import check_choice, check_integer, check_number
 from steepest._base.types import Block, Floats, Indices, Mask, MatrixLike, Seed
+from steepest.neural._description import Description
+from steepest.neural._features import ImageFeatures, TableFeatures, Units, image_shape
 from steepest.neural._layers import Dense, Layer, ReLU
 from steepest.neural._learner import Learner, check_rule, drawn_part, ones
 from steepest.neural._state import State
@@ -25,23 +29,30 @@ _AUTO_EPOCHS = 10
 _MIN_AUTO_STEPS = 1000
 _MAX_AUTO_STEPS = 20_000
 _MASK_LEVELS = 2**16  # a random mask compares integers below this with the visible share
+_SAMPLE_ROWS = 5000  # that the patches and the description's axes come from
+_UNITS_RULE = Adam(0.003, schedule="cosine")
 
 
 class SelfSupervisedEncoder(UnsupervisedTransformer):
-    """An encoder, trained so that a decoder can predict the hidden part of each standardised row.
+    """Learns to describe and to complete samples, by predicting a hidden part from the rest.
+
+    `complete` and `score` use an encoder and a decoder of whole, standardised rows. `transform`
+    uses one wide layer that learns to fill in random entries: of a table's rows, or of small
+    patches of images. If you pass an ``encoder``, it gives that one's output.
 
     Parameters
     ----------
     visible : float
         The share of the columns that the encoder sees.
-    mask : {"last", "random"}
-        Hide the last columns, or new random ones for each row and step.
+    mask : {"auto", "last", "random"}
+        Hide the last columns, or new random ones for each row and step. "auto" is "last", except
+        that without an ``encoder`` of your own, `transform` reads every column.
     n_components : int
         The length of the description.
     encoder, decoder : list of layers, optional
         Hidden layers, after which a dense layer is added. By default 256 rectified units.
     optimizer : SGD, AdaGrad or Adam, optional
-        By default ``Adam(0.001, schedule="cosine")``.
+        By default ``Adam(0.001, schedule="cosine")``, with a rate of 0.003 for the wide layer.
     batch_size : int
     max_iter : int or "auto"
         Epochs. "auto" is 10, but from 1,000 to 20,000 steps.
@@ -75,13 +86,18 @@ class SelfSupervisedEncoder(UnsupervisedTransformer):
         "_decoder": Part(State, components="n_inputs"),
         "_visible": Field(NUMBER, name="visible_share"),
         "_cut": Field(COUNT, name="n_visible"),
+        "_description": Field(
+            OrNone(Part(Description, features="features.n_inputs", components="n_components")),
+            default=None,
+        ),
+        "_describes_hidden": Field(FLAG, default=False),
     }
 
     def __init__(
         self,
         visible: float = 0.75,
         *,
-        mask: str = "last",
+        mask: str = "auto",
         n_components: int = 64,
         encoder: Sequence[Layer] | None = None,
         decoder: Sequence[Layer] | None = None,
@@ -96,7 +112,7 @@ class SelfSupervisedEncoder(UnsupervisedTransformer):
 
     @atomic
     def fit(self, X: MatrixLike, y: object = None) -> Self:
-        """Train the encoder and the decoder together.
+        """Train the encoder and the decoder together, and then learn the description.
 
         Parameters
         ----------
@@ -107,6 +123,12 @@ class SelfSupervisedEncoder(UnsupervisedTransformer):
         source = random_source(self.random_state)
         self._draw_parts(rows.shape[1], source)
         self._standardize(rows)
+        self._train_parts(rows, source)
+        self._describes_hidden = self.mask != "last"
+        self._description = self._learn_description(rows, source) if self.encoder is None else None
+        return self
+
+    def _train_parts(self, rows: Block, source: np.random.RandomState) -> None:
         scaled = self._scaled(rows)
         length = self._length(
             len(rows), _AUTO_EPOCHS, _MIN_AUTO_STEPS, _MAX_AUTO_STEPS, self._encoder, self._decoder
@@ -123,7 +145,41 @@ class SelfSupervisedEncoder(UnsupervisedTransformer):
         self.loss_curve_ = self._run(step, length, generator)[0].tolist()
         encoder.require_finite()
         decoder.require_finite()
-        return self
+
+    def _learn_description(self, rows: Block, source: np.random.RandomState) -> Description:
+        generator = generator_of(source)
+        sample = rows[generator.permutation(len(rows))[:_SAMPLE_ROWS]]
+        train = functools.partial(self._train_units, source=source)
+        features: TableFeatures | ImageFeatures
+        if shape := image_shape(sample, self._shape):
+            features = ImageFeatures.learnt(sample, shape, train, self._dtype, generator)
+        else:
+            features = TableFeatures.learnt(rows, sample, train)
+        return Description.fitted(features, self._described(sample), self._n_features_out, source)
+
+    def _train_units(self, rows: Block, n_units: int, source: np.random.RandomState) -> Units:
+        """Return the hidden layer of a net with just one, which fills in random entries."""
+        net = SelfSupervisedEncoder(
+            self.visible,
+            mask="random",
+            n_components=n_units,
+            encoder=[],
+            decoder=[ReLU()],
+            optimizer=self.optimizer or _UNITS_RULE,
+            batch_size=self.batch_size,
+            max_iter=self.max_iter,
+            dtype=self.dtype,
+            random_state=source,
+            verbose=self.verbose,
+        ).fit(rows)
+        weights, biases = net._encoder.views(PARAMETERS)
+        return Units(net._centre, net._scale, weights.copy(), biases.copy())
+
+    def _described(self, rows: Block) -> Block:
+        """Put the means in place of the columns that the description may not read."""
+        if self._describes_hidden:
+            return rows
+        return np.where(np.arange(rows.shape[1]) < self._cut, rows, self._centre.astype(rows.dtype))
 
     def _draw_parts(self, n_features: int, source: np.random.RandomState) -> None:
         self._visible = check_number("visible", self.visible, 0, 1, "()")
@@ -131,7 +187,7 @@ class SelfSupervisedEncoder(UnsupervisedTransformer):
             raise ValueError("X has n_features=1, which leaves no part to predict.")
         # The columns from the cut on are predicted. With random masks, that is all of them.
         self._cut = 0
-        if check_choice("mask", self.mask, ["last", "random"]) == "last":
+        if check_choice("mask", self.mask, ["auto", "last", "random"]) != "random":
             self._cut = min(max(round(self._visible * n_features), 1), n_features - 1)
         width = self._n_features_out = check_integer("n_components", self.n_components)
         encoder = _HIDDEN if self.encoder is None else self.encoder
@@ -181,7 +237,10 @@ class SelfSupervisedEncoder(UnsupervisedTransformer):
         -------
         ndarray of shape (n_samples, n_components)
         """
-        rows = self._scaled(self._rows(X, reset=False))
+        rows = self._rows(X, reset=False)
+        if self._description is not None:
+            return self._description.of(self._described(rows))
+        rows = self._scaled(rows)
         if self._cut:
             rows = self._inputs(rows, np.arange(rows.shape[1]) < self._cut)
         return self._encoder.engine.predict(rows)
@@ -196,8 +255,8 @@ class SelfSupervisedEncoder(UnsupervisedTransformer):
         Parameters
         ----------
         X : array-like, with samples like those of the fit
-            With ``mask="last"`` the last columns are hidden, and X may leave them out. With
-            "random", the entries that are NaN are.
+            With ``mask="random"`` the entries that are NaN are hidden. Otherwise the last columns
+            are, and X may leave them out.
         """
         require_fit(self, "_shape")
         if self._cut and np.shape(X)[1:] == (self._cut,):
