@@ -135,7 +135,7 @@ def test_a_file_names_only_public_classes_and_no_private_attribute():
     modules = {family: getattr(steepest, family) for family in schema.FAMILIES}
     public = [getattr(module, name) for module in modules.values() for name in module.__all__]
     savable = {schema.name_of(each) for each in public if isinstance(each, type)}
-    assert named | {None} == savable | {None}
+    assert named | {None, "neural.Layer"} == savable | {None}  # that one is only a base class
 
 
 @formats
@@ -196,6 +196,8 @@ def newer_layers():
     return [
         neural.Residual([neural.Dense(2), [neural.ReLU()]]),
         neural.Parallel([[neural.Dense(2)], []]),
+        neural.LayerNorm(0.01),
+        neural.GELU(),
     ]
 
 

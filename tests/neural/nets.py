@@ -1,12 +1,14 @@
 """Small networks that together use every layer in every kind of place."""
 
 from steepest.neural import (
+    GELU,
     AvgPool2D,
     BatchNorm,
     Conv2D,
     Dense,
     Dropout,
     Flatten,
+    LayerNorm,
     LeakyReLU,
     MaxPool2D,
     Parallel,
@@ -53,6 +55,22 @@ NETS = {
         (5, 6, 2),
     ),
     "a window past the image": ([Conv2D(2, 3, padding=1), Flatten(), Dense(3)], (1, 1, 3)),
+    "layer norm and GELU": (
+        [
+            LayerNorm(),
+            Dense(18),
+            GELU(),
+            Residual([LayerNorm(0.01), GELU()]),
+            LayerNorm(),
+            Tanh(),
+            Dense(3),
+        ],
+        (5,),
+    ),
+    "layer norm of images": (
+        [GELU(), Conv2D(3, 2), Sigmoid(), Residual([LayerNorm()]), Flatten(), Dense(3)],
+        (3, 4, 2),
+    ),
     "residual": (
         [
             Dense(18),

@@ -1,13 +1,17 @@
 """Neural networks, trained by fused backpropagation."""
 
+from steepest.neural._check import check_gradients
 from steepest.neural._encoder import SelfSupervisedEncoder
 from steepest.neural._layers import (
+    GELU,
     AvgPool2D,
     BatchNorm,
     Conv2D,
     Dense,
     Dropout,
     Flatten,
+    Layer,
+    LayerNorm,
     LeakyReLU,
     MaxPool2D,
     Parallel,
@@ -22,6 +26,7 @@ from steepest.neural._onnx import to_onnx
 from steepest.optimize import SGD, AdaGrad, Adam
 
 __all__ = [
+    "GELU",
     "SGD",
     "AdaGrad",
     "Adam",
@@ -31,6 +36,8 @@ __all__ = [
     "Dense",
     "Dropout",
     "Flatten",
+    "Layer",
+    "LayerNorm",
     "LeakyReLU",
     "MLPClassifier",
     "MLPRegressor",
@@ -42,5 +49,6 @@ __all__ = [
     "SelfSupervisedEncoder",
     "Sigmoid",
     "Tanh",
+    "check_gradients",
     "to_onnx",
 ]

@@ -47,7 +47,8 @@ def drawn_part(
             layers.append(Flatten())
         return State.drawn([*layers, Dense(n_outputs), *after], shape, dtype, source)
     except ValueError as error:
-        raise ValueError(f"{name}: {error}") from None
+        error.args = (f"{name}: {error}",)
+        raise
 
 
 @functools.lru_cache(8)
@@ -74,6 +75,8 @@ class Learner:
         try:
             return self._engine.forward(X, True, (progress.key - progress.n_passes) % 2**64)
         except ValueError:
+            if not isinstance(X, np.ndarray) or np.abs(X).max() <= np.finfo(self.state.dtype).max:
+                raise  # from a user's layer
             raise self.divergence() from None
 
     def descend(

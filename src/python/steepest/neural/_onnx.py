@@ -9,7 +9,8 @@ from steepest._base.parameters import refusal
 from steepest._base.version import version
 from steepest.neural._base import NeuralModel
 from steepest.neural._graph import Graph
-from steepest.neural._layers import Shape
+from steepest.neural._layers import Layers, Shape
+from steepest.neural._layers.lists import every_layer
 from steepest.neural._targets import Task
 
 if TYPE_CHECKING:
@@ -43,6 +44,16 @@ def _results(graph: Graph, shape: Shape, x: str, task: Task | None) -> list["Val
     ]
 
 
+def _require_built_in(layers: Layers) -> None:
+    """A subclass of a built-in layer may do anything, so it is refused too."""
+    for layer in every_layer(layers):
+        if not type(layer).__module__.startswith("steepest."):
+            raise ValueError(
+                f"This network cannot be exported: {type(layer).__name__} is not one of "
+                "steepest's own layers, so it has no ONNX form."
+            )
+
+
 def to_onnx(model: NeuralModel) -> "ModelProto":
     """Return a fitted network as an ``onnx.ModelProto``. This needs the extra ``onnx``.
 
@@ -65,6 +76,7 @@ def to_onnx(model: NeuralModel) -> "ModelProto":
         raise refusal("model", "a Network, MLPClassifier or MLPRegressor", model)
     require_fit(model, "_state_")
     state = model._state_
+    _require_built_in(state.layers)
     graph = Graph(state.model)
     x = "X"
     shape = model._given_shape_ or state.input_shape

@@ -1,11 +1,13 @@
 """Turns layers into the stages that the kernels run."""
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Iterable, Iterator
 
 from steepest._backends.neural.memory import room_for
 from steepest._backends.neural.plan import ANY_LENGTH, IDS, Shape, Stage
+from steepest.neural._custom import as_planned
 from steepest.neural._layers.activations import Activation, copy_stage
 from steepest.neural._layers.base import MAX_SIZE, Layer, ShapeError, shown
 from steepest.neural._layers.dense import Dense
@@ -35,7 +37,7 @@ def _sized(layers: Layers, path: str, n_outputs: int | None) -> Layers:
             return item
         if n_outputs is None:
             raise ValueError(f"{own_path} needs its units, since there are no targets.")
-        return Dense(n_outputs)
+        return dataclasses.replace(item, units=n_outputs)
 
     return tuple(sized(item, f"{path}[{place}]") for place, item in enumerate(layers))
 
@@ -70,7 +72,8 @@ class _Planner:
     def stages(self, layers: Layers, path: str, shape: Shape) -> tuple[Stage, ...]:
         """An activation joins the stage before it."""
         stages: list[Stage] = []
-        for own_path, layer in _in_order(layers, path):
+        for own_path, given in _in_order(layers, path):
+            layer = as_planned(given, own_path)
             stage = self._stage(layer, own_path, shape)
             if isinstance(layer, Activation) and stages and stages[-1].activation == "identity":
                 stages[-1] = stages[-1]._replace(activation=stage.activation, slope=stage.slope)

@@ -7,10 +7,13 @@ from steepest.neural._layers.batch_norm import BatchNorm
 from steepest.neural._layers.dense import Dense
 from steepest.neural._layers.dropout import Dropout
 from steepest.neural._layers.flatten import Flatten
+from steepest.neural._layers.gelu import GELU
 from steepest.neural._layers.images import AvgPool2D, Conv2D, MaxPool2D
+from steepest.neural._layers.layer_norm import LayerNorm
 from steepest.neural._layers.lists import Layers, Parallel, Residual
 
 __all__ = [
+    "GELU",
     "AvgPool2D",
     "BatchNorm",
     "Conv2D",
@@ -18,6 +21,7 @@ __all__ = [
     "Dropout",
     "Flatten",
     "Layer",
+    "LayerNorm",
     "Layers",
     "LeakyReLU",
     "MaxPool2D",

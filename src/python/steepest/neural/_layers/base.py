@@ -1,6 +1,7 @@
 """What a layer is. Each only describes itself: a network holds the weights."""
 
 import math
+from numbers import Number
 from typing import ClassVar
 
 import numpy as np
@@ -24,7 +25,39 @@ def shown(shape: Shape) -> str:
     return str(shape).replace(str(ANY_LENGTH), "length")
 
 
+def _same(first: object, second: object) -> bool:
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return np.array_equal(first, second)
+    return first is second or first == second
+
+
 class Layer:
+    """The base of all layers. Subclass it, as a plain class or a dataclass, to try your own.
+
+    Define ``forward(x)``, which returns the output for a batch, and ``backward(x, gradient)``,
+    which returns the gradient by x from that by the output. `check_gradients` compares the two.
+    Two more methods are optional:
+
+    - ``parameters(shape, rng)`` returns a dict of arrays for the network to train. The passes get
+      them as arguments of those names, and ``backward`` returns their gradients after that by x.
+    - ``output_shape(shape)`` declares what is otherwise found by a trial call of ``forward``.
+
+    A pass may also take ``training``, ``rng``, ``memo``, ``mask`` and, in ``backward``, ``output``.
+    It may neither change its arguments nor keep an array in ``self``.
+
+    Examples
+    --------
+    >>> from steepest.neural import Network
+    >>> class Square(Layer):
+    ...     def forward(self, x):
+    ...         return x * x
+    ...
+    ...     def backward(self, x, gradient):
+    ...         return 2 * x * gradient
+    >>> Network([Square()]).forward([[3.0, -1.0]]).tolist()
+    [[9.0, 1.0]]
+    """
+
     _saved_fields: ClassVar[Fields] = {}
     _takes_ids: ClassVar[bool] = False
     # Whether it gives ``centre + scale * y`` for ``centre + scale * x``, channel by channel.
@@ -32,6 +65,23 @@ class Layer:
 
     def __post_init__(self) -> None:
         self._check()
+
+    # A dataclass replaces these three, which serve a user's plain class.
+    def __repr__(self) -> str:
+        settings = [
+            f"{name}={value!r}"
+            for name, value in vars(self).items()
+            if not name.startswith("_") and isinstance(value, Number | str | None)
+        ]
+        return f"{type(self).__name__}({', '.join(settings)})"
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self) or vars(self).keys() != vars(other).keys():
+            return False
+        return all(_same(value, vars(other)[name]) for name, value in vars(self).items())
+
+    def __hash__(self) -> int:
+        return hash(type(self))
 
     def _check(self) -> object:
         """Check the fields, and return them in the form that `_stage` uses."""
