@@ -31,6 +31,7 @@ nav:
       - optimization.md
       - generalization.md
       - neural.md
+      - text-nets.md
       - layers.md
       - generative.md
       - word-vectors.md

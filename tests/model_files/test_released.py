@@ -196,6 +196,10 @@ def newer_layers():
     return [
         neural.Residual([neural.Dense(2), [neural.ReLU()]]),
         neural.Parallel([[neural.Dense(2)], []]),
+        neural.Embedding(2, 1, vectors=[[0], [1]], frozen=True),
+        neural.Conv1D(2, 3, padding="same"),
+        neural.GlobalMaxPool(),
+        neural.GlobalAvgPool(),
         neural.LayerNorm(0.01),
         neural.GELU(),
     ]

@@ -1,13 +1,19 @@
 """Small networks that together use every layer in every kind of place."""
 
+import numpy as np
+
 from steepest.neural import (
     GELU,
     AvgPool2D,
     BatchNorm,
+    Conv1D,
     Conv2D,
     Dense,
     Dropout,
+    Embedding,
     Flatten,
+    GlobalAvgPool,
+    GlobalMaxPool,
     LayerNorm,
     LeakyReLU,
     MaxPool2D,
@@ -17,6 +23,18 @@ from steepest.neural import (
     Sigmoid,
     Tanh,
 )
+from steepest.neural._stages import takes_ids
+
+N_WORDS = 11
+
+
+def samples_for(layers, shape, rng, dtype=np.float64):
+    """Return normal numbers, or ids in texts of every length from none to the whole row."""
+    if not takes_ids(layers):
+        return rng.normal(size=shape).astype(dtype)
+    is_word = rng.random(shape) < np.resize([1, 0.7, 0, 0.3], (shape[0], 1))
+    return rng.integers(1, N_WORDS, shape) * is_word
+
 
 NETS = {
     "dense": ([Dense(7), ReLU(), Dense(17), Tanh(), Dense(3)], (5,)),
@@ -115,5 +133,42 @@ NETS = {
             Parallel([[Flatten(), Dense(2)], [Conv2D(1, 3), Flatten()]]),
         ],
         (4, 4, 2),
+    ),
+    "text": ([Embedding(N_WORDS, 16), Conv1D(17, 3), ReLU(), GlobalMaxPool(), Dense(3)], (9,)),
+    "bag of words": ([Embedding(N_WORDS, 3), Tanh(), GlobalAvgPool()], (5,)),
+    "deep text": (
+        [
+            Embedding(N_WORDS, 5),
+            Dropout(0.2),
+            Residual([Conv1D(18, 4, padding="same"), BatchNorm(), Tanh(), Dense(5)]),
+            Conv1D(4, 3, stride=2, padding="same", dilation=2),
+            Sigmoid(),
+            Conv1D(3, 2, stride=2),
+            GlobalAvgPool(),
+        ],
+        (14,),
+    ),
+    "text in branches": (
+        [
+            Parallel([Embedding(N_WORDS, 17), Embedding(N_WORDS + 1, 2)]),
+            Parallel(
+                [
+                    [Conv1D(3, 2, dilation=3), Sigmoid(), GlobalMaxPool()],
+                    [Residual([Conv1D(19, 2, padding="same")]), GlobalMaxPool()],
+                    [Conv1D(2, 1), Dropout(0.3), GlobalMaxPool(), Tanh()],
+                ]
+            ),
+            Dense(3),
+        ],
+        (8,),
+    ),
+    "signals": (
+        [Conv1D(18, 4, 2, "same"), Tanh(), Conv1D(5, 2, dilation=2), GlobalMaxPool(), Dense(3)],
+        (19, 2),
+    ),
+    "flattened signals": ([Dense(4), Conv1D(2, 3), Tanh(), Flatten(), Dense(3)], (5, 3)),
+    "pooled images": (
+        [Conv2D(4, 2), Tanh(), Parallel([GlobalMaxPool(), GlobalAvgPool()]), Dense(3)],
+        (4, 3, 2),
     ),
 }

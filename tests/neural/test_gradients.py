@@ -17,7 +17,7 @@ from steepest.neural import (
     Network,
     Tanh,
 )
-from tests.neural.nets import NETS
+from tests.neural.nets import NETS, samples_for
 
 
 def slope_along(function, array, rng):
@@ -36,7 +36,7 @@ def slope_along(function, array, rng):
 def test_every_layer_by_finite_differences(name, training, engine, rng):
     layers, shape = NETS[name]
     net = Network(layers, dtype="float64", random_state=0).build(shape)
-    X, gradient = rng.normal(size=(6, *shape)), rng.normal(size=(6, 3))
+    X, gradient = samples_for(layers, (6, *shape), rng), rng.normal(size=(6, 3))
 
     def value():
         net._state_.progress.n_passes = 0  # the same dropout each time
@@ -46,6 +46,9 @@ def test_every_layer_by_finite_differences(name, training, engine, rng):
         value()
         by_input = net.backward(gradient)
         for array, found in zip([X, *net.weights_], [by_input, *net.gradients_], strict=True):
+            if array.dtype.kind == "i":
+                assert found is None
+                continue
             direction, slope = slope_along(value, array, rng)
             assert np.sum(found * direction) == pytest.approx(slope, rel=1e-6, abs=1e-7)
 

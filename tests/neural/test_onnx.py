@@ -6,7 +6,7 @@ from onnxruntime import InferenceSession
 
 from steepest.linear import Ridge
 from steepest.neural import Conv2D, Dense, Flatten, MLPClassifier, MLPRegressor, Network, to_onnx
-from tests.neural.nets import NETS
+from tests.neural.nets import NETS, samples_for
 
 dtypes = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
@@ -25,8 +25,8 @@ def assert_close(found, expected):
 @pytest.mark.parametrize("name", NETS)
 def test_every_layer(name, dtype, rng):
     layers, shape = NETS[name]
-    X, y = rng.normal(size=(12, *shape)).astype(dtype), np.tile(["a", "b", "ç"], 4)
-    net = Network(layers, loss="cross_entropy", random_state=0).fit(X, y)
+    X, y = samples_for(layers, (12, *shape), rng, dtype), np.tile(["a", "b", "ç"], 4)
+    net = Network(layers, loss="cross_entropy", dtype=dtype, random_state=0).fit(X, y)
     for rows in (X, X[:1]):
         labels, probabilities = run(net, rows)
         assert_array_equal(labels, net.predict(rows))

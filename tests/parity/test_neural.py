@@ -8,15 +8,19 @@ from steepest.neural import (
     AdaGrad,
     Adam,
     BatchNorm,
+    Conv1D,
     Conv2D,
     Dense,
     Dropout,
+    Embedding,
     Flatten,
+    GlobalAvgPool,
+    GlobalMaxPool,
     MaxPool2D,
     Network,
     Tanh,
 )
-from tests.neural.nets import NETS
+from tests.neural.nets import N_WORDS, NETS, samples_for
 from tests.parity.harness import accumulated, assert_parity
 
 dtypes = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -72,6 +76,11 @@ LARGE = {
         [Conv2D(20, 3), BatchNorm(), MaxPool2D(), Conv2D(7, 3, 1, 1), Flatten(), Dense(3)],
         (12, 12, 3),
     ),
+    "long texts": ([Embedding(N_WORDS, 40), Conv1D(70, 5), GlobalMaxPool(), Dense(3)], (130,)),
+    "wide windows": (
+        [Conv1D(130, 2), Tanh(), Conv1D(20, 5, padding="same"), GlobalAvgPool(), Dense(3)],
+        (12, 3),
+    ),
 }
 
 
@@ -80,10 +89,10 @@ LARGE = {
 @pytest.mark.parametrize("name", [*NETS, *LARGE])
 def test_the_passes(name, training, dtype, rng):
     layers, shape = (NETS | LARGE)[name]
-    X, gradient = rng.normal(size=(70, *shape)).astype(dtype), rng.normal(size=(70, 3))
+    X, gradient = samples_for(layers, (70, *shape), rng, dtype), rng.normal(size=(70, 3))
 
     def call():
-        net = Network(layers, random_state=0)
+        net = Network(layers, dtype=dtype, random_state=0)
         results = net.forward(X, training), net.backward(gradient), net.predict(X)
         return results, joined(net.gradients_), joined([*net.running_statistics_, dtype(1)])
 

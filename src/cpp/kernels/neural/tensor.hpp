@@ -16,6 +16,12 @@ struct SparseRows {
   const int64_t* chosen;
 };
 
+// Which rows of a batch are equal, as those of one word are. It is empty where that is not known.
+struct Repeats {
+  Array<size_t> kinds;   // of each row
+  Array<size_t> firsts;  // the first row of each kind
+};
+
 // Rows that are a multiple of this far apart would crowd into a few sets of the cache.
 inline constexpr size_t kCrowdedStride = 128;
 
@@ -51,6 +57,7 @@ class Tensor {
   Activation activation;
   size_t stride;
   bool is_input = false;               // of the network, so that only the first layer reads it
+  bool only_peaks_are_read = false;    // that is, each sample's largest value in each channel
   std::vector<const Tensor*> addends;  // which join the values before the activation
 
   // Sample i has the rows from start(i) to start(i + 1). A packed sample may have none.
@@ -68,6 +75,8 @@ class Tensor {
   // Either may stand in for the values of the network's input. Each row has an id, which is not 0.
   Array<int64_t>& ids() { return batch_->ids; }
   const SparseRows<T>*& sparse() const { return batch_->sparse; }
+
+  Repeats& repeats() const { return batch_->repeats; }
 
   // A layer calls these once on each part that it has just written.
   void finish_values(const MatrixView<T>& part) const {
@@ -102,6 +111,7 @@ class Tensor {
     Array<T> values;
     Array<size_t> starts;
     Array<int64_t> ids;
+    Repeats repeats;
     const SparseRows<T>* sparse = nullptr;
   };
 

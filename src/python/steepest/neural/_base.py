@@ -18,12 +18,20 @@ from steepest._base.parameters import check_flag, check_integer, check_number, r
 from steepest._base.types import Block, Floats, Labels, Matrix, MatrixLike, Seed, Vector, contiguous
 from steepest._validation.data import check_sample_weight
 from steepest._validation.labels import check_labels
-from steepest.neural._batches import Batch, check_batch, is_ready, kernel_form, sample_shape
+from steepest.neural._batches import (
+    Batch,
+    check_batch,
+    is_ready,
+    kernel_form,
+    natural_dtype,
+    sample_shape,
+)
 from steepest.neural._epochs import Trainer
 from steepest.neural._layers import Layers, Shape
+from steepest.neural._layers.lists import checked_layers
 from steepest.neural._scaling import Scaling, Side
 from steepest.neural._settings import Callbacks, Settings
-from steepest.neural._stages import sized_layers
+from steepest.neural._stages import sized_layers, takes_ids, words_known
 from steepest.neural._state import State
 from steepest.neural._targets import Targets, Task, has_columns
 from steepest.optimize._rules import Rule
@@ -49,6 +57,13 @@ def _require_outputs_for(task: Task, state: State) -> None:
             f"layers[{len(state.layers) - 1}], {state.layers[-1]!r}, gives samples of shape "
             f"{state.output_shape}, but y and the loss {task.loss!r} need {(task.n_outputs,)}."
         )
+
+
+def _n_words(layers: Layers, X: Matrix, earlier: State | None, once: bool) -> int | None:
+    """Return the size of an embedding that gives none. One batch of a stream cannot tell."""
+    if earlier is not None:
+        return words_known(earlier.layers)
+    return int(X.max()) + 1 if takes_ids(layers) and not once else None
 
 
 class NeuralModel(BaseEstimator):
@@ -167,18 +182,20 @@ class NeuralModel(BaseEstimator):
     ) -> Self:
         settings = self._settings()
         loss = self._loss()
-        given_layers = self._layers()
+        given_layers = checked_layers("layers", self._layers())
         if not (check_flag("warm_start", self.warm_start) or once):
             forget_fit(self)
         if once and settings.held_out:
             raise ValueError("partial_fit cannot hold rows out. Set early_stopping=False.")
         earlier = getattr(self, "_state_", None)
-        rows, shape = check_batch(self, X, earlier, self._takes_images)
+        rows, shape = check_batch(self, X, earlier, self._takes_images, given_layers)
         n_rows = rows.shape[0]
         task = self._task_ = self._task(loss, y, n_rows, classes, once)
-        layers = sized_layers(given_layers, task.n_outputs)
+        layers = sized_layers(
+            given_layers, task.n_outputs, _n_words(given_layers, rows, earlier, once)
+        )
         if earlier is None:
-            state = self._draw(layers, shape, self._dtype(rows.dtype))
+            state = self._draw(layers, shape, self._dtype(natural_dtype(rows)))
         else:
             state = self._resumed(earlier, layers, self._dtype(earlier.dtype))
         _require_outputs_for(task, state)
@@ -204,7 +221,7 @@ class NeuralModel(BaseEstimator):
         self._widened_ = False
         self._input_scaling_ = self._target_scaling_ = self._scaled_weights_ = None
         self._best_scaled_loss_ = math.inf
-        return State.drawn(layers, sample_shape(shape), dtype, self.random_state)
+        return State.drawn(layers, sample_shape(shape, layers), dtype, self.random_state)
 
     def _scaling(self, state: State, X: Matrix, goal: Goal, fresh: bool, once: bool) -> Scaling:
         """Return the scaling that suits these rows and the earlier ones, with weights unfolded."""

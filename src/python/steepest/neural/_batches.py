@@ -1,16 +1,19 @@
 """Checks the input of a network, and puts it in the form that the kernels take."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
 from steepest._base.parameters import refusal
-from steepest._base.types import Floats, Indices, Matrix, Vector, contiguous
+from steepest._base.types import Block, Floats, Indices, Matrix, Vector, contiguous
 from steepest._validation.data import check_features, naming
-from steepest.neural._layers import Shape
+from steepest.neural._ids import check_ids
+from steepest.neural._layers import Layers, Shape
+from steepest.neural._layers.lists import every_layer
+from steepest.neural._stages import takes_ids, words_known
 from steepest.neural._state import State
 
 _SINGLE = np.dtype(np.float32)
@@ -20,11 +23,21 @@ _DOUBLE = np.dtype(np.float64)
 Batch: TypeAlias = Floats | tuple[Indices, Indices, Vector]
 
 
-def sample_shape(shape: Shape) -> Shape:
-    """An image with no axis of channels has one channel."""
+def sample_shape(shape: Shape, layers: Layers = ()) -> Shape:
+    """Two axes are a sequence if the layers read one, and otherwise an image of one channel."""
     if not 1 <= len(shape) <= 3:
-        raise ValueError(f"X has samples of shape {shape}. A sample must be a vector or an image.")
-    return (*shape, 1) if len(shape) == 2 else shape
+        raise ValueError(
+            f"X has samples of shape {shape}. A sample must be a vector, a sequence or an image."
+        )
+    if len(shape) != 2:
+        return shape
+    readings = (layer._reads for layer in every_layer(layers) if layer._reads)
+    return shape if next(readings, None) == "sequence" else (*shape, 1)
+
+
+def natural_dtype(X: Matrix) -> np.dtype[np.floating]:
+    """Return the dtype of a network on this X. Ids have no precision to keep."""
+    return X.dtype if X.dtype.kind == "f" else _SINGLE
 
 
 def check_dtype(dtype: Any) -> np.dtype[np.floating]:
@@ -34,16 +47,24 @@ def check_dtype(dtype: Any) -> np.dtype[np.floating]:
 
 
 def check_batch(
-    model: BaseEstimator, X: Any, state: State | None, images: bool
+    model: BaseEstimator, X: Any, state: State | None, images: bool, layers: Layers = ()
 ) -> tuple[Matrix, Shape]:
-    """Return X with flat rows, and a sample's given shape. With no ``state``, a fit is starting."""
+    """Return X with flat rows, and a sample's given shape.
+
+    With no ``state``, a fit of these ``layers`` is starting. Ids stay integers.
+    """
+    if state.takes_ids if state else takes_ids(layers):
+        ids = check_ids(X, words_known(state.layers if state else layers))
+        if state is None:
+            model.n_features_in_ = ids.shape[1]
+        return cast(Block, ids), ids.shape[1:]
     if images and not sp.issparse(X) and not hasattr(X, "columns"):
         with naming("X"):
             X = np.asarray(X)
     given = shape = None
     if images and isinstance(X, np.ndarray) and X.ndim > 1:
         given = X.shape[1:]
-        shape = sample_shape(given)
+        shape = sample_shape(given, state.layers if state else layers)
         X = X.reshape(len(X), math.prod(shape))
         if state and shape != state.input_shape:
             # Vectors of the wrong length get scikit-learn's message, below.
@@ -73,6 +94,7 @@ def is_ready(model: BaseEstimator, X: object, state: State) -> bool:
     return (
         type(X) is np.ndarray
         and X.shape[1:] == state.input_shape
+        and not state.takes_ids
         and (X.dtype is _SINGLE or X.dtype is _DOUBLE)
         and X.flags.c_contiguous
         and X.flags.aligned

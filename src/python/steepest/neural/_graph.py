@@ -43,7 +43,7 @@ class Graph:
         self.constants.append(self.onnx.numpy_helper.from_array(array, name))
         return name
 
-    def typed(self, name: str, dtype: DTypeLike, shape: tuple[int, ...]) -> "ValueInfoProto":
+    def typed(self, name: str, dtype: DTypeLike, shape: tuple[int | str, ...]) -> "ValueInfoProto":
         kind = self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         return self.onnx.helper.make_tensor_value_info(name, kind, ["batch", *shape])
 

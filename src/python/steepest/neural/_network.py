@@ -17,7 +17,7 @@ from steepest._base.types import Block, Floats, MatrixLike, Seed, contiguous
 from steepest._validation.arrays import real_array
 from steepest._validation.data import naming
 from steepest.neural._base import NeuralModel
-from steepest.neural._batches import check_batch, check_dtype, sample_shape
+from steepest.neural._batches import check_batch, check_dtype, natural_dtype, sample_shape
 from steepest.neural._layers import Layers
 from steepest.neural._learner import check_rule
 from steepest.neural._settings import Callbacks, Settings, optimizer_of
@@ -36,9 +36,10 @@ def _classifies(network: "Network") -> bool:
 class Network(NeuralModel):
     """A sequence of layers, trained by backpropagation.
 
-    X has the shape (n, features) or (n, height, width, channels). It may be sparse if the first
-    layer is `Dense`. Columns of X and y may have any scale: training standardises those that are
-    far from 1, and folds that into the weights.
+    X has the shape (n, features), (n, length, channels) or (n, height, width, channels). It may be
+    sparse if the first layer is `Dense`, and holds word ids if that is `Embedding`. Columns of X
+    and y may have any scale: training standardises those that are far from 1, and folds that into
+    the weights.
 
     Parameters
     ----------
@@ -65,7 +66,8 @@ class Network(NeuralModel):
     callbacks : callable, list of callables or None
         Each gets the model after every epoch, and returns True to stop.
     dtype : float32, float64 or None
-        By default float32 if X is, and otherwise float64. float32 is about twice as fast.
+        By default float32 if X is or if it holds ids, and otherwise float64. float32 is about
+        twice as fast.
     warm_start : bool
         Make `fit` go on from the last one, with the optimiser's state.
     random_state : int, RandomState or None
@@ -218,8 +220,10 @@ class Network(NeuralModel):
 
     @atomic
     def _start_from(self, X: MatrixLike) -> None:
-        rows, shape = check_batch(self, X, None, images=True)
-        self._start(shape, rows.dtype)
+        rows, shape = check_batch(
+            self, X, None, images=True, layers=sized_layers(self.layers, None)
+        )
+        self._start(shape, natural_dtype(rows))
 
     def forward(self, X: MatrixLike, training: bool = True) -> Floats:
         """Return the last layer's output, and keep the batch for `backward`.

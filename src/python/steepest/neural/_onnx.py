@@ -87,7 +87,10 @@ def to_onnx(model: NeuralModel) -> "ModelProto":
     x = graph.stages(state.model.stages, x)
     outputs = _results(graph, state.output_shape, x, getattr(model, "_task_", None))
     helper = graph.onnx.helper
-    inputs = [graph.typed("X", np.float32 if model._widened_ else state.dtype, shape)]
+    if state.takes_ids:
+        inputs = [graph.typed("X", np.int64, ("length",))]
+    else:
+        inputs = [graph.typed("X", np.float32 if model._widened_ else state.dtype, shape)]
     return helper.make_model(
         helper.make_graph(graph.nodes, type(model).__name__, inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],

@@ -11,28 +11,33 @@ from steepest.neural._custom import as_planned
 from steepest.neural._layers.activations import Activation, copy_stage
 from steepest.neural._layers.base import MAX_SIZE, Layer, ShapeError, shown
 from steepest.neural._layers.dense import Dense
+from steepest.neural._layers.embedding import Embedding
 from steepest.neural._layers.lists import Container, Layers, checked_layers, every_layer
 
 MAX_PARAMETERS = 2**31
 
 
-def sized_layers(layers: object, n_outputs: int | None) -> list[Layer | Layers]:
-    """Check a list of layers, and give ``Dense()`` its units."""
+def sized_layers(
+    layers: object, n_outputs: int | None, n_words: int | None = None
+) -> list[Layer | Layers]:
+    """Check a list of layers, and give ``Dense()`` its units and ``Embedding()`` its words."""
     checked = checked_layers("layers", layers)
     if not any(True for _ in every_layer(checked)):
         raise ValueError("layers holds only empty lists. It needs a layer.")
-    return list(_sized(checked, "layers", n_outputs))
+    return list(_sized(checked, "layers", n_outputs, n_words))
 
 
-def _sized(layers: Layers, path: str, n_outputs: int | None) -> Layers:
+def _sized(layers: Layers, path: str, n_outputs: int | None, n_words: int | None) -> Layers:
     def sized(item: Layer | Layers, own_path: str) -> Layer | Layers:
         if not isinstance(item, Layer):
-            return _sized(item, own_path, n_outputs)
+            return _sized(item, own_path, n_outputs, n_words)
         if isinstance(item, Container):
             named = item._branches().items()
             return item._with_branches(
-                [_sized(branch, f"{own_path}.{name}", n_outputs) for name, branch in named]
+                [_sized(branch, f"{own_path}.{name}", n_outputs, n_words) for name, branch in named]
             )
+        if isinstance(item, Embedding) and item.n_words is None:
+            return dataclasses.replace(item, n_words=n_words)
         if not (isinstance(item, Dense) and item.units is None):
             return item
         if n_outputs is None:
@@ -63,6 +68,12 @@ def first_layers(layers: Layers) -> Iterator[Layer]:
 
 def takes_ids(layers: Layers) -> bool:
     return any(layer._takes_ids for layer in first_layers(layers))
+
+
+def words_known(layers: Layers) -> int | None:
+    """Return how many ids every embedding takes, if any of them says."""
+    embeddings = (layer for layer in first_layers(layers) if isinstance(layer, Embedding))
+    return min((layer.n_words for layer in embeddings if layer.n_words), default=None)
 
 
 class _Planner:

@@ -2,7 +2,7 @@
 
 import math
 from numbers import Number
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -60,6 +60,8 @@ class Layer:
 
     _saved_fields: ClassVar[Fields] = {}
     _takes_ids: ClassVar[bool] = False
+    # What it takes a sample with two axes for. None leaves that to the layers after it.
+    _reads: ClassVar[Literal["image", "sequence"] | None] = None
     # Whether it gives ``centre + scale * y`` for ``centre + scale * x``, channel by channel.
     _passes_scaling: ClassVar[bool] = False
 

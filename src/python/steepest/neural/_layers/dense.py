@@ -27,6 +27,7 @@ class Dense(Weighted):
     """
 
     units: int | None = None
+    _reads = "sequence"
 
     def _check(self) -> int | None:
         return None if self.units is None else check_integer("units", self.units, high=MAX_SIZE)

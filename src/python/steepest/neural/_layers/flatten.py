@@ -15,6 +15,7 @@ from steepest.neural._layers.base import (
 class Flatten(Layer):
     """Turns an image into a vector, in the order of (height, width, channels)."""
 
+    _reads = "image"
     _passes_scaling = True
 
     def _stage(self, shape: Shape) -> Stage:

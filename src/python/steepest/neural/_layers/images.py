@@ -88,6 +88,7 @@ class Conv2D(Weighted):
     kernel_size: int | tuple[int, int]
     stride: int | tuple[int, int] = 1
     padding: str | int | tuple[int, int] = "valid"
+    _reads = "image"
 
     def _check(self) -> tuple[int, Pair, Pair, Pair | None]:
         padding: str | int | Pair | None = self.padding
@@ -140,6 +141,7 @@ class _Pool(Layer):
     pool_size: int | tuple[int, int] = 2
     stride: int | tuple[int, int] | None = None
     _maximum: ClassVar[bool]
+    _reads = "image"
     _passes_scaling = True
 
     def _check(self) -> tuple[Pair, Pair]:
