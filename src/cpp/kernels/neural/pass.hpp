@@ -22,7 +22,7 @@ class Pass {
  public:
   // A thread's own. Its arrays keep their size, so that only the first step allocates.
   struct alignas(64) Part {
-    Array<T> spares[2];
+    Array<T> spares[3];
     double squares = 0;  // of the weights that it has updated
     double total = 0;    // of whatever a task adds up
     size_t work = 0;

@@ -1,0 +1,63 @@
+// What the ways of computing a 2-D convolution have in common.
+#pragma once
+
+#include "kernels/neural/pass.hpp"
+
+namespace steepest::neural {
+
+// A convolution's shapes and arrays. The weights have a row for each channel of each tap.
+template <class T>
+struct ConvolutionPlan {
+  Pair window, step, padding;
+  MatrixView<T> weights;
+  const T* bias;
+  Tensor<T>& input;
+  Tensor<T>& output;
+};
+
+// A thread calls `forward` and `backward` on a group of its images at a time.
+template <class T>
+class Convolver {
+ public:
+  using Part = typename Pass<T>::Part;
+
+  virtual ~Convolver() = default;
+
+  virtual size_t group_size() const = 0;
+
+  // About as long as this many multiplications, for the pass's batch. Each comes before its pass.
+  virtual size_t forward_cost(Pass<T>& pass) = 0;
+  virtual size_t backward_cost(Pass<T>& pass, bool input_wanted) {
+    return forward_cost(pass) * ((pass.learning != Learning::none) + input_wanted);
+  }
+
+  virtual void prepare_forward(Pass<T>&) {}
+  virtual void forward(Range samples, Part& part) = 0;
+
+  // Each thread sums its gradient by the weights in this many numbers, in the convolver's own form.
+  virtual size_t sums_size() const = 0;
+  virtual void prepare_input_gradient(Pass<T>& pass) = 0;
+
+  // `sums` is null if the weights do not learn.
+  virtual void backward(Range samples, T* sums, bool input_wanted, Part& part) = 0;
+
+  // Returns the gradient by the weights, from the sums of all threads. It may lie in `sums`.
+  virtual MatrixView<T> weight_gradient(Pass<T>& pass, T* sums) = 0;
+};
+
+template <class T>
+void clear(const MatrixView<T>& matrix) {
+  std::fill_n(matrix.data, matrix.rows * matrix.stride, 0);
+}
+
+// Calls visit(range) on the fewest even pieces of a range that have at most `most` items each.
+template <class Visit>
+void in_pieces(Range whole, size_t most, const Visit& visit) {
+  const size_t size = whole.end - whole.begin, n_pieces = (size + most - 1) / most;
+  for (size_t piece = 0; piece < n_pieces; ++piece) {
+    const auto [begin, end] = even_part(size, piece, n_pieces);
+    visit(Range{whole.begin + begin, whole.begin + end});
+  }
+}
+
+}  // namespace steepest::neural
