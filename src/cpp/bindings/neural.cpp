@@ -116,6 +116,18 @@ class TypedEngine {
     return {totals.loss, totals.penalty};
   }
 
+  double accumulate(const py::handle& X, const py::tuple& goal, const py::array& rows,
+                    size_t batch_size, double unit) {
+    const Claim claim(*this);
+    const auto input = input_of<T>(X, model_.stages.front());
+    const auto targets = targets_of<T>(goal, input.n_rows, model_.stages.back().output);
+    const auto chosen = indices_below(rows, input.n_rows);
+    require(0 < batch_size && batch_size <= chosen.size(), "a batch must fit the rows");
+    has_pass_ = false;
+    return without_gil(
+        [&] { return network_->accumulate(input, targets, chosen, batch_size, unit); });
+  }
+
  private:
   // The sole use of network_, which holds one batch.
   struct Claim {
@@ -190,6 +202,7 @@ void bind(py::module_& module) {
       .def("backward", either(&Singles::backward, &Doubles::backward))
       .def("update", either(&Singles::update, &Doubles::update))
       .def("descend", either(&Singles::descend, &Doubles::descend))
+      .def("accumulate", either(&Singles::accumulate, &Doubles::accumulate))
       .def("train", either(&Singles::train, &Doubles::train));
 }
 

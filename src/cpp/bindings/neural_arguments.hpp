@@ -197,7 +197,7 @@ neural::Targets<T> targets_of(const py::tuple& given, size_t n_rows, const neura
   using Targets = neural::Targets<T>;
   const auto [name, values, weights] = given.cast<std::tuple<py::str, py::array, py::array>>();
   const auto loss = named<typename Targets::Loss>(
-      name, {"squared_error", "cross_entropy", "binary_cross_entropy"});
+      name, {"squared_error", "cross_entropy", "binary_cross_entropy", "poisson"});
   require(
       values.ndim() > 0 && static_cast<size_t>(values.shape(0)) == n_rows && output.pixels() == 1,
       "the targets do not fit");

@@ -285,6 +285,9 @@ class Engine:
         input_wanted: bool,
         /,
     ) -> tuple[float, Block]: ...
+    def accumulate(
+        self, X: Inputs, goal: Goal, rows: Indices, batch_size: int, unit: float, /
+    ) -> float: ...
     def train(
         self,
         X: Inputs,

@@ -9,7 +9,7 @@ namespace steepest::neural {
 
 template <class T>
 struct Targets {
-  enum Loss { squared_error, cross_entropy, binary_cross_entropy } loss;
+  enum Loss { squared_error, cross_entropy, binary_cross_entropy, poisson } loss;
   const int64_t* classes;  // for cross-entropy
   const T* values;         // for the others
   const double* weights;
@@ -55,6 +55,23 @@ double squared_error(const T* scores, size_t size, const T* targets, T share, T*
   return loss / 2;
 }
 
+// Half the deviance. Past a mean far above the count, the exponential goes on as its tangent.
+template <class T>
+double poisson(const T* scores, size_t size, const T* counts, T share, T* slopes) {
+  constexpr double kMostOvershoot = 1e4;
+  double loss = 0;
+  for (size_t j = 0; j < size; ++j) {
+    const double count = counts[j], score = scores[j];
+    const double ceiling = kMostOvershoot * (1 + count);
+    const double mean = std::min(std::exp(score), ceiling);
+    loss += mean - count;
+    if (mean == ceiling) loss += mean * (score - std::log(ceiling));
+    if (count > 0) loss += count * (std::log(count) - score);
+    slopes[j] = static_cast<T>(share * (mean - count));
+  }
+  return loss;
+}
+
 // Returns the weighted sum of some samples' losses. The gradient is that of `unit` times the sum.
 template <class T>
 double find_losses(Tensor<T>& output, Range samples, const Targets<T>& targets,
@@ -62,7 +79,7 @@ double find_losses(Tensor<T>& output, Range samples, const Targets<T>& targets,
   const MatrixView<T> scores = output.values(samples), slopes = output.gradient(samples);
   const size_t size = output.shape.channels;
   const bool softmax = targets.loss == Targets<T>::cross_entropy;
-  if (targets.loss != Targets<T>::squared_error) {
+  if (softmax || targets.loss == Targets<T>::binary_cross_entropy) {
     for (size_t i = 0; i < scores.rows; ++i) {
       const T top = softmax ? *std::max_element(scores.row(i), scores.row(i) + size) : 0;
       for (size_t j = 0; j < size; ++j) slopes.row(i)[j] = scores.row(i)[j] - top;
@@ -70,8 +87,9 @@ double find_losses(Tensor<T>& output, Range samples, const Targets<T>& targets,
     STEEPEST_DISPATCH(linalg::activate, Activation{softmax ? Activation::exp : Activation::sigmoid},
                       slopes);
   }
-  const auto by_values =
-      targets.loss == Targets<T>::squared_error ? squared_error<T> : binary_cross_entropy<T>;
+  const auto by_values = targets.loss == Targets<T>::squared_error ? squared_error<T>
+                         : targets.loss == Targets<T>::poisson     ? poisson<T>
+                                                                   : binary_cross_entropy<T>;
   double total = 0;
   for (size_t i = 0; i < scores.rows; ++i) {
     const size_t row = chosen[samples.begin + i];

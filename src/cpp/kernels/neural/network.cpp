@@ -289,6 +289,22 @@ Totals Network<T>::train(const Input<T>& input, const Targets<T>& targets,
 }
 
 template <class T>
+double Network<T>::accumulate(const Input<T>& input, const Targets<T>& targets,
+                              span<const int64_t> rows, size_t batch_size, double unit) {
+  double loss = 0;
+  for (size_t first = 0; first < rows.size(); first += batch_size) {
+    const auto chosen = rows.subspan(first, std::min(batch_size, rows.size() - first));
+    if (!load(input, chosen, thread_count())) return NAN;
+    forward(true, 0);
+    loss += find_loss(targets, chosen.data(), unit);
+    if (!std::isfinite(loss)) break;
+    backward(Learning::accumulate, false);
+    checkpoint();
+  }
+  return loss;
+}
+
+template <class T>
 bool predict(const Model<T>& model, std::vector<std::unique_ptr<Network<T>>>& spares,
              const Input<T>& input, T* outputs) {
   const Demand demand = demand_of(model, input);

@@ -69,6 +69,10 @@ class Network {
                size_t batch_size, const Training& training, span<const double> rates,
                uint64_t n_steps, uint64_t key);
 
+  // Adds the gradient of `unit` times the weighted loss of some rows, and returns that loss.
+  double accumulate(const Input<T>& input, const Targets<T>& targets, span<const int64_t> rows,
+                    size_t batch_size, double unit);
+
  private:
   void set_step(const Training& training, double rate, uint64_t t, double unit);
   double gradient_norm();

@@ -29,11 +29,12 @@ from steepest.neural._batches import (
 from steepest.neural._epochs import Trainer
 from steepest.neural._layers import Layers, Shape
 from steepest.neural._layers.lists import checked_layers
+from steepest.neural._lbfgs import LbfgsTrainer
 from steepest.neural._scaling import Scaling, Side
 from steepest.neural._settings import Callbacks, Settings
 from steepest.neural._stages import sized_layers, takes_ids, words_known
 from steepest.neural._state import State
-from steepest.neural._targets import Targets, Task, has_columns
+from steepest.neural._targets import REGRESSION_LOSSES, Targets, Task, has_columns
 from steepest.optimize._rules import Rule
 
 # Light sample weights strengthen the penalty, but only up to the larger of these two.
@@ -205,14 +206,21 @@ class NeuralModel(BaseEstimator):
         scaling = self._scaling(state, rows, goal, fresh=earlier is None, once=once)
         state = self._state_ = scaling.state
         self.n_outputs_ = task.n_outputs
-        if task.loss != "squared_error":
+        if task.loss == "poisson":
+            # Counts have a unit of their own, so scaling them down must not strengthen the penalty.
+            alpha /= max(float(scaling.targets.frame.scale.mean()), 1)
+        if not task.regresses:
             self.classes_ = np.arange(task.n_outputs) if task.classes is None else task.classes
         if task.loss != "cross_entropy":
             with np.errstate(over="ignore"):
                 scaled = scaling.targets.frame.apply(targets, state.dtype)
                 goal = goal._replace(targets=contiguous(scaled, state.dtype))
         rows = scaling.inputs.frame.apply(rows, state.dtype)
-        Trainer(self, rows, goal, settings._replace(alpha=alpha), scaling).train(once=once)
+        settings = settings._replace(alpha=alpha)
+        if settings.lbfgs:
+            LbfgsTrainer(self, rows, goal, settings, scaling).train()
+        else:
+            Trainer(self, rows, goal, settings, scaling).train(once=once)
         self._scaled_weights_ = scaling.kept
         return self
 
@@ -225,15 +233,16 @@ class NeuralModel(BaseEstimator):
 
     def _scaling(self, state: State, X: Matrix, goal: Goal, fresh: bool, once: bool) -> Scaling:
         """Return the scaling that suits these rows and the earlier ones, with weights unfolded."""
+        logarithmic = goal.loss == "poisson"
         if self._input_scaling_ is None or self._target_scaling_ is None:
-            scaling = Scaling.blank(state)
+            scaling = Scaling.blank(state, logarithmic)
             if not fresh:
                 return scaling
         else:
             sides = Side.of(self._input_scaling_), Side.of(self._target_scaling_)
-            scaling = Scaling(state, *sides, self._scaled_weights_)
+            scaling = Scaling(state, *sides, self._scaled_weights_, logarithmic)
             scaling.unfold()
-        numbers: Targets | None = goal.targets if goal.loss == "squared_error" else None
+        numbers: Targets | None = goal.targets if goal.loss in REGRESSION_LOSSES else None
         earlier = scaling.targets.frame.scale
         scaling.observe(X, numbers, goal.weights, whole=not once)
         if not np.array_equal(earlier, scaling.targets.frame.scale):
@@ -253,11 +262,11 @@ class NeuralModel(BaseEstimator):
     def _task(
         self, loss: str | None, y: MatrixLike, n_rows: int, classes: ArrayLike | None, once: bool
     ) -> Task:
-        if loss == "squared_error" and classes is not None:
-            raise ValueError("classes needs a loss that classifies, not 'squared_error'.")
+        if loss in REGRESSION_LOSSES and classes is not None:
+            raise ValueError(f"classes needs a loss that classifies, not {loss!r}.")
         task: Task | None = getattr(self, "_task_", None)
         if task is None:
-            if once and classes is None and loss != "squared_error" and not has_columns(y):
+            if once and classes is None and loss not in REGRESSION_LOSSES and not has_columns(y):
                 raise ValueError("classes must be passed on the first call to partial_fit.")
             return Task.of(loss, y, n_rows, classes)
         if loss not in (None, task.loss):

@@ -6,19 +6,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from steepest._backends.neural.losses import losses
 from steepest._backends.neural.memory import PARAMETERS
 from steepest._backends.neural.plan import Goal
 from steepest._backends.random import random_permutation
 from steepest._base.estimator import warn_unconverged
 from steepest._base.monitor import DivergenceError, Monitor, divergence
-from steepest._base.types import Block, Floats, Indices, Matrix, Vector
+from steepest._base.types import Floats, Indices, Matrix, Vector
 from steepest.neural._batches import kernel_form
 from steepest.neural._holdout import split_rows
 from steepest.neural._scaling import Scaling
 from steepest.neural._settings import Settings, optimizer_of, schedule_ends
-from steepest.neural._state import State
-from steepest.neural._targets import Targets, Task
+from steepest.neural._state import Progress
+from steepest.neural._training import Training
 
 if TYPE_CHECKING:
     from steepest.neural._base import NeuralModel
@@ -39,35 +38,26 @@ _USUAL_LOSS = 0.25
 _SHUFFLES = 0x5851F42D4C957F2D
 
 
-class Trainer:
-    """One call of fit or partial_fit. It keeps the model's attributes current for callbacks.
+def shuffled_order(progress: Progress, n_rows: int) -> Indices:
+    """Return the order of the rows in the next epoch."""
+    return random_permutation(progress.key ^ _SHUFFLES, progress.n_epochs << 32, n_rows)
 
-    X and the goal are scaled. Stopping goes by their loss, but the curves are in the units of y.
-    """
+
+class Trainer(Training):
+    """Trains by epochs of small batches."""
 
     def __init__(
         self, model: "NeuralModel", X: Matrix, goal: Goal, settings: Settings, scaling: Scaling
     ) -> None:
-        self._model = model
-        self._goal = goal
-        self._targets: Targets = goal.targets
-        self._settings = settings
-        self._scaling = scaling
-        self._state: State = model._state_
-        self._task: Task = model._task_
+        super().__init__(model, X, goal, settings, scaling)
         self._optimizer = optimizer_of(settings.rule, settings.alpha)
         self._state.use_rule(self._optimizer.update.kind)
-        self._X = kernel_form(X, self._state)
-        self._rows: Indices = np.arange(X.shape[0])
         if settings.held_out:
             seed = self._state.progress.key % 2**32
             stratify = self._task.classes is not None
             self._rows, self._held = split_rows(X, goal, settings.held_out, seed, stratify=stratify)
             self._held_X = kernel_form(X[self._held], self._state)
         self._plan_batches()
-        self._per_output = 1 / self._task.n_outputs if settings.mean_of_outputs else 1.0
-        self._loss = math.inf  # of the last epoch
-        self._penalty = 0.0
         self._best_arrays: tuple[Floats, ...] = ()
         self._best_score = -math.inf
         self._loss_at_best_score = self._least_held_loss = math.inf
@@ -121,8 +111,7 @@ class Trainer:
         progress = self._state.progress
         rows = self._rows
         if self._settings.shuffle:
-            order = random_permutation(progress.key ^ _SHUFFLES, progress.n_epochs << 32, len(rows))
-            rows = rows[order]
+            rows = rows[shuffled_order(progress, len(rows))]
         scheduled = self._settings.rule._rates(first_step, self._n_batches, horizon)
         rates = scheduled * progress.rate_factor
         rates /= (model.t_ + 1) ** self._settings.power
@@ -139,29 +128,6 @@ class Trainer:
         self._loss = loss * self._per_output
         model.loss_ = self._loss_in_units_of_y()
         model.t_ += len(rows)
-
-    @np.errstate(over="ignore")
-    def _loss_in_units_of_y(self) -> float:
-        squares = self._scaling.targets.frame.scale**2
-        if (squares == squares[0]).all():
-            return float((self._loss + self._penalty) * squares[0])
-        # The kernels sum over the targets, so targets of different scales take another pass.
-        outputs = self._state.engine.predict(self._X)[self._rows]
-        _, shown = self._mean_loss(outputs, self._rows)
-        return shown + float(self._penalty * squares.mean())
-
-    @np.errstate(over="ignore", invalid="ignore")
-    def _mean_loss(self, outputs: Block, rows: Indices) -> tuple[float, float]:
-        """Return the loss on the scaled targets, and that in the units of y."""
-        loss = self._goal.loss
-        targets = self._targets[rows]
-        weights = self._goal.weights[rows]
-        scaled = shown = np.average(losses(loss, outputs, targets)[0], weights=weights)
-        frame = self._scaling.targets.frame
-        if not frame.is_identity:
-            row_losses = losses(loss, outputs * frame.scale, targets * frame.scale)[0]
-            shown = np.average(row_losses, weights=weights)
-        return float(scaled) * self._per_output, float(shown) * self._per_output
 
     def _divergence(self, what: str) -> DivergenceError:
         return divergence(
@@ -240,15 +206,6 @@ class Trainer:
         # A plateau at the start of training is no convergence.
         return (settings.tol or 0) > _USUAL_TOL or not self._has_learnt_nothing()
 
-    def _call_back(self) -> bool:
-        """Return whether a callback asks to stop."""
-        if not self._settings.callbacks:
-            return False
-        with self._scaling.folded():
-            self._model._scaled_weights_ = self._scaling.kept
-            answers = [callback(self._model) for callback in self._settings.callbacks]
-        return any(answer is True or answer is np.True_ for answer in answers)
-
     def train(self, *, once: bool) -> None:
         settings = self._settings
         if once and schedule_ends(settings.rule):
@@ -295,11 +252,7 @@ class Trainer:
             raise self._divergence("weights")
         for array, best in zip(self._learnt(), self._best_arrays, strict=False):
             array[:] = best
-        self._scaling.fold()
-        if self._scaling.kept is not None and not self._state.is_finite():
-            raise ValueError(
-                f"The scale of X or y needs weights too large for {self._state.dtype}."
-            )
+        self._fold()
 
     def _warn_of_max_iter(self, monitor: Monitor) -> None:
         settings = self._settings

@@ -8,6 +8,7 @@ from steepest._base.types import Indices, Matrix
 from steepest._validation.data import naming
 from steepest._validation.hashing import first_equals, row_hashes
 from steepest.neural._ids import without_padding
+from steepest.neural._targets import REGRESSION_LOSSES
 
 # A row that recurs more often than this, or one of so few different rows, is a common case that
 # new data repeats too. The network must be allowed to learn it.
@@ -18,7 +19,7 @@ _LEAST_DISTINCT = 20
 def _first_copies(X: Matrix, goal: Goal) -> Indices:
     """Return for each row the first of the copies that must stay on its side of the split."""
     hashes = row_hashes(without_padding(X) if X.dtype.kind == "i" else X)
-    if goal.loss == "squared_error":
+    if goal.loss in REGRESSION_LOSSES:
         # The same X with another number is a new measurement.
         hashes += row_hashes(goal.targets, first_column=X.shape[1])
     firsts, n_distinct = first_equals(hashes)

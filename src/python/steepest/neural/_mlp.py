@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 
 from steepest._backends.neural.memory import PARAMETERS
 from steepest._base.estimator import require_fit, store_parameters
@@ -32,11 +33,13 @@ from steepest.neural._layers import (
 from steepest.neural._layers.base import MAX_SIZE
 from steepest.neural._settings import Callbacks, Settings
 from steepest.neural._state import Views
+from steepest.neural._targets import REGRESSION_LOSSES
 from steepest.optimize._rules import SGD, AdaGrad, Adam
 
 _AUTO_BATCH_SIZE = 200
 _OUTPUT_ACTIVATIONS = {
     "squared_error": "identity",
+    "poisson": "exp",
     "cross_entropy": "softmax",
     "binary_cross_entropy": "logistic",
 }
@@ -47,6 +50,12 @@ _ACTIVATIONS: dict[str, list[Layer]] = {
     "relu": [ReLU()],
     "leaky_relu": [LeakyReLU()],
 }
+
+
+def _takes_steps(model: "Perceptron") -> bool:
+    if isinstance(model.solver, str) and model.solver == "lbfgs":
+        raise AttributeError("solver='lbfgs' needs all the rows at once, so it has no partial_fit.")
+    return True
 
 
 class Perceptron(NeuralModel):
@@ -78,7 +87,7 @@ class Perceptron(NeuralModel):
         return [*layers, Dense()]
 
     def _settings(self) -> Settings:
-        check_choice("max_fun", check_integer("max_fun", self.max_fun), [15000])
+        max_fun = check_integer("max_fun", self.max_fun)
         rate = check_positive("learning_rate_init", self.learning_rate_init)
         momentum = check_number("momentum", self.momentum, 0, 1)
         nesterov = check_flag("nesterovs_momentum", self.nesterovs_momentum) and momentum > 0
@@ -89,23 +98,34 @@ class Perceptron(NeuralModel):
             "sgd": SGD(rate, momentum=momentum, nesterov=nesterov),
             "adagrad": AdaGrad(rate, epsilon=self.epsilon),
         }
-        solver = check_choice("solver", self.solver, rules)
+        solver = check_choice("solver", self.solver, [*rules, "lbfgs"])
         schedule = check_choice(
             "learning_rate", self.learning_rate, ("constant", "invscaling", "adaptive")
         )
         automatic = isinstance(self.batch_size, str) and self.batch_size == "auto"
         settings = self._shared_settings(
-            rules[solver], _AUTO_BATCH_SIZE if automatic else self.batch_size
+            rules.get(solver, adam), _AUTO_BATCH_SIZE if automatic else self.batch_size
         )
         power = check_number("power_t", self.power_t)
         if solver != "sgd":
             schedule = "constant"
+        if solver == "lbfgs":
+            self._require_fixed_objective()
+            settings = settings._replace(lbfgs=True, max_evaluations=max_fun, held_out=0.0)
         return settings._replace(
             rate_name="learning_rate_init",
             adaptive=schedule == "adaptive",
             power=power if schedule == "invscaling" else 0.0,
             mean_of_outputs=self._loss() == "squared_error",
         )
+
+    def _require_fixed_objective(self) -> None:
+        for name in ("dropout", "batch_norm"):
+            if np.any(getattr(self, name)):
+                raise ValueError(
+                    f"{name} makes the loss depend on the batch, which solver='lbfgs' cannot "
+                    "follow. Use solver='adam'."
+                )
 
     def _dense_arrays(self, first: int) -> Views:
         require_fit(self, "_state_")
@@ -151,7 +171,10 @@ class MLPClassifier(ClassifierMixin, Perceptron):
     ----------
     hidden_layer_sizes : int or sequence of int
     activation : {"relu", "leaky_relu", "tanh", "logistic", "identity"}
-    solver : {"adam", "sgd", "adagrad"}
+    solver : {"adam", "sgd", "adagrad", "lbfgs"}
+        "lbfgs" follows the gradient of all the rows, and suits a few thousand of them or fewer.
+        With it ``max_iter`` counts iterations, and ``tol`` bounds the gradient's largest entry.
+        It refuses ``dropout`` and ``batch_norm``, and has no use for ``early_stopping``.
     batch_size : int or "auto"
         "auto" is 200.
     learning_rate : {"constant", "invscaling", "adaptive"}
@@ -165,7 +188,7 @@ class MLPClassifier(ClassifierMixin, Perceptron):
     beta_1, beta_2, epsilon : float
         For "adam". "adagrad" uses ``epsilon`` too.
     max_fun : int
-        Only the default is supported.
+        For "lbfgs": it stops after the iteration that passes this many evaluations of the loss.
     dropout : float
         The rate of dropout after each hidden layer.
     batch_norm : bool
@@ -228,6 +251,7 @@ class MLPClassifier(ClassifierMixin, Perceptron):
     def _loss(self) -> None:
         return None
 
+    @available_if(_takes_steps)
     def partial_fit(
         self,
         X: MatrixLike,
@@ -235,7 +259,7 @@ class MLPClassifier(ClassifierMixin, Perceptron):
         sample_weight: ArrayLike | None = None,
         classes: ArrayLike | None = None,
     ) -> Self:
-        """Train for one more epoch.
+        """Train for one more epoch. The solver "lbfgs" lacks this method.
 
         Parameters
         ----------
@@ -272,11 +296,13 @@ class MLPClassifier(ClassifierMixin, Perceptron):
 
 
 class MLPRegressor(MultiOutputMixin, RegressorMixin, Perceptron):
-    """A `Network` of dense layers that minimises the squared error. y may have several columns.
+    """A `Network` of dense layers that predicts numbers. y may have several columns.
 
     Parameters
     ----------
-    loss : {"squared_error"}
+    loss : {"squared_error", "poisson"}
+        Half the squared error, or half the Poisson deviance. The second is for counts and rates:
+        y may not be negative, and a prediction is the exponential of the last layer's output.
     hidden_layer_sizes : int or sequence of int
         As in `MLPClassifier`, like all that follow.
     activation, solver, learning_rate : str
@@ -293,7 +319,7 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, Perceptron):
     coefs_, intercepts_ : list of ndarray
         As in `MLPClassifier`, whose other attributes it has too, but for ``classes_``.
     loss_ : float
-        A mean over the columns of y.
+        The squared error is a mean over the columns of y, and the deviance a sum.
 
     Examples
     --------
@@ -339,12 +365,13 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, Perceptron):
         store_parameters(self, locals())
 
     def _loss(self) -> str:
-        return check_choice("loss", self.loss, ["squared_error"])
+        return check_choice("loss", self.loss, REGRESSION_LOSSES)
 
+    @available_if(_takes_steps)
     def partial_fit(
         self, X: MatrixLike, y: MatrixLike, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Train for one more epoch.
+        """Train for one more epoch. The solver "lbfgs" lacks this method.
 
         Parameters
         ----------

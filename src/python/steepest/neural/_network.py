@@ -23,7 +23,7 @@ from steepest.neural._learner import check_rule
 from steepest.neural._settings import Callbacks, Settings, optimizer_of
 from steepest.neural._stages import sized_layers
 from steepest.neural._state import CheckedOptimizer, ForwardPass, Views
-from steepest.neural._targets import LOSSES
+from steepest.neural._targets import LOSSES, REGRESSION_LOSSES
 from steepest.optimize._rules import Adam, Rule
 
 _DEFAULT_RULE = Adam()
@@ -45,10 +45,11 @@ class Network(NeuralModel):
     ----------
     layers : list of layers
         The last gives plain scores: a cross-entropy applies its own softmax or sigmoid.
-    loss : {"squared_error", "cross_entropy", "binary_cross_entropy"}
+    loss : {"squared_error", "cross_entropy", "binary_cross_entropy", "poisson"}
         With the first, y holds numbers, and a row's loss is half its sum of squared errors. With
         the second, y holds labels. With the third, y holds two labels, for one output, or has a
-        column of values from 0 to 1 for each output.
+        column of values from 0 to 1 for each output. With the last, y holds counts or rates, the
+        scores are the logarithms of their means, and the loss is half the Poisson deviance.
     optimizer : SGD, AdaGrad, Adam or None
         By default ``Adam()``. It also sets weight decay, the schedule and gradient clipping.
     alpha : float
@@ -343,7 +344,7 @@ class Network(NeuralModel):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.input_tags.three_d_array = True
-        tags.target_tags.multi_output = self.loss == "squared_error"
+        tags.target_tags.multi_output = self.loss in REGRESSION_LOSSES
         if _classifies(self):
             binary = self.loss == "binary_cross_entropy"
             tags.estimator_type = "classifier"

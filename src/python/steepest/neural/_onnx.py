@@ -11,7 +11,7 @@ from steepest.neural._base import NeuralModel
 from steepest.neural._graph import Graph
 from steepest.neural._layers import Layers, Shape
 from steepest.neural._layers.lists import every_layer
-from steepest.neural._targets import Task
+from steepest.neural._targets import Task, largest_exponent
 
 if TYPE_CHECKING:
     from onnx import ModelProto, ValueInfoProto
@@ -22,7 +22,10 @@ _IR_VERSION = 8
 
 def _results(graph: Graph, shape: Shape, x: str, task: Task | None) -> list["ValueInfoProto"]:
     dtype = graph.dtype
-    if task is None or task.loss == "squared_error":
+    if task is None or task.regresses:
+        if task and task.loss == "poisson":
+            reach = largest_exponent(dtype)
+            x = graph.node("Exp", graph.node("Max", graph.node("Min", x, reach), -reach))
         shape = () if task and shape == (1,) else shape
         graph.node("Reshape", x, np.array([0, *shape], np.int64), name="prediction")
         return [graph.typed("prediction", dtype, shape)]

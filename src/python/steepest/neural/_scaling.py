@@ -13,7 +13,7 @@ import numpy as np
 
 from steepest._base.types import Block, Floats, Matrix, Vector
 from steepest.neural._columns import Band, Frame, Summary, glance, summarize
-from steepest.neural._folds import Fold, route_of
+from steepest.neural._folds import Fold, Route, route_of
 from steepest.neural._state import State
 
 # Values that are spread over 0 to 1 are fit for inputs. A target's outliers count in its loss.
@@ -106,10 +106,14 @@ class Scaling:
     """The scaling of one network.
 
     ``kept`` has the scaled form of the weights that are folded. Folding rounds them, so training
-    goes on from these, unless the user has changed the network since.
+    goes on from these, unless the user has changed the network since. If
+    ``logarithmic``, the outputs are the logarithms of y's means.
     """
 
-    def __init__(self, state: State, inputs: Side, targets: Side, kept: Vector | None) -> None:
+    def __init__(
+        self, state: State, inputs: Side, targets: Side, kept: Vector | None, logarithmic: bool
+    ) -> None:
+        self._logarithmic = logarithmic
         self.state = state
         self.inputs = inputs
         self.targets = targets
@@ -117,11 +121,13 @@ class Scaling:
         stages = state.model.stages
         self._of_inputs = route_of(stages, len(inputs.frame.scale), of_input=True)
         self._of_targets = route_of(stages, len(targets.frame.scale), of_input=False)
+        if logarithmic and not self._of_targets.may_shift:
+            self._of_targets = Route()
 
     @classmethod
-    def blank(cls, state: State) -> Self:
+    def blank(cls, state: State, logarithmic: bool) -> Self:
         sides = Side.blank(state.input_shape[-1]), Side.blank(state.output_shape[-1])
-        return cls(state, *sides, None)
+        return cls(state, *sides, None, logarithmic)
 
     def observe(self, X: Matrix, numbers: Block | None, weights: Vector, *, whole: bool) -> None:
         """Adapt to some rows. The weights must be unfolded, and do not change."""
@@ -129,7 +135,7 @@ class Scaling:
             band = _INPUT_BAND if len(self.state.input_shape) == 1 else _IMAGE_BAND
             self.inputs = self.inputs.after(X, weights, band, self._of_inputs.may_shift, whole)
         if self._of_targets.folds and numbers is not None:
-            may_shift = self._of_targets.may_shift
+            may_shift = self._of_targets.may_shift and not self._logarithmic
             self.targets = self.targets.after(numbers, weights, _TARGET_BAND, may_shift, whole)
 
     @property
@@ -166,6 +172,8 @@ class Scaling:
 
     @np.errstate(over="ignore", invalid="ignore")
     def _absorb(self, inputs: Frame, targets: Frame) -> None:
+        if self._logarithmic:
+            targets = Frame(np.log(targets.scale), np.ones_like(targets.scale))
         for folds, frame in zip(self._folds(), (inputs, targets), strict=True):
             for fold in folds:
                 fold.absorb(self.state.model, frame)

@@ -27,6 +27,8 @@ class Settings(NamedTuple):
     adaptive: bool = False
     power: float = 0.0
     mean_of_outputs: bool = False
+    lbfgs: bool = False  # in place of the rule
+    max_evaluations: int = 0
 
 
 def optimizer_of(rule: Rule, alpha: float) -> Optimizer:

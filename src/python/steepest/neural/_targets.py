@@ -1,10 +1,11 @@
 """What a network learns to predict: how targets become its goal, and its outputs predictions."""
 
+import math
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import entr, expit, log_expit, log_softmax, softmax
+from scipy.special import entr, expit, kl_div, log_expit, log_softmax, softmax
 from sklearn.metrics import accuracy_score, r2_score
 
 from steepest._base.fields import Fields, require
@@ -13,7 +14,8 @@ from steepest._base.types import Block, Floats, Labels, MatrixLike, Vector
 from steepest._validation.data import check_targets, naming
 from steepest._validation.labels import check_labels, class_codes, find_classes
 
-LOSSES = ("squared_error", "cross_entropy", "binary_cross_entropy")
+REGRESSION_LOSSES = ("squared_error", "poisson")
+LOSSES = (*REGRESSION_LOSSES, "cross_entropy", "binary_cross_entropy")
 
 # The classes' numbers for cross-entropy, and otherwise rows of floats.
 Targets: TypeAlias = NDArray[Any]
@@ -25,11 +27,21 @@ def has_columns(y: MatrixLike) -> bool:
     return len(shape) == 2 and shape[1] > 1
 
 
+def largest_exponent(dtype: np.dtype[np.floating]) -> float:
+    """Within this distance of zero, an exponential is neither infinite nor zero."""
+    return float(math.floor(-math.log(np.finfo(dtype).smallest_normal)))
+
+
+def _means(scores: Block) -> Block:
+    reach = largest_exponent(scores.dtype)
+    return np.exp(scores.clip(-reach, reach))
+
+
 class Task:
     """``classes`` is None if the targets are numbers: any numbers, or probabilities."""
 
     _saved_fields: ClassVar[Fields] = {
-        "loss": Choice("squared_error", "cross_entropy", "binary_cross_entropy"),
+        "loss": Choice(*LOSSES),
         "n_outputs": COUNT,
         "classes": OrNone(Array(None)),
     }
@@ -49,7 +61,7 @@ class Task:
         cls, loss: str | None, y: MatrixLike, n_rows: int, classes: ArrayLike | None = None
     ) -> "Task":
         """With no ``loss``, it is the cross-entropy that suits the labels."""
-        if loss == "squared_error" or (loss != "cross_entropy" and has_columns(y)):
+        if loss in REGRESSION_LOSSES or (loss != "cross_entropy" and has_columns(y)):
             n_outputs = check_targets(y, n_rows, several=True).size // n_rows
             return cls(loss or "binary_cross_entropy", n_outputs, None)
         name, labels = ("y", y) if classes is None else ("classes", classes)
@@ -62,6 +74,14 @@ class Task:
             )
         return cls("binary_cross_entropy", 1, found)
 
+    @property
+    def regresses(self) -> bool:
+        return self.loss in REGRESSION_LOSSES
+
+    def loss_factors(self, scales: Vector) -> Vector:
+        """Return how many times a column's loss in the units of y is that of the scaled column."""
+        return scales if self.loss == "poisson" else scales**2
+
     def encode(self, y: MatrixLike, n_rows: int) -> Targets:
         """Return the classes' numbers for cross-entropy, and otherwise rows of float64."""
         if self.classes is not None:
@@ -72,7 +92,9 @@ class Task:
             raise ValueError(
                 f"y has {values.shape[1]} columns, but the earlier fit had {self.n_outputs}."
             )
-        if self.loss != "squared_error" and not 0 <= values.min() <= values.max() <= 1:
+        if self.loss == "poisson" and values.min() < 0:
+            raise ValueError(f"y holds {values.min():g}, but loss='poisson' takes no negative y.")
+        if not self.regresses and not 0 <= values.min() <= values.max() <= 1:
             raise ValueError("y has several columns, so its values must lie from 0 to 1.")
         return values
 
@@ -84,6 +106,9 @@ class Task:
         means = np.einsum("i,ij->j", shares, targets)
         if self.loss == "binary_cross_entropy":
             return float((entr(means.clip(0, 1)) + entr(1 - means.clip(0, 1))).sum())
+        if self.loss == "poisson":
+            counted = shares > 0
+            return float(shares[counted] @ kl_div(targets[counted], means).sum(axis=1))
         gaps = targets - means.astype(targets.dtype)
         return float(np.einsum("i,ij,ij", shares, gaps, gaps)) / 2
 
@@ -91,8 +116,9 @@ class Task:
         if self.classes is not None:
             binary = self.n_outputs == 1
             return self.classes.take(outputs[:, 0] > 0 if binary else outputs.argmax(1))
-        if self.loss == "squared_error":
-            return outputs[:, 0] if self.n_outputs == 1 else outputs
+        if self.regresses:
+            numbers = _means(outputs) if self.loss == "poisson" else outputs
+            return numbers[:, 0] if self.n_outputs == 1 else numbers
         return (outputs > 0).astype(int)
 
     def probabilities(self, outputs: Block, *, log: bool) -> Block:
@@ -104,8 +130,9 @@ class Task:
 
     def score(self, outputs: Block, targets: Targets, weights: Vector) -> float | None:
         """R^2 or accuracy, or None if the targets are probabilities between 0 and 1."""
-        if self.loss == "squared_error":
-            return r2_score(targets, outputs, sample_weight=weights)
+        if self.regresses:
+            with np.errstate(over="ignore"):
+                return r2_score(targets, self.predictions(outputs), sample_weight=weights)
         if self.loss == "cross_entropy":
             return accuracy_score(targets, outputs.argmax(axis=1), sample_weight=weights)
         if not np.isin(targets, (0, 1)).all():

@@ -14,7 +14,7 @@ from steepest._backends.text import Text, Vocabulary
 from steepest._base.estimator import atomic, require_fit, store_parameters
 from steepest._base.fields import Fields, Part
 from steepest._base.parameters import check_choice, check_integer
-from steepest._base.types import Indices, Labels
+from steepest._base.types import Indices, Integers, Labels
 from steepest._validation.data import naming
 from steepest.text._options import (
     AccentStripper,
@@ -33,7 +33,7 @@ _FIRST_ID = 1
 _TEXTS = "raw_documents"
 
 
-def _padded_rows(starts: Indices, numbers: Indices, max_length: int, keep: str) -> Indices:
+def _padded_rows(starts: Indices, numbers: Indices, max_length: int, keep: str) -> Integers:
     """Return a row of ids for each text, whose words are ``numbers[starts[i] : starts[i + 1]]``."""
     lengths = np.minimum(np.diff(starts), max_length)
     firsts = starts[:-1] if keep == "start" else starts[1:] - lengths
@@ -139,7 +139,7 @@ class TokenVectorizer(BaseEstimator):
         return self
 
     @atomic
-    def fit_transform(self, raw_documents: Iterable[Document], y: object = None) -> Indices:
+    def fit_transform(self, raw_documents: Iterable[Document], y: object = None) -> Integers:
         """Learn the vocabulary, and return the ids of the same texts.
 
         Parameters
@@ -157,7 +157,7 @@ class TokenVectorizer(BaseEstimator):
             self._give_last_id_to_a_word_of(ids)
         return ids
 
-    def transform(self, raw_documents: Iterable[Document]) -> Indices:
+    def transform(self, raw_documents: Iterable[Document]) -> Integers:
         """Return an int32 matrix with a row for each text: its words' ids, and then zeros.
 
         Parameters
@@ -245,7 +245,7 @@ class TokenVectorizer(BaseEstimator):
         commonest_first = np.argsort(-kept.totals, kind="stable")
         self._vocabulary = Vocabulary(kept.terms.take(commonest_first))
 
-    def _give_last_id_to_a_word_of(self, ids: Indices) -> None:
+    def _give_last_id_to_a_word_of(self, ids: Integers) -> None:
         """The rarest words may all be cut off, and an embedding may take its size from the ids."""
         terms = self._vocabulary.terms
         largest = ids.max()
@@ -260,7 +260,7 @@ class TokenVectorizer(BaseEstimator):
             self.fit([])
         require_fit(self, "_vocabulary")
 
-    def _ids(self, texts: Iterable[Text]) -> Indices:
+    def _ids(self, texts: Iterable[Text]) -> Integers:
         max_length, keep = self._layout()
         analyzer = self._analyzer_options.analyzer
         starts, numbers = kernels.number_terms(analyzer, texts, self._vocabulary)

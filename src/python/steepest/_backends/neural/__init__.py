@@ -38,6 +38,10 @@ class Engine(Protocol):
         /,
     ) -> tuple[float, Block]: ...
 
+    def accumulate(
+        self, X: Inputs, goal: Goal, rows: Indices, batch_size: int, unit: float, /
+    ) -> float: ...
+
     def train(
         self,
         X: Inputs,

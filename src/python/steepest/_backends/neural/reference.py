@@ -256,6 +256,29 @@ class Engine:
         return loss, by_input
 
     @_quiet
+    def accumulate(
+        self, X: Inputs, goal: Goal, rows: Indices, batch_size: int, unit: float
+    ) -> float:
+        """Add the gradient of ``unit`` times the weighted loss of some rows, and return that loss.
+
+        The gradient means nothing if the loss is not finite.
+        """
+        samples = self._rows(X)
+        total_loss = 0.0
+        for first in range(0, len(rows), batch_size):
+            batch = rows[first : first + batch_size]
+            self._tape = self._run(samples[batch], training=True, key=0)
+            values, slopes = losses(goal.loss, self._tape.output, goal.targets[batch])
+            weights = goal.weights[batch]
+            total_loss += float(weights @ values)
+            if not np.isfinite(total_loss):
+                break
+            gradient = (slopes * (unit * weights)[:, None]).astype(self._dtype)
+            self.backward(gradient, accumulate=True, input_wanted=False)
+        self._tape = None
+        return total_loss
+
+    @_quiet
     def train(
         self,
         X: Inputs,
