@@ -1,83 +1,35 @@
 import functools
 import time
+import warnings
 
 import numpy as np
 import pytest
 import torch
-from torch import nn
+from sklearn import datasets, neural_network
+from sklearn.preprocessing import scale
 
-from benchmarks.report import THREADS, peak_megabytes, seconds
-from steepest.neural import Adam, Conv2D, Dense, Flatten, MaxPool2D, MLPClassifier, Network, ReLU
+from benchmarks import nets
+from benchmarks.jax_twin import JaxTwin
+from benchmarks.nets import CASES
+from benchmarks.report import peak_megabytes, seconds
+from benchmarks.torch_twin import TorchTwin
+from steepest import neural
+from steepest.linear import LogisticRegression
+from steepest.neural import Adam, Dense, MLPClassifier, Network, ReLU
+from steepest.neural._epochs import shuffled_order
+from steepest.text import CountVectorizer, TokenVectorizer
 
-IMAGES = "convolutions of 16 and 32 with pooling, then 128-10"
-
-
-def layers_of(widths):
-    start = [Conv2D(16, 3), ReLU(), MaxPool2D(2), Conv2D(32, 3), ReLU(), MaxPool2D(2), Flatten()]
-    hidden = [layer for width in widths or [128] for layer in (Dense(width), ReLU())]
-    return [*([] if widths else start), *hidden, Dense(10)]
-
-
-def network(widths, batch_size, **options):
-    """No widths stand for the convolutional net."""
-    options = {"max_iter": 1, "random_state": 0} | options
-    return Network(layers_of(widths), loss="cross_entropy", batch_size=batch_size, **options)
-
-
-def shaped(X, widths):
-    return X if widths else X.reshape(-1, 28, 28, 1)
+ROUNDS = 3
+# Rounding alone sends two runs apart by this much accuracy within an epoch.
+ACCURACY_NOISE = 0.02
+N_HELD = 3000
 
 
-class Twin:
-    """The same net in PyTorch, from the same weights, with fused Adam and channels last."""
-
-    def __init__(self, widths, batch_size):
-        torch.set_num_threads(THREADS)
-        net = network(widths, batch_size).build(784 if widths else (28, 28, 1))
-        arrays, modules = iter(net.weights_), []
-        for layer in net.layers:
-            if isinstance(layer, Dense | Conv2D):
-                weights, bias = torch.tensor(next(arrays)), torch.tensor(next(arrays))
-                dense = isinstance(layer, Dense)
-                module = nn.Linear(*weights.shape) if dense else nn.Conv2d(*weights.shape[2:], 3)
-                module.load_state_dict(
-                    {"weight": weights.T if dense else weights.permute(3, 2, 0, 1), "bias": bias}
-                )
-            elif isinstance(layer, Flatten):
-                module = _FlattenChannelsLast()
-            else:
-                module = nn.ReLU(inplace=True) if isinstance(layer, ReLU) else nn.MaxPool2d(2)
-            modules.append(module)
-        self.model = nn.Sequential(*modules).to(memory_format=torch.channels_last)
-        self.optimizer = torch.optim.Adam(self.model.parameters(), fused=True)
-        self.batch_size = batch_size
-
-    def __call__(self, X):
-        return self.model(X if X.ndim == 2 else X.permute(0, 3, 1, 2))
-
-    def epoch(self, X, y, shuffle=True):
-        X, y = torch.from_numpy(X), torch.from_numpy(y)
-        order = (
-            torch.randperm(len(y), generator=torch.Generator().manual_seed(0))
-            if shuffle
-            else torch.arange(len(y))
-        )
-        for rows in order.split(self.batch_size):
-            self.optimizer.zero_grad()
-            nn.functional.cross_entropy(
-                self(X.index_select(0, rows)), y.index_select(0, rows)
-            ).backward()
-            self.optimizer.step()
-        return self
-
-    @torch.inference_mode()
-    def scores(self, X):
-        return self(torch.from_numpy(X)).numpy()
-
-
-class _FlattenChannelsLast(nn.Module):
-    def forward(self, x):
-        return x.permute(0, 2, 3, 1).flatten(1)
+def twin_of(case, kind, X, **options):
+    """Return a peer's net with our first weights, and our first order of the rows."""
+    net = case.network().build(X.shape[1:])
+    order = shuffled_order(net._state_.progress, len(X))
+    return kind(case.layers, net.weights_, case.batch_size, **options), order
 
 
 @functools.cache
@@ -92,89 +44,81 @@ def sgemm_rate():
 
 
 def operations(net):
-    """For one sample: three products a layer, but two for the first."""
-    sizes = [
-        sum(np.prod(p.shape[:-1]) for p in s.parameters if p.penalized) * np.prod(s.output)
-        for s in net._state_.model.stages
-    ]
+    """For one sample of a dense net: three products a layer, but two for the first."""
+    sizes = [weights.size for weights in net.weights_[::2]]
     return 6 * sum(sizes) - 2 * sizes[0]
 
 
-def name_of(widths, batch_size):
-    return f"{'-'.join(map(str, [784, *widths, 10])) if widths else IMAGES}, batch {batch_size}"
+@pytest.mark.parametrize("name", CASES)
+def test_epoch(name, race):
+    case = CASES[name]
+    X, y, X_held, y_held = case.data()
+    held = X_held[:N_HELD], y_held[:N_HELD]
 
-
-@pytest.mark.parametrize(
-    ("widths", "batch_size", "target"),
-    [
-        ([100], 32, 5),
-        ([97], 33, 5),
-        ([256, 128], 128, 2.5),
-        ([250, 131], 125, 2.5),
-        ([1024, 1024], 256, 1.3),
-        ([1001, 1029], 250, 1.3),
-        ([], 128, 1.5),
-    ],
-)
-def test_epoch(widths, batch_size, target, race, fashion):
-    X, y, X_test, y_test = (
-        shaped(fashion[0], widths),
-        fashion[1],
-        shaped(fashion[2], widths),
-        fashion[3],
-    )
+    def epoch_of(kind, **options):
+        twin, order = twin_of(case, kind, X, **options)
+        return twin.prepare(X, y, order)
 
     def check(ours, theirs):
-        own, other = ours.score(X_test, y_test), np.mean(theirs.scores(X_test).argmax(1) == y_test)
-        # After one epoch, the order of the rows alone moves accuracy by this much.
-        assert own > other - 0.02
-        share = len(y) * operations(ours) / sgemm_rate()
+        own, other = ours.score(*held), theirs.accuracy(*held)
+        assert own > other - ACCURACY_NOISE
+        note = f"accuracy {own:.3f} against {other:.3f}"
+        if not isinstance(case.layers[0], Dense):
+            return note
+        least = len(y) * operations(ours) / sgemm_rate()
         return lambda took: (
-            f"accuracy {own:.3f} against {other:.3f}; "
-            f"{share / took:.0%} of SGEMM's {sgemm_rate() / 1e9:.0f} GFLOP/s"
+            f"{note}; {least / took:.0%} of SGEMM's {sgemm_rate() / 1e9:.0f} GFLOP/s"
         )
 
-    twins = [Twin(widths, batch_size) for _ in range(3)]
+    torch_epochs = [epoch_of(TorchTwin) for _ in range(ROUNDS)]
     race(
-        name_of(widths, batch_size),
-        lambda: network(widths, batch_size).fit(X, y),
-        {"PyTorch": lambda: twins.pop().epoch(X, y)},
+        f"{case.name}, {len(y):,} rows",
+        lambda: case.network().fit(X, y),
+        # XLA's convolutions are several times slower inside a scan.
+        {"PyTorch": lambda: torch_epochs.pop()(), "JAX": epoch_of(JaxTwin, scan=X.ndim < 4)},
         check,
-        target=target,
-        peer_rounds=3,
+        target=case.target,
+        rounds=ROUNDS,
     )
 
 
-@pytest.mark.parametrize("widths", [[100], []])
-def test_ten_steps_agree_with_pytorch(widths, record, fashion):
-    X, y = shaped(fashion[0][:330], widths), fashion[1][:330]
-    ours = network(widths, 33, shuffle=False).fit(X, y).forward(X, training=False)
-    theirs = Twin(widths, 33).epoch(X, y, shuffle=False).scores(X)
+@pytest.mark.parametrize("name", ["small", "convolutional"])
+def test_ten_steps_agree_with_pytorch(name, record):
+    case = CASES[name]._replace(batch_size=33, n_rows=330)
+    X, y, *_ = case.data()
+    ours = case.network().fit(X, y).forward(X)
+    twin, order = twin_of(case, TorchTwin, X)
+    theirs = twin.prepare(X, y, order)().scores(X)
     error = np.abs(ours - theirs).max() / np.abs(theirs).max()
     assert error < 1e-3
     record(
-        f"ten steps from the same weights: {name_of(widths, 33)}",
+        f"ten steps from the same weights: {case.name}",
         "",
         note=f"scores differ from PyTorch's by {error:.0e} of the largest",
     )
 
 
-def test_predict_one_row(race, fashion):
-    twin, row = Twin([100], 32), fashion[2][:1]
-    ours = network([100], 32, optimizer=Adam(1e-12)).fit(*(part[:100] for part in fashion[:2]))
+def test_predict_one_row(race):
+    case = CASES["small"]
+    X, y, *_ = case.data()
+    twin, _ = twin_of(case, TorchTwin, X)
+    ours, row = case.network(optimizer=Adam(1e-12)).fit(X[:100], y[:100]), X[-1:]
     race(
         "`predict` of one row, 784-100-10",
         lambda: ours.predict(row),
         {"PyTorch": lambda: twin.scores(row).argmax(1)},
         np.testing.assert_array_equal,
         target=3,
-        repeats=10_000,
+        rounds=ROUNDS,
+        repeats=5000,
     )
 
 
-def test_one_step_at_a_time(race, fashion):
-    twin, ours, X = Twin([100], 32), network([100], 32), fashion[0][:32]
-    slope, tensor = np.zeros((32, 10), np.float32), torch.from_numpy(X)
+def test_one_step_at_a_time(race):
+    case = CASES["small"]
+    X = case.data()[0][:32]
+    twin, _ = twin_of(case, TorchTwin, X)
+    ours, slope, tensor = case.network(), np.zeros((32, 10), np.float32), torch.from_numpy(X)
 
     def our_step():
         outputs = ours.forward(X)
@@ -183,18 +127,51 @@ def test_one_step_at_a_time(race, fashion):
         return outputs
 
     def their_step():
-        twin.optimizer.zero_grad()
-        (outputs := twin(tensor)).backward(torch.from_numpy(slope))
-        twin.optimizer.step()
+        outputs = twin(tensor)
+        outputs.backward(torch.from_numpy(slope))
+        twin.update()
         return outputs.detach()
 
-    check = functools.partial(np.testing.assert_allclose, atol=1e-5)
     race(
-        "`forward`, `backward` and `update`: 784-100-10, batch 32",
+        f"`forward`, `backward` and `update`: {case.name}",
         our_step,
         {"PyTorch": their_step},
+        functools.partial(np.testing.assert_allclose, atol=1e-5),
+        rounds=ROUNDS,
+        repeats=500,
+    )
+
+
+@pytest.mark.parametrize(
+    ("data_set", "estimator", "options"),
+    [
+        ("iris", "MLPClassifier", {}),
+        ("digits", "MLPClassifier", {}),
+        ("diabetes", "MLPRegressor", {"loss": "poisson", "hidden_layer_sizes": 20}),
+    ],
+)
+def test_lbfgs(data_set, estimator, options, race):
+    X, y = getattr(datasets, f"load_{data_set}")(return_X_y=True)
+    X = scale(X)
+
+    def fit(library):
+        with warnings.catch_warnings(action="ignore"):
+            return getattr(library, estimator)(solver="lbfgs", random_state=0, **options).fit(X, y)
+
+    def check(ours, theirs):
+        assert ours.score(X, y) > theirs.score(X, y) - ACCURACY_NOISE
+        return (
+            f"loss {ours.loss_:.3g} after {ours.n_iter_} iterations, "
+            f"against {theirs.loss_:.3g} after {theirs.n_iter_}"
+        )
+
+    race(
+        f'`{estimator}(solver="lbfgs")` on {data_set}',
+        lambda: fit(neural),
+        {"scikit-learn": lambda: fit(neural_network)},
         check,
-        repeats=1000,
+        target=1,
+        rounds=ROUNDS,
     )
 
 
@@ -202,7 +179,7 @@ def test_a_gradients_cost_is_linear_in_the_parameters(record):
     X, costs = np.random.default_rng(0).normal(size=(128, 512)).astype(np.float32), {}
     for depth in (1, 4, 16, 64):
         net, times = Network([Dense(512), ReLU()] * depth, random_state=0), []
-        for _ in range(15):
+        for _ in range(9):
             start = time.perf_counter()
             net.backward(net.forward(X))
             times.append(time.perf_counter() - start)
@@ -213,47 +190,58 @@ def test_a_gradients_cost_is_linear_in_the_parameters(record):
     record("a gradient on 128 rows, for each parameter", listed)
 
 
-def test_dead_units_do_not_slow_a_long_run(record, fashion):
+def test_dead_units_do_not_slow_a_long_run(record):
+    X, y, *_ = nets.pixels()
     ends = [time.perf_counter()]
-    net = network(
-        [100],
-        32,
-        max_iter=60,
-        optimizer=Adam(0.02),
-        callbacks=lambda _: ends.append(time.perf_counter()),
+    net = CASES["small"].network(
+        max_iter=40, optimizer=Adam(0.02), callbacks=lambda _: ends.append(time.perf_counter())
     )
-    net.fit(*fashion[:2])
-    n_dead = np.sum((fashion[0] @ net.weights_[0] + net.weights_[1]).max(axis=0) <= 0)
+    net.fit(X, y)
+    n_dead = np.sum((X @ net.weights_[0] + net.weights_[1]).max(axis=0) <= 0)
     first, last = np.median(np.diff(ends[:6])), np.median(np.diff(ends[-6:]))
     assert n_dead > 10
     assert last < 1.5 * first
     record(
-        f"the last of 60 epochs, with {n_dead} of 100 units dead",
+        f"the last of 40 epochs, with {n_dead} of 100 units dead",
         seconds(last),
         note=f"the first take {seconds(first)}",
     )
 
 
 @pytest.mark.parametrize(
-    ("widths", "n_epochs", "optimizer", "least"),
+    ("case", "n_epochs", "optimizer", "least"),
     [
-        ([256, 128, 100], 30, Adam(), 0.8833),
-        ([], 10, Adam(), 0.9),
-        ([], 10, Adam(0.003, schedule="cosine"), 0.9),
+        (nets.dense([256, 128, 100], 128, None, None), 30, Adam(), 0.8833),
+        (CASES["convolutional"], 8, Adam(0.003, schedule="cosine"), 0.9),
+        (CASES["text"]._replace(load=lambda: nets.word_ids(512)), 2, Adam(), 0.88),
     ],
+    ids=["dense", "convolutional", "text"],
 )
-def test_accuracy(widths, n_epochs, optimizer, least, record, fashion):
-    found = [
-        network(widths, 128, max_iter=n_epochs, optimizer=optimizer, random_state=seed)
-        .fit(shaped(fashion[0], widths), fashion[1])
-        .score(shaped(fashion[2], widths), fashion[3])
-        for seed in range(3)
-    ]
-    note = f"three seeds; the target is {least}" + (", missed" if min(found) < least else "")
+def test_accuracy(case, n_epochs, optimizer, least, record):
+    X, y, X_held, y_held = case.load()
+    net = case.network(max_iter=n_epochs, optimizer=optimizer).fit(X, y)
+    found = net.score(X_held, y_held)
     record(
-        f"test accuracy after {n_epochs} epochs of `{optimizer}`: {name_of(widths, 128)}",
-        f"{min(found):.4f} to {max(found):.4f}",
-        note=note,
+        f"held-out accuracy after {n_epochs} epochs of `{optimizer}`: {case.name}",
+        f"{found:.4f}",
+        note=f"the target is {least}" + ", missed" * (found < least),
+    )
+
+
+def test_word_order(record):
+    texts, labels = nets.sentences_that_differ_by_order(6000)
+    train, held = slice(5000), slice(5000, None)
+    tokens, counts = TokenVectorizer(32), CountVectorizer()
+    ids, bags = tokens.fit_transform(texts), counts.fit_transform(texts)
+    net = CASES["text"].network(max_iter=5).fit(ids[train], labels[train])
+    linear = LogisticRegression().fit(bags[train], labels[train])
+    found = net.score(ids[held], labels[held])
+    record(
+        "held-out accuracy of that text net, where only word order tells the label",
+        f"{found:.3f}",
+        peer="a bag of words",
+        theirs=f"{linear.score(bags[held], labels[held]):.3f}",
+        note="the target is 0.98" + ", missed" * (found < 0.98),
     )
 
 
@@ -269,19 +257,31 @@ def test_a_bag_of_words(record, tfidf):
     )
 
 
-@pytest.mark.parametrize(("widths", "batch_size"), [([1024, 1024], 256), ([], 128)])
-def test_memory(widths, batch_size, record):
+@pytest.mark.parametrize("name", ["wide", "convolutional", "residual", "text"])
+def test_memory(name, record, tmp_path):
+    case = CASES[name]
+    X, y, *_ = case._replace(n_rows=10 * case.batch_size).data()
+    weights = case.network().build(X.shape[1:]).weights_
+    np.savez(tmp_path / "arrays", X, y, *weights)
     setup = f"""
-from benchmarks.fashion import load_fashion
-from benchmarks.test_neural import *
-X, y, *_ = load_fashion()
-X = shaped(X, {widths})
-Twin([1], 1).epoch(X[:1].reshape(1, -1), y[:1])  # PyTorch's own lazy imports do not count
+import numpy as np
+from benchmarks.nets import CASES
+case = CASES[{name!r}]
+X, y, *weights = np.load({str(tmp_path / "arrays.npz")!r}).values()
 """
-    own = peak_megabytes(setup, f"network({widths}, {batch_size}).fit(X, y)")
-    other = peak_megabytes(setup, f"Twin({widths}, {batch_size}).epoch(X, y)")
+    # A library's own lazy imports do not count.
+    torch_setup = """
+from benchmarks.torch_twin import TorchTwin
+tiny = TorchTwin([steepest.neural.Dense(2)], [np.eye(2), np.ones(2)], 2)
+tiny.prepare(np.eye(2), np.arange(2), np.arange(2))()
+"""
+    own = peak_megabytes(setup, "case.network().fit(X, y)")
+    other = peak_megabytes(
+        setup + torch_setup,
+        "TorchTwin(case.layers, weights, case.batch_size).prepare(X, y, np.arange(len(y)))()",
+    )
     record(
-        f"peak memory: {name_of(widths, batch_size)}",
+        f"peak memory: {case.name}",
         f"{own:.0f} MB",
         "",
         "PyTorch",
