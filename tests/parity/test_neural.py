@@ -130,3 +130,19 @@ def test_an_epoch(loss, optimizer, batch_size, width, form, rng):
         return net.fit(form(X), y, weights).loss_, joined(net.weights_)
 
     assert_parity(call, accumulated(X.shape[1] + width + len(X)))
+
+
+@pytest.mark.parametrize("clip_norm", [None, 0.2])
+@pytest.mark.parametrize("name", NETS)
+def test_two_epochs_of_every_net(name, clip_norm, rng):
+    """Without clipping, a step is fused with the backward pass."""
+    layers, shape = NETS[name]
+    X, y = samples_for(layers, (12, *shape), rng), np.arange(12) % 3
+    optimizer = Adam(0.01, epsilon=1e-2, weight_decay=0.1, clip_norm=clip_norm)
+    options = {"alpha": 0.3, "batch_size": 4, "max_iter": 2, "dtype": "float64", "random_state": 0}
+
+    def call():
+        net = Network(layers, loss="cross_entropy", optimizer=optimizer, **options).fit(X, y)
+        return net.loss_, joined(net.weights_)
+
+    assert_parity(call, roundings=1000)

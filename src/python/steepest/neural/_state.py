@@ -101,6 +101,8 @@ class State(Rebuilt):
         "second": Field(Items(AnyShape()), optional=True, name="second_moments"),
         "gradient": optional(Items(AnyShape())),
         "touched": Field(AnyShape(), optional=True, default=Absent.UNSET),
+        # Of the last forward pass, among which the next `update` shares the penalty.
+        "batch_rows": Field(COUNT, optional=True, default=Absent.UNSET),
     }
 
     def __init__(
@@ -202,6 +204,8 @@ class State(Rebuilt):
                 fields[name] = list(self.views(place))
         if self.model.touched.any():
             fields["touched"] = self.model.touched
+        if self.last_pass.n_rows:
+            fields["batch_rows"] = self.last_pass.n_rows
         return fields
 
     @classmethod
@@ -226,6 +230,7 @@ class State(Rebuilt):
         if "touched" in fields:
             _fill([state.model.touched], [fields["touched"] != 0])
         state.model.touch_nonzero_rows()
+        state.last_pass = ForwardPass(fields.get("batch_rows", 0))
         return state
 
 
