@@ -36,7 +36,7 @@ class WinogradConvolver final : public Convolver<T> {
 
   size_t forward_cost(Pass<T>& pass) override {
     // A point's transform, of a pixel or of a weight, takes as long as this many multiplications.
-    constexpr size_t kPixelCost = 6, kWeightCost = 8;
+    constexpr size_t kPixelCost = 6, kWeightCost = 24;
     const size_t products = channels_ * width(filters_);
     const size_t of_tile = products + kPixelCost * (width(channels_) + width(filters_));
     return winograd::kPoints *
