@@ -16,7 +16,9 @@ from steepest.neural import (
     Conv2D,
     Dense,
     Dropout,
+    Embedding,
     Flatten,
+    GlobalAvgPool,
     MLPClassifier,
     MLPRegressor,
     Network,
@@ -206,6 +208,13 @@ def test_a_padded_residual_block_takes_pixels_of_any_scale(rng):
     net = Network([block, ReLU(), Flatten(), Dense()], random_state=1)
     expected = clone(net).fit(X * 255, y).predict(X * 255)
     assert_allclose(net.fit(X * 1e-6, y).predict(X * 1e-6), expected)
+
+
+def test_the_loss_of_empty_texts_is_that_of_their_predictions(rng):
+    X, y = np.arange(40)[:, None] % 4, rng.normal(2000, 100, 40)
+    layers = [Embedding(4, 3), Dense(), GlobalAvgPool(), Residual([Dense()])]
+    net = Network(layers, optimizer=Adam(1e-12), max_iter=1, dtype="float64", random_state=0)
+    assert net.fit(X, y).loss_ == pytest.approx(np.mean((net.predict(X) - y) ** 2) / 2)
 
 
 def test_padded_images_and_rectified_outputs_are_only_scaled(rng):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backends.neural.memory import Model
-from steepest._backends.neural.plan import Stage
+from steepest._backends.neural.plan import ANY_LENGTH, Stage
 from steepest._base.types import Indices
 from steepest.neural._columns import Frame
 from steepest.neural._layers.base import Affine, Layer
@@ -104,6 +104,8 @@ class _Search:
                 self._cross_residual(stage, columns, shifts)
             else:
                 _require(_passes(stage) and stage.input[-1] == stage.output[-1])
+                # An empty sequence pools to zeros, which a shift would not move.
+                self.may_shift &= not (shifts and stage.input[0] == ANY_LENGTH)
         raise _BlockedError
 
     def _cross_residual(self, stage: Stage, columns: Indices, shifts: bool) -> None:
