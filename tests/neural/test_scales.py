@@ -234,3 +234,12 @@ def test_the_encoder_completes_columns_in_any_units():
     X = UNITS[:, :2] @ [[1e5, 1, 0, 1e-9], [0, 1, 1e9, 1e-9]] + [5e5, 0, 1e12, 0]
     model = SelfSupervisedEncoder(n_components=4, encoder=[], decoder=[], random_state=0).fit(X)
     assert r2_score(X[:, 3], model.complete(X[:, :3])[:, 3]) > 0.9
+
+
+@pytest.mark.parametrize("is_small", [False, True])
+def test_a_column_with_rare_large_values_is_judged_on_all_its_rows(is_small, rng):
+    X = rng.normal(size=(20_000, 20))
+    X[:, 0] = np.where(np.arange(len(X)) == 7, 140, -0.007) * (1e-4 if is_small else 1)
+    model = MLPRegressor(hidden_layer_sizes=2, max_iter=1, tol=None, random_state=0).fit(X, X[:, 1])
+    _, scales, *_ = model._input_scaling_
+    assert_allclose(scales, [X[:, 0].std() if is_small else 1] + [1] * 19)

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from steepest._base.types import Block, Floats, Matrix, Vector
+from steepest._base.types import Block, Floats, Mask, Matrix, Vector
 from steepest.neural._columns import Band, Frame, Summary, glance, summarize
 from steepest.neural._folds import Fold, Route, route_of
 from steepest.neural._state import State
@@ -26,11 +26,22 @@ _FEW_ROWS = 20
 _FEW_ROWS_SLACK = 64
 _SETTLED_ROWS = 200
 _SETTLED_SLACK = 8
+_FEW_SUSPECTS = 0.125  # a share of the columns that is worth clearing apart from the rest
 _SURPRISE = 32  # a scaled value beyond this makes a settled scaling look at the batch
 # Past these, float32 cannot hold the folded weights, or a column's variation beside its centre.
 _LEAST_SINGLE_SCALE = 1e-18
 _MOST_SINGLE_SCALE = 1e18
 _SINGLE_OFFSET = 2**18
+
+
+def _remeasured(summary: Summary, columns: Mask, X: Matrix, weights: Vector, band: Band) -> Summary:
+    """Measure some columns on all the rows. A glance misjudges one whose large values are rare."""
+    chosen = np.flatnonzero(columns)
+    part = X.take(chosen, axis=1) if isinstance(X, np.ndarray) else X[:, chosen]
+    found = summarize(part, weights, np.flatnonzero(weights), len(chosen), robust=band.robust)
+    table = np.array(summary)
+    table[:, chosen] = found
+    return Summary(*table)._replace(weight=summary.weight)
 
 
 class Side(NamedTuple):
@@ -73,7 +84,11 @@ class Side(NamedTuple):
         # A scale that came from a few rows was a guess.
         guessed = (frame.scale != 1) & (seen < _FEW_ROWS)
         guessed &= ~np.isclose(summary.sizes(may_shift)[1], frame.scale, atol=0)
-        if not (guessed | frame.misfits(summary, band, slack, may_shift)).any():
+        suspects = guessed | frame.misfits(summary, band, slack, may_shift)
+        if not seen and width == X.shape[1] and 0 < suspects.mean() <= _FEW_SUSPECTS:
+            summary = _remeasured(summary, suspects, X, weights, band)
+            suspects = frame.misfits(summary, band, slack, may_shift)
+        if not suspects.any():
             return Side(frame, summary)
         found = summarize(X, weights, rows, width, robust=band.robust)
         if seen >= _SETTLED_ROWS and len(rows) < _FEW_ROWS:
