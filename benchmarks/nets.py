@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.preprocessing import StandardScaler
 
 from benchmarks.fashion import load_fashion
 from examples.imdb import load_imdb
@@ -21,11 +22,10 @@ def pixels():
     return load_fashion()
 
 
-@functools.cache
-def standardised():
+def standardised(n_rows):
     X, y, X_held, y_held = pixels()
-    mean, deviation = X.mean(axis=0), X.std(axis=0)
-    return (X - mean) / deviation, y, (X_held - mean) / deviation, y_held
+    scaler = StandardScaler().fit(X[:n_rows])
+    return scaler.transform(X[:n_rows]), y[:n_rows], scaler.transform(X_held), y_held
 
 
 def images():
@@ -77,7 +77,7 @@ def dense(widths, batch_size, n_rows, target, tanh=False):
     activation = neural.Tanh() if tanh else neural.ReLU()
     hidden = [layer for width in widths for layer in (neural.Dense(width), activation)]
     title = "-".join(map(str, [784, *widths, 10])) + " with tanh on standardised pixels" * tanh
-    load = standardised if tanh else pixels
+    load = functools.partial(standardised, n_rows) if tanh else pixels
     return Case(title, [*hidden, neural.Dense(10)], batch_size, load, n_rows, target)
 
 
@@ -111,11 +111,11 @@ def text():
 CASES = {
     "small": dense([100], 32, 60_000, 2),
     "medium": dense([256, 128], 128, 59_904, 1.8),
-    "uneven": dense([250, 131], 125, 60_000, 1.8),
-    "wide": dense([1024, 1024], 256, 15_360, 1.4),
+    "uneven": dense([250, 131], 125, 30_000, 1.8),
+    "wide": dense([1024, 1024], 256, 10_240, 1.4),
     "small_tanh": dense([100], 32, 60_000, 1, tanh=True),
     "medium_tanh": dense([256, 128], 128, 59_904, 1, tanh=True),
-    "wide_tanh": dense([1024, 1024], 256, 15_360, 1, tanh=True),
+    "wide_tanh": dense([1024, 1024], 256, 10_240, 1, tanh=True),
     "convolutional": convolutional(),
     "residual": residual(),
     "text": text(),

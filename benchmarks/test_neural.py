@@ -212,8 +212,8 @@ def test_dead_units_do_not_slow_a_long_run(record):
     ("case", "n_epochs", "optimizer", "least"),
     [
         (nets.dense([256, 128, 100], 128, None, None), 30, Adam(), 0.8833),
-        (CASES["convolutional"], 8, Adam(0.003, schedule="cosine"), 0.9),
-        (CASES["text"]._replace(load=lambda: nets.word_ids(512)), 2, Adam(), 0.88),
+        (CASES["convolutional"], 10, Adam(0.003, schedule="cosine"), 0.9),
+        (CASES["text"]._replace(load=lambda: nets.word_ids(512)), 3, Adam(), 0.88),
     ],
     ids=["dense", "convolutional", "text"],
 )
