@@ -16,8 +16,9 @@ class WinogradConvolver final : public Convolver<T> {
   static bool suits(const ConvolutionPlan<T>& plan) {
     const size_t step = plan.step[0], window = window_of(plan);
     const bool is_padded = (step == 1 ? plan.input.stride : plan.input.shape.channels) % kPad == 0;
-    return step == plan.step[1] && is_padded && winograd::kLeastWindow <= window &&
-           window <= winograd::kMostWindow;
+    const bool uses_all_phases = step <= std::min(plan.window[0], plan.window[1]);
+    return step == plan.step[1] && uses_all_phases && is_padded &&
+           winograd::kLeastWindow <= window && window <= winograd::kMostWindow;
   }
 
   explicit WinogradConvolver(const ConvolutionPlan<T>& plan)
