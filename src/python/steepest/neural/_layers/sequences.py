@@ -76,12 +76,14 @@ class Conv1D(Weighted):
                 raise ShapeError(f"at least {(reach + 1, channels)}")
             length = (length + border - reach - 1) // step + 1
         padding = border // 2, border - border // 2
+        weights, bias = weights_and_bias((window,), channels, filters)
         return Stage(
             "sequence_convolution",
             shape,
             (length, filters),
             {"window": window, "step": step, "dilation": dilation, "padding": padding},
-            weights_and_bias((window,), channels, filters),
+            # A drawn bias would outweigh new word vectors, and leave a ReLU's filter dead.
+            (weights, bias._replace(start=0.0)),
             keeps_lengths=step == 1 and border == reach,
         )
 
