@@ -148,6 +148,10 @@ NETS = {
         ],
         (14,),
     ),
+    "normalised text": (
+        [Embedding(N_WORDS, 6), LayerNorm(0.01), Dense(5), GELU(), GlobalMaxPool(), Dense(3)],
+        (7,),
+    ),
     "text in branches": (
         [
             Parallel([Embedding(N_WORDS, 17), Embedding(N_WORDS + 1, 2)]),

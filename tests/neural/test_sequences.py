@@ -25,6 +25,7 @@ from steepest.neural import (
     GlobalAvgPool,
     GlobalMaxPool,
     Network,
+    Parallel,
     ReLU,
     Sigmoid,
     to_onnx,
@@ -139,6 +140,16 @@ def test_a_step_moves_only_the_words_of_its_batch(rule, backend):
     net.partial_fit([[3, 0, 4]], [1])
     assert np.flatnonzero((net.weights_[0] != before).any(axis=1)).tolist() == [3, 4]
     assert not before[0].any()
+
+
+def test_drawn_vectors_start_small_beside_the_filters_that_read_them():
+    def bounds(*layers):
+        net = Network([Embedding(500, 16), *layers], random_state=0).build(3)
+        return [np.abs(array).max() for array in net.weights_[:3]]
+
+    reader = [Conv1D(34, 3), GlobalMaxPool()]
+    assert_allclose(bounds(Dropout(), Parallel([reader, reader])), [0.005, 2, 0], rtol=0.01)
+    assert_allclose(bounds(Parallel([reader, GlobalAvgPool()])), [0.05, 0.2, 0], rtol=0.01)
 
 
 def test_word_order_is_learnt_where_counts_are_at_chance(rng):

@@ -6,11 +6,12 @@ import numpy as np
 
 from steepest._backends.neural.memory import Model
 from steepest._backends.neural.plan import Draw, Stage, every_stage
-from steepest.neural._layers.lists import Parallel, Residual
+from steepest.neural._layers import Conv1D, Dropout, Embedding, Parallel, Residual
 
 # Under the root of Glorot's bound, as in scikit-learn.
 _GAIN = 6
 _SIGMOID_GAIN = 2
+_FILTER_GROWTH = 10
 
 
 def _last_learners(stages: Sequence[Stage]) -> Iterator[Stage]:
@@ -23,6 +24,33 @@ def _last_learners(stages: Sequence[Stage]) -> Iterator[Stage]:
         if found:
             yield from found
             return
+
+
+def _readers(stages: Sequence[Stage]) -> Iterator[Stage]:
+    """Yield the stages that read a list's input, looking past dropout and into branches."""
+    first = next((stage for stage in stages if not isinstance(stage.layer, Dropout)), stages[-1])
+    if isinstance(first.layer, Parallel):
+        for branch in first.branches:
+            yield from _readers(branch)
+    else:
+        yield first
+
+
+def _favour_word_vectors(model: Model) -> None:
+    """Shrink drawn word vectors and grow the filters that read them, which leaves their product.
+
+    Steps of one size then move the vectors more, and the filters less. So the filters stay unlike
+    each other, and a text net learns sooner and generalises better.
+    """
+    first, *rest = model.stages
+    words = first.layer
+    if not isinstance(words, Embedding) or words.vectors is not None or words.frozen:
+        return
+    readers = list(_readers(rest))
+    if all(isinstance(stage.layer, Conv1D) for stage in readers):
+        model.views(first)[0][...] /= _FILTER_GROWTH
+        for stage in readers:
+            model.views(stage)[0][...] *= _FILTER_GROWTH
 
 
 def draw_start(model: Model, source: "np.random.RandomState") -> None:
@@ -43,3 +71,4 @@ def draw_start(model: Model, source: "np.random.RandomState") -> None:
                 own.start(array, draw)
             else:
                 array[...] = own.start
+    _favour_word_vectors(model)

@@ -38,7 +38,7 @@ class Embedding(Layer):
     size : int
         The length of each vector.
     vectors : array of shape (n_words, size), optional
-        The vectors to start from. By default they are uniform within 0.05 of zero.
+        The vectors to start from. By default they are small and random.
     frozen : bool
         Keep the vectors as they start.
 

@@ -23,6 +23,7 @@ class LayerNorm(Layer):
     """
 
     epsilon: float = 1e-5
+    _reads = "sequence"
 
     def _check(self) -> float:
         return check_positive("epsilon", self.epsilon)
