@@ -87,7 +87,7 @@ def test_images_of_any_shape_are_described_and_saved(shape, expected, rng, tmp_p
     model = SelfSupervisedEncoder(max_iter=1, random_state=0).fit(X)
     description = model.transform(X)
     assert description.shape == (20, 64)
-    assert description.var(axis=0).mean() == pytest.approx(1, rel=0.01)
+    assert np.mean(description**2) == pytest.approx(0.25 if expected else 1, rel=0.01)
     assert_allclose(model.transform(X[3:4]), description[3:4], atol=1e-3)
     steepest.save(model, tmp_path / "model")
     assert_array_equal(steepest.load(tmp_path / "model").transform(X), description)

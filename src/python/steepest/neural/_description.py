@@ -12,11 +12,12 @@ from steepest._base.kinds import Numbers
 from steepest._base.types import Block, Floats, Vector
 from steepest._linalg.operators import shifted
 from steepest._linalg.svd import orthonormalize, randomized_svd
-from steepest.neural._features import ImageFeatures, TableFeatures
+from steepest.neural._features import ImageFeatures, TableFeatures, unit_rows
 
 _SPARE_AXES = 16
 _POWER_ITERATIONS = 3
 _LEAST_SPREAD = 1e-3  # of features, which have about unit length; less is not scaled up further
+_FEWEST_TO_NORMALIZE = 16  # components; with fewer, the length says too much to be dropped
 _BLOCK_ENTRIES = 1 << 20
 
 
@@ -24,7 +25,7 @@ _BLOCK_ENTRIES = 1 << 20
 class Description:
     """The features' principal components, turned at random.
 
-    Every column then has a variance near 1, so that to standardise them does not blow up the
+    The columns then have similar spreads, so that to standardise them does not blow up the
     faint components.
     """
 
@@ -54,7 +55,7 @@ class Description:
         )
         spreads = np.maximum(values / math.sqrt(len(wide)), _LEAST_SPREAD)
         gains = spreads**-features.whitening
-        gains *= math.sqrt(n_components) / np.linalg.norm(gains * spreads)
+        gains *= features.spread * math.sqrt(n_components) / np.linalg.norm(gains * spreads)
         rotation = orthonormalize(source.standard_normal((n_components, rank)), 2).T
         turned = (axes.T * gains) @ rotation
         return cls(features, mean.astype(wide.dtype), turned.astype(wide.dtype))
@@ -71,6 +72,8 @@ class Description:
             result[block] = (self.features.of(rows[block]) - self.mean) @ self.axes
         if not np.isfinite(result).all():
             raise ValueError("X contains a value too large for the network's dtype.")
+        if isinstance(self.features, ImageFeatures) and self.n_components >= _FEWEST_TO_NORMALIZE:
+            return unit_rows(result) * (self.features.spread * math.sqrt(self.n_components))
         return result
 
     def _check_fields(self) -> None:

@@ -26,6 +26,7 @@ _MOST_CHANNELS = 4
 _LEAST_LIKENESS = 0.3  # the correlation of neighbouring pixels
 _LEAST_FADING = 0.1  # of that correlation, over half an image
 _QUIETEST_FILTER = 0.1  # a spread below this share of the usual one is not scaled up further
+_PIXELS_WEIGHT = 0.3  # the length of the pixels' part of the features; the filters' part has 1
 _JUDGED_ROWS = 500  # that tell whether the rows are images
 
 
@@ -57,6 +58,7 @@ class TableFeatures(Units):
     """
 
     whitening: ClassVar[float] = 0
+    spread: ClassVar[float] = 1
 
     @classmethod
     def learnt(cls, rows: Block, sample: Block, train: Trainer) -> Self:
@@ -85,7 +87,7 @@ class TableFeatures(Units):
 
 @dataclass
 class ImageFeatures:
-    """The roots of filters' mean responses in overlapping cells, scaled to unit length.
+    """The fourth roots of filters' mean responses in overlapping cells, and the pixels' roots.
 
     Pixels are measured from the background and the filters have no biases, so the features do not
     depend on an image's contrast.
@@ -97,6 +99,7 @@ class ImageFeatures:
     network: State
 
     whitening: ClassVar[float] = 0.25
+    spread: ClassVar[float] = 0.5
     _saved_fields: ClassVar[Fields] = {
         "shape": SHAPE,
         "background": Numbers("channels"),
@@ -125,10 +128,10 @@ class ImageFeatures:
         filters = features.network.views(PARAMETERS)[0]
         filters[...] = (units.weights / units.scale[:, None]).reshape(filters.shape)
         # Filters of edges respond more faintly than those of brightness, and say as much.
-        roots = features._roots(sample)
+        roots = features._roots(images.reshape(len(images), -1).astype(dtype))
         spreads = np.sqrt(roots.var(axis=0).reshape(-1, _FILTERS).mean(axis=0))
         if spreads.any():
-            filters /= np.maximum(spreads, _QUIETEST_FILTER * spreads.mean()) ** 2
+            filters /= np.maximum(spreads, _QUIETEST_FILTER * spreads.mean()) ** 4
         return features
 
     @property
@@ -137,23 +140,27 @@ class ImageFeatures:
 
     @property
     def n_outputs(self) -> int:
-        return self.network.n_outputs
+        return self.network.n_outputs + self.network.n_inputs
 
     def of(self, rows: Block) -> Block:
-        roots = self._roots(rows)
-        lengths = np.sqrt(np.einsum("ij,ij->i", roots, roots))
-        roots /= np.where(lengths > 0, lengths, 1)[:, None]
-        return roots
-
-    def _roots(self, rows: Block) -> Block:
         images = (_shrunk(rows, self.shape) - self.background) / self.scale
         pixels = images.reshape(len(rows), -1).astype(self.network.dtype)
-        return np.sqrt(self.network.engine.predict(pixels))
+        responses = unit_rows(self._roots(pixels))
+        shades = unit_rows(np.copysign(np.sqrt(np.abs(pixels)), pixels))
+        return np.hstack([responses, _PIXELS_WEIGHT * shades])
+
+    def _roots(self, pixels: Block) -> Block:
+        return np.sqrt(np.sqrt(self.network.engine.predict(pixels)))
 
     def _check_fields(self) -> None:
         fits = len(self.shape) == 3 and self.shape[2] == len(self.scale)
         fits = fits and _shrunk_shape(self.shape) == self.network.input_shape
         require(fits, "the images' shape and the filters")
+
+
+def unit_rows(rows: Block) -> Block:
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    return rows / np.where(lengths > 0, lengths, 1)[:, None]
 
 
 def image_shape(sample: Block, shape: Shape) -> Shape | None:
