@@ -47,6 +47,14 @@ def test_the_three_products_at_any_density(shape, densities, dtype, rng, engine)
     assert_array_equal(net.gradients_[1], gradient.sum(axis=0))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_rows_prediction_has_the_same_bits_in_any_batch(dtype, rng, engine):
+    X = rng.normal(size=(90, 1100)) * (rng.random((90, 1100)) < 0.2)
+    net = Network([Dense(350), ReLU(), Dense(97)], dtype=dtype, max_iter=1, random_state=0)
+    net.fit(X, rng.normal(size=(90, 97)))
+    assert_array_equal(net.predict(X)[:3], [net.predict(row[None])[0] for row in X[:3]])
+
+
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_a_weight_that_is_not_finite_spreads_through_zeros(bad, rng, engine):
     X, gradient = thinned(rng, (64, 200), 0.1, "float32"), thinned(rng, (64, 150), 0.1, "float32")

@@ -26,6 +26,7 @@ struct SkippingProduct {
 };
 
 // A zero is not skipped where it meets a NaN or an infinity, so the result is the dense product's.
+// Unless it `adds`, its sums are also made in the same order, and have the same bits.
 template <class Target, class T>
 void multiply_skipping(const SkippingProduct<T>& product);
 

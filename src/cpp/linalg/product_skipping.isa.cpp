@@ -15,6 +15,7 @@ using Mask = uint64_t;
 
 constexpr size_t kDepth = 64;      // of a panel: the bits of a mask
 constexpr size_t kMostRows = 288;  // that share a copy of a panel
+constexpr size_t kRowsAhead = 4;   // of C, which are claimed before they are written
 
 // Eight sums keep the multipliers busy, and fourteen leave a register for the factor. A panel of
 // the widest vectors would outgrow the cache with more than eight.
@@ -86,55 +87,91 @@ STEEPEST_INLINE bool pack(const Factor<T> b, size_t depth, T* panel) {
   return lane_bits(total - total != 0) == 0;
 }
 
-// C = A B + start, for one panel of B. `start` is C, a repeated row, or has no data.
+// Starts to take these vectors from the caches of other cores, for which a store would wait.
+template <size_t Vectors, class T>
+STEEPEST_INLINE void claim(const T* first) {
+  constexpr size_t kLine = 64 / sizeof(T);
+  STEEPEST_UNROLL
+  for (size_t j = 0; j < Vectors * kLanes<T>; j += kLine) {
+#if defined(__x86_64__)
+    // The builtin would ask only to read. A CPU that lacks this instruction ignores it.
+    asm volatile("prefetchw %0" : : "m"(first[j]));
+#else
+    __builtin_prefetch(first + j, 1);
+#endif
+  }
+}
+
+// The part of a product that some of its depth makes.
+template <class T>
+struct Block {
+  Factor<T> a, b;
+  MatrixView<T> c;
+  bool continues;   // the sums start from C's values, and not from zero
+  const T* addend;  // if there is one, it joins the sums last
+  size_t addend_stride;
+};
+
+// Runs a block that is one panel wide.
 template <class T, size_t Vectors>
-[[gnu::noinline]] void run_panel(const Factor<T> a, const Mask* masks, const Factor<T> b,
-                                 const MatrixView<T> start, const MatrixView<T> c) {
+[[gnu::noinline]] void run_panel(const Block<T> block, const Mask* masks) {
   constexpr size_t kWidth = Vectors * kLanes<T>;
   alignas(64) T panel[kDepth * kWidth];
-  const size_t depth = a.columns();
-  const Mask forced = pack<T, Vectors>(b, depth, panel) ? 0 : lowest_bits(depth);
+  const auto [a, b, c, continues, addend, addend_stride] = block;
+  const Mask forced = pack<T, Vectors>(b, a.columns(), panel) ? 0 : lowest_bits(a.columns());
+  const bool fresh = !continues && addend != c.data;
+  const bool only_adds = continues ? addend == nullptr : !fresh;
   const size_t row_step = a.transposed ? 1 : a.stored.stride;
   const size_t depth_step = a.transposed ? a.stored.stride : 1;
   for (size_t i = 0; i < c.rows; ++i) {
+    if (fresh && i + kRowsAhead < c.rows) claim<Vectors>(c.row(i + kRowsAhead));
     Mask mask = masks[i] | forced;
-    if (mask == 0 && start.data == c.data) continue;
+    if (mask == 0 && only_adds) continue;
     const T* factors = a.stored.data + i * row_step;
+    T* to = c.row(i);
     Tile<T, 1, Vectors> tile;
+    if (continues) tile.each([&](size_t, size_t v, auto& sum) { sum = load(to + v * kLanes<T>); });
     for (; mask != 0; mask &= mask - 1) {
       const size_t k = __builtin_ctzll(mask);
       const T factor = factors[k * depth_step];
       const T* row = panel + k * kWidth;
       // With its address in one register, a load fuses with its multiplication.
       asm("" : "+r"(row));
-      tile.each(
-          [&](size_t, size_t v, Vector<T>& sum) { sum += factor * load(row + v * kLanes<T>); });
+      tile.each([&](size_t, size_t v, auto& sum) { sum += factor * load(row + v * kLanes<T>); });
     }
-    if (start.data) {
-      tile.each(
-          [&](size_t, size_t v, Vector<T>& sum) { sum += load(start.row(i) + v * kLanes<T>); });
+    if (addend) {
+      const T* row = addend + i * addend_stride;
+      tile.each([&](size_t, size_t v, auto& sum) { sum += load(row + v * kLanes<T>); });
     }
-    tile.each([&](size_t, size_t v, Vector<T> sum) { store(c.row(i) + v * kLanes<T>, sum); });
+    tile.each([&](size_t, size_t v, auto sum) { store(to + v * kLanes<T>, sum); });
   }
 }
 
-// The part of a product that one block of A makes, in panels of even width.
+// Cuts a block into panels of even width, which share its masks.
 template <class T>
-void run_block(const SkippingProduct<T>& p) {
+void run_block(const Block<T>& block) {
   Mask masks[kMostRows];
-  p.a.transposed ? mark_columns(p.a.stored, masks) : mark_rows(p.a.stored, masks);
-  const size_t depth = p.a.columns();
-  const size_t n_vectors = pieces(p.c.columns, kLanes<T>);
+  block.a.transposed ? mark_columns(block.a.stored, masks) : mark_rows(block.a.stored, masks);
+  const size_t n_vectors = pieces(block.c.columns, kLanes<T>);
   const size_t n_panels = pieces(n_vectors, kMostVectors);
   for (size_t panel = 0; panel < n_panels; ++panel) {
     const size_t first = n_vectors * panel / n_panels, last = n_vectors * (panel + 1) / n_panels;
-    const size_t begin = first * kLanes<T>, end = smaller(last * kLanes<T>, p.c.columns);
-    const MatrixView<T> c = p.c.some_columns(begin, end);
-    const MatrixView<T> bias{p.bias ? const_cast<T*>(p.bias) + begin : nullptr, 1, c.columns, 0};
-    with_count<kMostVectors>(last - first, [&]<size_t Vectors>() {
-      run_panel<T, Vectors>(p.a, masks, block_of(p.b, 0, depth, begin, c.columns),
-                            p.adds ? c : bias, c);
-    });
+    const size_t begin = first * kLanes<T>, end = smaller(last * kLanes<T>, block.c.columns);
+    Block<T> own = block;
+    own.b = block_of(block.b, 0, block.a.columns(), begin, end - begin);
+    own.c = block.c.some_columns(begin, end);
+    if (own.addend) own.addend += begin;
+    with_count<kMostVectors>(last - first,
+                             [&]<size_t Vectors>() { run_panel<T, Vectors>(own, masks); });
+  }
+}
+
+// Clears the whole vectors of padding, which no panel reaches.
+template <class T>
+void clear_padding(const MatrixView<T> c) {
+  const size_t end = linalg::padded(c.columns);
+  for (size_t j = pieces(c.columns, kLanes<T>) * kLanes<T>; j < end; j += kLanes<T>) {
+    for (size_t i = 0; i < c.rows; ++i) store(c.row(i) + j, Vector<T>{});
   }
 }
 
@@ -167,29 +204,33 @@ void multiply_skipping(const SkippingProduct<T>& p) {
   const size_t depth = p.a.columns();
   for (size_t i = 0; i < p.c.rows; i += kMostRows) {
     const MatrixView<T> c = p.c.some_rows(i, smaller(i + kMostRows, p.c.rows));
-    for (size_t j = pieces(c.columns, kLanes<T>) * kLanes<T>; j < padded(c.columns);
-         j += kLanes<T>) {
-      for (size_t row = 0; row < c.rows; ++row) store(c.row(row) + j, Vector<T>{});
-    }
     for (size_t k = 0; k < depth; k += kDepth) {
       const size_t count = smaller(kDepth, depth - k);
-      run_block<T>({block_of(p.a, i, c.rows, k, count), block_of(p.b, k, count, 0, c.columns), c,
-                    p.bias, p.adds || k > 0});
+      const T* bias = k + count == depth ? p.bias : nullptr;
+      run_block<T>({.a = block_of(p.a, i, c.rows, k, count),
+                    .b = block_of(p.b, k, count, 0, c.columns),
+                    .c = c,
+                    .continues = k > 0 && !p.adds,
+                    .addend = p.adds ? c.data : bias,
+                    .addend_stride = p.adds ? c.stride : 0});
     }
+    clear_padding(c);
   }
 }
 
 template <class, class T>
 double skipping_cost(const SkippingProduct<T>& p) {
-  // In the time that the dense product takes for one multiplication of vectors.
-  constexpr double kEntry = 1.05;
-  constexpr double kRowOfPanel = 5;  // its mask, the end of its loop, and its sums' way to memory
-  constexpr double kPacking = 2, kTransposing = 3;
+  // Measured with AVX2, in the time that the dense product takes to multiply two vectors.
+  constexpr double kEntry = 1.05;                   // for each vector of a row of B that is added
+  constexpr double kPanelRow = 5;                   // for each vector of C, at each panel
+  constexpr double kPacking = 2, kTransposing = 3;  // for each vector of B
+  constexpr double kMarking = 0.6;                  // for each element of A
   if (p.c.rows == 0 || p.a.columns() == 0) return 1;
   const double n_vectors = pieces(p.c.columns, kLanes<T>);
   const double waiting = larger(kBusyVectors / n_vectors, 1.0);
-  const double overhead = waiting * kRowOfPanel / smaller(p.a.columns(), kDepth) +
-                          (kPacking + kTransposing * p.b.transposed) / smaller(p.c.rows, kMostRows);
+  const double copying = kPacking + (p.b.transposed ? kTransposing : 0);
+  const double overhead = waiting * kPanelRow / smaller(p.a.columns(), kDepth) +
+                          copying / smaller(p.c.rows, kMostRows) + kMarking / n_vectors;
   return overhead >= 1 ? overhead : overhead + waiting * kEntry * estimate_density(p.a.stored);
 }
 

@@ -8,10 +8,12 @@
 
 namespace steepest::neural {
 
-// A part of [0, size) that starts on a whole cache line.
+// A part of [0, size) that starts on a whole cache line. The first thread starts soonest, so no
+// part is longer than the first.
 inline Range line_part(size_t size, size_t part, size_t n_parts) {
-  const auto [begin, end] = even_part(padded(size) / kPad, part, n_parts);
-  return {begin * kPad, std::min(end * kPad, size)};
+  const size_t n_lines = padded(size) / kPad;
+  const auto start = [&](size_t p) { return (n_lines * p + n_parts - 1) / n_parts * kPad; };
+  return {std::min(start(part), size), std::min(start(part + 1), size)};
 }
 
 // What becomes of the gradient by the parameters.

@@ -137,8 +137,8 @@ class Dense final : public Layer<T> {
                            });
     }
     if (block.inputs.begin > 0) return;
-    T* spare = grown(part.spares[0], padded(weights_.columns));
-    pass.learn(bias_, find_bias_gradient(block, spare), 0, 0, part);
+    T* sums = grown(part.spares[0], padded(weights_.columns));
+    pass.learn(bias_, find_bias_gradient(block, sums), 0, 0, part);
   }
 
   // A part's gradient by the weights, with that by the bias as a last row.

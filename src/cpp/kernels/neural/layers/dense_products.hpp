@@ -27,6 +27,13 @@ void each_block(size_t size, size_t most, const Visit& visit) {
   }
 }
 
+// A padded matrix in one of a thread's spare arrays.
+template <class T>
+MatrixView<T> spare(typename Pass<T>::Part& part, size_t number, size_t n_rows, size_t n_columns) {
+  const size_t stride = spread_stride(n_columns);
+  return {grown(part.spares[number], n_rows * stride), n_rows, n_columns, stride};
+}
+
 template <class T>
 double cost_of(const SkippingProduct<T>& product) {
   return STEEPEST_DISPATCH(linalg::skipping_cost, product);
@@ -53,7 +60,8 @@ void run_product(const SkippingProduct<T>& p, bool skips, typename Pass<T>::Part
   part.count_work(p.c.rows * p.c.columns * (p.a.columns() + Pass<T>::kPassCost));
 }
 
-// y = x w + bias. Calls finish(rows) on each block of the padded y while it is in cache.
+// y = x w + bias. Calls finish(rows) on each block of the padded y while it is in cache. A row has
+// the same bits whether or not its zeros are skipped, so they do not depend on the other rows.
 template <class T, class Finish>
 void multiply_values(const MatrixView<T>& x, const MatrixView<T>& w, const T* bias,
                      const MatrixView<T>& y, typename Pass<T>::Part& part, const Finish& finish) {
@@ -63,14 +71,16 @@ void multiply_values(const MatrixView<T>& x, const MatrixView<T>& w, const T* bi
       const MatrixView<T> a = x.some_rows(i, i + c.rows).some_columns(first, last);
       const MatrixView<T> b = w.some_rows(first, last);
       const bool skips = cost_of<T>({{a}, {b}, c.some_columns(0, w.columns)}) < kWorthSkipping;
-      // Only the skipping product writes padding that it is not given.
+      // The skipping product clears the padding by itself.
       each_block(skips ? w.columns : c.columns, kBlockColumns, [&](size_t begin, size_t end) {
-        run_product<T>({.a = {a},
-                        .b = {b.some_columns(begin, end)},
-                        .c = c.some_columns(begin, end),
-                        .bias = bias ? bias + begin : nullptr,
-                        .adds = first > 0},
-                       skips, part);
+        const MatrixView<T> own = c.some_columns(begin, end);
+        SkippingProduct<T> product{{a}, {b.some_columns(begin, end)}, own};
+        const bool apart = first > 0 && skips;  // as the dense product sums a block before it adds
+        if (apart) product.c = spare<T>(part, 1, own.rows, own.columns);
+        if (first == 0 && bias) product.bias = bias + begin;
+        product.adds = first > 0 && !apart;
+        run_product(product, skips, part);
+        if (apart) STEEPEST_DISPATCH(linalg::add, product.c, own);
       });
     });
     finish(c);
@@ -86,8 +96,7 @@ void multiply_back(const MatrixView<T>& by_y, const MatrixView<T>& w, const Matr
   each_block(w.rows, skips ? kBlockColumns : kCopiedColumns, [&](size_t begin, size_t end) {
     Factor<T> b{w.some_rows(begin, end), true};
     if (!skips) {
-      const size_t width = padded(end - begin);
-      const MatrixView<T> copy{grown(part.spares[0], w.columns * width), w.columns, width};
+      const MatrixView<T> copy = spare<T>(part, 0, w.columns, padded(end - begin));
       STEEPEST_DISPATCH(linalg::transpose, b.stored, copy);
       b = {copy};
     }
@@ -151,7 +160,7 @@ class WeightGradient {
         const MatrixView<T> transposed =
             multiply(by_y_.some_columns(begin, end), x_.some_columns(first, last), true);
         each_block(transposed.columns, kPad, [&](size_t from, size_t to) {
-          const MatrixView<T> strip = spare(1, to - from, transposed.rows);
+          const MatrixView<T> strip = spare<T>(part_, 1, to - from, transposed.rows);
           STEEPEST_DISPATCH(linalg::transpose, transposed.some_columns(from, to), strip);
           take_(strip, first + from, begin);
         });
@@ -161,7 +170,7 @@ class WeightGradient {
 
   // Returns left' right, in the first spare array.
   MatrixView<T> multiply(const MatrixView<T>& left, const MatrixView<T>& right, bool skips) {
-    const MatrixView<T> c = spare(0, left.columns, right.columns);
+    const MatrixView<T> c = spare<T>(part_, 0, left.columns, right.columns);
     if (left.rows == 0) std::fill_n(c.data, c.rows * c.stride, 0);
     each_block(left.rows, kBlockDepth, [&](size_t begin, size_t end) {
       const Factor<T> a{left.some_rows(begin, end), true};
@@ -169,11 +178,6 @@ class WeightGradient {
                      part_);
     });
     return c;
-  }
-
-  MatrixView<T> spare(size_t number, size_t n_rows, size_t n_columns) {
-    const size_t stride = spread_stride(n_columns);
-    return {grown(part_.spares[number], n_rows * stride), n_rows, n_columns, stride};
   }
 
   const MatrixView<T> x_, by_y_;
