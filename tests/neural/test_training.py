@@ -215,7 +215,7 @@ def test_moments_of_dead_units_become_zero_and_never_subnormal():
         ([Dense(10**8), Dense()], PIXELS, "passes the limit"),
         ([Dense(3), ReLU], PIXELS, r"layers\[1\] must be a layer"),
         ([], PIXELS, "layers must be"),
-        ([Flatten(), Dense()], IMAGES[..., None], "a vector or an image"),
+        ([Flatten(), Dense()], IMAGES[..., None], "a vector, a sequence or an image"),
     ],
 )
 def test_layers_that_do_not_fit_are_named(layers, X, message):
