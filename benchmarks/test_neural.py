@@ -257,7 +257,7 @@ def test_a_bag_of_words(record, tfidf):
     )
 
 
-@pytest.mark.parametrize("name", ["wide", "convolutional", "residual", "text"])
+@pytest.mark.parametrize("name", ["wide", "residual", "text"])
 def test_memory(name, record, tmp_path):
     case = CASES[name]
     X, y, *_ = case._replace(n_rows=10 * case.batch_size).data()

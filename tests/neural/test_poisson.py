@@ -5,6 +5,7 @@ from onnxruntime import InferenceSession
 from scipy.special import kl_div
 from sklearn.linear_model import PoissonRegressor
 from sklearn.metrics import r2_score
+from sklearn.utils.estimator_checks import check_estimator
 
 import steepest
 from steepest._backends.neural.losses import losses
@@ -101,3 +102,10 @@ def test_training_resumes_exactly_from_a_file(problem, tmp_path):
 def test_a_negative_count_is_refused():
     with pytest.raises(ValueError, match="y holds -2, but loss='poisson' takes no negative y"):
         MLPRegressor("poisson", random_state=0).fit([[0], [1]], [1, -2])
+
+
+@pytest.mark.global_seed
+def test_scikit_learns_checks_pass():
+    model = MLPRegressor("poisson", 8, solver="lbfgs", max_iter=50, tol=None, random_state=0)
+    excused = {"check_regressor_multioutput": "It ignores the tag that asks for positive y."}
+    check_estimator(model, expected_failed_checks=excused, on_skip=None)

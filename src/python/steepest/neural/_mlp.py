@@ -380,3 +380,8 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, Perceptron):
         sample_weight : array-like of shape (n_samples,), optional
         """
         return self._train(X, y, sample_weight, None, once=True)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags

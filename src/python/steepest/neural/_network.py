@@ -344,6 +344,7 @@ class Network(NeuralModel):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.input_tags.three_d_array = True
+        tags.target_tags.positive_only = self.loss == "poisson"
         tags.target_tags.multi_output = self.loss in REGRESSION_LOSSES
         if _classifies(self):
             binary = self.loss == "binary_cross_entropy"
