@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+import scipy.sparse as sp
 
 from steepest._backends.neural.plan import every_stage
 from steepest._base.draws import random_source
 from steepest._base.parameters import check_flag, check_positive
-from steepest._base.types import Floats, Seed
+from steepest._base.types import Floats, MatrixLike, Seed
+from steepest._validation.data import naming
 from steepest.neural._layers import Layer, Layers
 from steepest.neural._network import Network
 
@@ -131,7 +132,7 @@ def _parameter_names(net: Network) -> list[str]:
 
 def check_gradients(
     layers: Layer | Layers,
-    X: ArrayLike,
+    X: MatrixLike,
     *,
     training: bool = True,
     tolerance: float = 1e-5,
@@ -181,13 +182,14 @@ def check_gradients(
     source = random_source(random_state)
     listed = [layers] if isinstance(layers, Layer) else layers
     net = Network(listed, dtype=np.float64, random_state=source)
-    net.forward(X, training)
+    with naming("X"):
+        batch = np.asarray(X.toarray() if sp.issparse(X) else X)
+    net.forward(batch, training)
     _jitter(net.weights_, source)
     arrays = dict(zip(_parameter_names(net), net.weights_, strict=True))
-    batch = np.asarray(X)
     if not net._state_.takes_ids:
         # Equal values would tie, as in a maximum.
-        batch = batch * (1 - source.uniform(0, _INPUT_JITTER, batch.shape))
+        batch = batch.astype(np.float64) * (1 - source.uniform(0, _INPUT_JITTER, batch.shape))
         arrays = {"X": batch, **arrays}
     objective = _Objective(net, batch, training, source)
     by_X = net.backward(objective.weights)

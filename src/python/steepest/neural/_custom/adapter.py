@@ -47,7 +47,7 @@ class _Adapter(Layer):
 
     def _stage(self, shape: Shape) -> Stage:
         trial_values = self._first_values(shape, np.random.default_rng(0))
-        if hasattr(self._layer, "output_shape"):
+        if callable(getattr(self._layer, "output_shape", None)):
             output = self._declared_output(shape)
         else:
             output = self._tried_output(shape, trial_values)
@@ -80,7 +80,7 @@ class _Adapter(Layer):
             raise
 
     def _first_values(self, shape: Shape, rng: np.random.Generator) -> dict[str, Floats]:
-        if not hasattr(self._layer, "parameters"):
+        if not callable(getattr(self._layer, "parameters", None)):
             return {}
         given = self._ask("parameters", shape, rng)
         subject = f"The parameters of {self._label}"

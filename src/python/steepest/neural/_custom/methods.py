@@ -10,6 +10,7 @@ from steepest._base.types import AnyArray, Floats
 
 # What a pass gets if it has an argument of the name, beside the layer's parameters.
 EXTRAS = ("training", "rng", "mask", "memo", "output")
+_MOST_ITEMS = 64  # of a list or a dict that is searched for arrays in each call
 
 
 def read_only(array: AnyArray) -> AnyArray:
@@ -18,11 +19,15 @@ def read_only(array: AnyArray) -> AnyArray:
     return view
 
 
-def _holds_arrays(value: object) -> bool:
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    items = value if isinstance(value, list | tuple) else [value]
-    return any(isinstance(item, np.ndarray) for item in items)
+def _held_arrays(layer: object) -> list[tuple[str, AnyArray]]:
+    """Return the arrays that a layer's attributes are or hold, with each attribute's name."""
+    held = []
+    for name, value in list(vars(layer).items()):
+        items = [value]
+        if isinstance(value, dict | list | tuple) and len(value) <= _MOST_ITEMS:
+            items = list(value.values() if isinstance(value, dict) else value)
+        held += [(name, item) for item in items if isinstance(item, np.ndarray)]
+    return held
 
 
 def _arguments_of(function: Callable[..., object]) -> list[inspect.Parameter]:
@@ -56,7 +61,7 @@ class Method:
             for name, value in offered.items()
             if name in wanted
         }
-        before = dict(vars(self._layer))
+        before = _held_arrays(self._layer)
         try:
             result = self._function(*map(read_only, arrays), **named)
         except BaseException as error:
@@ -67,12 +72,12 @@ class Method:
         self._require_no_state(before, result)
         return result
 
-    def _require_no_state(self, before: Mapping[str, object], result: object) -> None:
+    def _require_no_state(self, before: list[tuple[str, AnyArray]], result: object) -> None:
+        """An array that the layer held before is a constant, unless it is also the result."""
         results = result if isinstance(result, tuple) else (result,)
-        for name, value in list(vars(self._layer).items()):
-            is_new = value is not before.get(name) and _holds_arrays(value)
-            is_buffer = isinstance(value, np.ndarray) and any(value is item for item in results)
-            if is_new or is_buffer:
+        constants = {id(array) for _, array in before} - set(map(id, results))
+        for name, array in _held_arrays(self._layer):
+            if id(array) not in constants:
                 raise self.refusal(
                     f"keeps an array in self.{name}, which other threads and other batches would "
                     "overwrite. backward is given x again, and both passes may take an argument "
