@@ -125,6 +125,23 @@ def test_the_interpreter_exits_while_a_daemon_thread_is_in_a_kernel():
     )
 
 
+def test_the_interpreter_exits_while_a_daemon_thread_is_in_a_users_layer():
+    code = """
+        from steepest.neural import Dense, Layer, Network
+        class Slow(Layer):
+            def forward(self, x):
+                time.sleep(0.001)
+                return x
+            def backward(self, x, gradient):
+                return gradient
+        net = Network([Dense(2), Slow(), Dense(1)], max_iter=10**6)
+        threading.Thread(target=net.fit, args=([[0.0], [1.0]], [0, 1]), daemon=True).start()
+        time.sleep(0.3)
+        print("leaving")
+    """
+    assert run(code) == "leaving"
+
+
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
 @pytest.mark.parametrize("order", [1, -1])
 def test_pytorch_before_or_after(order):

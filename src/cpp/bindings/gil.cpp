@@ -20,16 +20,37 @@ void raise_pending_signal() {
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }
 
+[[noreturn]] void wait_for_exit() {
+  for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+}
+
+// An exiting interpreter ends a daemon thread that asks for the lock, by unwinding its stack.
+// Unwinding on through destructors would crash the process, so the thread waits here for the exit.
+template <class Call>
+auto never_unwinding(const Call& call) {
+  try {
+    return call();
+  } catch (...) {
+    wait_for_exit();
+  }
+}
+
 }  // namespace
 
 Released::~Released() {
-  try {
-    PyEval_RestoreThread(state_);
-  } catch (...) {
-    // An exiting interpreter ends a daemon thread by unwinding its stack. Unwinding on through a
-    // destructor would abort the process, so the thread waits here for the exit.
-    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
-  }
+  never_unwinding([&] { PyEval_RestoreThread(state_); });
+}
+
+Held::Held() {
+  if (!Py_IsInitialized()) wait_for_exit();
+  state_ = never_unwinding(PyGILState_Ensure);
+}
+
+py::object call_python(py::handle function, const py::tuple& arguments) {
+  PyObject* result =
+      never_unwinding([&] { return PyObject_CallObject(function.ptr(), arguments.ptr()); });
+  if (!result) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(result);
 }
 
 void watch_for_signals() {

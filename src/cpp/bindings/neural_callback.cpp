@@ -39,10 +39,11 @@ class Callback final : public neural::Layer<T> {
   void forward(Pass<T>& pass) override {
     const MatrixView<T> y = output_.values(pass.samples());
     {
-      const py::gil_scoped_acquire acquired;
+      const Held held;
       const py::handle function(static_cast<PyObject*>(stage_.callback.get()));
       const auto x = unpadded(input_.values(pass.samples()), stage_.input.channels);
-      const py::tuple result = function(x, starts(pass), pass.training, pass.key);
+      const py::tuple result =
+          call_python(function, py::make_tuple(x, starts(pass), pass.training, pass.key));
       copy_into(y, stage_.output.channels, result[0].cast<py::array>());
       backward_ = result[1];
     }
@@ -51,9 +52,9 @@ class Callback final : public neural::Layer<T> {
 
   void backward(Pass<T>& pass, bool input_wanted) override {
     {
-      const py::gil_scoped_acquire acquired;
-      const py::list found =
-          backward_(unpadded(output_.gradient(pass.samples()), stage_.output.channels));
+      const Held held;
+      const auto gradient = unpadded(output_.gradient(pass.samples()), stage_.output.channels);
+      const py::list found = call_python(backward_, py::make_tuple(gradient));
       if (input_wanted) {
         copy_into(input_.gradient(pass.samples()), stage_.input.channels,
                   found[0].cast<py::array>());
