@@ -40,7 +40,7 @@ def test_gelu_is_a_rectifier_at_the_ends_of_the_range(dtype, backend):
     assert_array_equal(net.backward(np.ones((1, 4))), [[0, 0, 1, 1]])
 
 
-@pytest.mark.parametrize("shape", [(2,), (17,), (2, 3, 33), (3000,)])
+@pytest.mark.parametrize("shape", [(2,), (17,), (3, 5), (2, 3, 33), (3000,)])
 def test_layer_norm_standardises_the_last_axis(shape, rng, backend):
     X, net = rng.normal(size=(4, *shape)), network_of(Sigmoid(), LayerNorm(), dtype="float64")
     scale, shift = net.build(shape).weights_

@@ -11,7 +11,7 @@ from steepest._base.parameters import refusal
 from steepest._base.types import Block, Floats, Indices, Matrix, Vector, contiguous
 from steepest._validation.data import check_features, naming
 from steepest.neural._ids import check_ids
-from steepest.neural._layers import Layers, Shape
+from steepest.neural._layers import Flatten, Layers, Shape
 from steepest.neural._layers.lists import every_layer
 from steepest.neural._stages import takes_ids, words_known
 from steepest.neural._state import State
@@ -31,8 +31,14 @@ def sample_shape(shape: Shape, layers: Layers = ()) -> Shape:
         )
     if len(shape) != 2:
         return shape
-    readings = (layer._reads for layer in every_layer(layers) if layer._reads)
-    return shape if next(readings, None) == "sequence" else (*shape, 1)
+    listed = list(every_layer(layers))
+    default = "image"
+    if any(hasattr(layer, "forward") for layer in listed):
+        # A user's layer gets X as it is given, unless some other layer needs an image.
+        listed = [layer for layer in listed if not isinstance(layer, Flatten)]
+        default = "sequence"
+    readings = (layer._reads for layer in listed if layer._reads)
+    return shape if next(readings, default) == "sequence" else (*shape, 1)
 
 
 def natural_dtype(X: Matrix) -> np.dtype[np.floating]:

@@ -15,7 +15,7 @@ from steepest.neural._layers.base import Layer, shown
 from steepest.neural._layers.lists import Container
 
 _TRIAL_SAMPLES = 2
-_TRIAL_LENGTHS = (7, 8)
+_TRIAL_LENGTHS = (7, 16)
 _TRIAL_RANGE = (0.1, 0.9)  # in which a root, a logarithm or a logit is finite
 _MOST_AXES = 3
 
