@@ -37,12 +37,18 @@ def first_copies(X: Matrix, y: AnyArray) -> Indices:
 
 
 def checked_splits(
-    cv: object, X: Matrix, y: AnyArray, groups: object, *, classifier: bool
+    cv: object,
+    X: Matrix,
+    y: AnyArray,
+    groups: object = None,
+    *,
+    classifier: bool,
+    **metadata: object,
 ) -> Iterator[tuple[Indices, Indices]]:
     """Yield the training rows and the held-out rows of each split."""
     rows = np.arange(len(y))
     with naming("cv"):
-        for split in check_cv(cv, y, classifier=classifier).split(X, y, groups):
+        for split in check_cv(cv, y, classifier=classifier).split(X, y, groups, **metadata):
             try:
                 train, test = (rows[np.asarray(part)] for part in split)
             except IndexError as error:
