@@ -1,15 +1,16 @@
 """Prediction from coefficients."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar, Protocol, TypeAlias
+from typing import Any, ClassVar, Protocol, Self, TypeAlias
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
 from steepest._base.estimator import require_fit
 from steepest._base.fields import FEATURES, Fields, require
-from steepest._base.kinds import NUMBER, Array, Either, Numbers
+from steepest._base.kinds import NUMBER, Array, Either, Kind, Numbers, Sizes, Sparse
 from steepest._base.types import Floats, Indices, Labels, MatrixLike
 from steepest._validation.data import check_features
 from steepest._validation.labels import best_classes
@@ -25,6 +26,23 @@ class Splitter(Protocol):
     def split(self, X: MatrixLike) -> Iterable[tuple[Indices, Indices]]: ...
 
 
+_DENSE_COEF = Either(Numbers("scores", "features"), Numbers("features"))
+
+
+class _DenseOrSparseCoef(Kind):
+    """A file holds a sparse matrix as a CSR array."""
+
+    def check(self, value: object, place: str, sizes: Sizes) -> None:
+        kind = Sparse("scores", "features") if sp.issparse(value) else _DENSE_COEF
+        kind.check(self.store(value, place), place, sizes)
+
+    def store(self, value: object, place: str) -> object:
+        return sp.csr_array(value) if sp.issparse(value) else value
+
+    def restore(self, data: object, place: str) -> object:
+        return sp.csr_matrix(data) if sp.issparse(data) else data
+
+
 class LinearPredictor(BaseEstimator):
     """A model whose scores are ``X @ coef_.T + intercept_``."""
 
@@ -34,7 +52,7 @@ class LinearPredictor(BaseEstimator):
 
     _saved_fields: ClassVar[Fields] = {
         **FEATURES,
-        "coef_": Either(Numbers("scores", "features"), Numbers("features")),
+        "coef_": _DENSE_COEF,
         "intercept_": Either(NUMBER, Numbers("scores")),
     }
 
@@ -48,9 +66,41 @@ class LinearPredictor(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    def _n_scores(self) -> int:
+        shape = np.shape(self.coef_)
+        return shape[0] if len(shape) == 2 else 1
+
     def _check_fields(self) -> None:
-        n_scores = len(np.atleast_2d(self.coef_))
-        require(np.size(self.intercept_) in (1, n_scores), "coef_ and intercept_")
+        require(np.size(self.intercept_) in (1, self._n_scores()), "coef_ and intercept_")
+
+
+class Sparsifiable(LinearPredictor):
+    """A model whose ``coef_`` may be held as a sparse matrix."""
+
+    _saved_fields: ClassVar[Fields] = {"coef_": _DenseOrSparseCoef()}
+
+    def sparsify(self) -> Self:
+        """Hold ``coef_`` as a CSR matrix, which saves memory if most of it is zero.
+
+        The model predicts the same. More fitting makes ``coef_`` dense again.
+        """
+        require_fit(self, "coef_")
+        self.coef_ = sp.csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Hold ``coef_`` as an array, as fitting leaves it."""
+        require_fit(self, "coef_")
+        self.coef_ = self._dense_coef()
+        return self
+
+    def _dense_coef(self) -> Floats:
+        coef: Any = self.coef_
+        return self._shaped(coef.toarray()) if sp.issparse(coef) else coef
+
+    def _shaped(self, coef: Floats) -> Floats:
+        """Return a row for each score as ``coef_`` has them. A regressor's is a vector."""
+        return coef if hasattr(self, "classes_") else coef[0]
 
 
 class LinearClassifier(ClassifierMixin, LinearPredictor):
@@ -82,5 +132,4 @@ class LinearClassifier(ClassifierMixin, LinearPredictor):
 
     def _check_fields(self) -> None:
         super()._check_fields()
-        n_scores = len(np.atleast_2d(self.coef_))
-        require(len(self.classes_) == max(n_scores, 2), "coef_ and classes_")
+        require(len(self.classes_) == max(self._n_scores(), 2), "coef_ and classes_")

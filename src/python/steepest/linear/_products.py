@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from steepest._backends import sparse as kernels
 from steepest._backends.logistic import centred_scores
 from steepest._base.blocks import cached_blocks
-from steepest._base.types import Block, Matrix, Vector, contiguous
+from steepest._base.types import Block, Csr, Matrix, Vector, contiguous
 
 # With more scores than this, BLAS repays converting a block of rows to float64.
 _FEW_SCORES = 32
@@ -14,6 +14,8 @@ _FEW_SCORES = 32
 
 def _dense_product(X: Block, vectors: Block) -> Block:
     """Work a block of rows at a time, so that float32 is never converted whole."""
+    if X.dtype == np.float64:
+        return X @ vectors
     blocks = cached_blocks(*X.shape, at_least=16)
     return np.concatenate([X[rows].astype(np.float64, copy=False) @ vectors for rows in blocks])
 
@@ -23,14 +25,24 @@ def column_dots(a: Block, b: Block) -> Vector:
     return np.einsum("ij,ij->j", a, b)
 
 
-def linear_scores(X: Matrix, coef: Block, intercept: Vector | float) -> Block:
+def _product_with_sparse(X: Matrix, weights: Csr) -> Block:
+    scores = X @ weights.astype(np.float64, copy=False).T
+    return scores if isinstance(scores, np.ndarray) else scores.toarray()
+
+
+def linear_scores(X: Matrix, coef: Matrix, intercept: Vector | float) -> Block:
     """Return ``X @ coef.T + intercept``, summed in float64. A few rows cost no copy of ``coef``."""
-    weights = np.atleast_2d(coef)
+    is_sparsified = not isinstance(coef, np.ndarray) and sp.issparse(coef)
+    weights = (
+        sp.csr_array(coef.reshape(-1, coef.shape[-1])) if is_sparsified else np.atleast_2d(coef)
+    )
     if weights.dtype != np.float32:
         weights = weights.astype(np.float64, copy=False)
     if weights.shape[1] != X.shape[1]:
         raise ValueError(f"X has {X.shape[1]} features, but coef_ has {weights.shape[1]}.")
-    if sp.issparse(X):
+    if is_sparsified:
+        scores = _product_with_sparse(X, weights)
+    elif not isinstance(X, np.ndarray):
         scores = kernels.score_rows(kernels.offsets_of(X), X.indices, X.data, weights)
     elif (
         X.dtype == np.float32 and X.flags.aligned and len(weights) <= min(len(X) // 8, _FEW_SCORES)

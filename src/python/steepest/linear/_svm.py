@@ -22,7 +22,7 @@ from steepest._validation.labels import (
     find_classes,
     require_some_weight,
 )
-from steepest.linear._base import ClassWeight, LinearClassifier
+from steepest.linear._base import ClassWeight, LinearClassifier, Sparsifiable
 from steepest.linear._losses.base import Loss
 from steepest.linear._losses.margin import Hinge, SquaredHinge
 from steepest.linear._penalties.elastic import Elastic
@@ -94,7 +94,7 @@ class _Task(NamedTuple):
         )
 
 
-class LinearSVC(LinearClassifier):
+class LinearSVC(LinearClassifier, Sparsifiable):
     """A linear support vector machine. With more than two classes, one for each against the rest.
 
     It minimises ``C * sum(weight * loss) + penalty(coef, intercept / intercept_scaling)``.

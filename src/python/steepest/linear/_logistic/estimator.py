@@ -29,7 +29,7 @@ from steepest._validation.labels import (
     find_classes,
     require_some_weight,
 )
-from steepest.linear._base import ClassWeight, LinearClassifier
+from steepest.linear._base import ClassWeight, LinearClassifier, Sparsifiable
 from steepest.linear._logistic.task import LogisticTask, penalty_of
 from steepest.linear._penalties.elastic import Elastic
 from steepest.linear._problem import Solution
@@ -63,7 +63,7 @@ def _probabilities(scores: Block) -> Block:
     return terms.T.copy()
 
 
-class LogisticModel(LinearClassifier):
+class LogisticModel(LinearClassifier, Sparsifiable):
     """What logistic regression shares with its cross-validated form."""
 
     penalty: str | None
@@ -269,7 +269,7 @@ class LogisticRegression(LogisticModel):
         l1_ratio = self._l1_ratio("l1_ratio", self.l1_ratio)
         C = check_number("C", self.C, ends="(]")
         warm = check_flag("warm_start", self.warm_start) and hasattr(self, "coef_")
-        start = Solution(self.coef_, self.intercept_) if warm else None
+        start = Solution(self._dense_coef(), self.intercept_) if warm else None
         return Plan(penalty_of(math.inf if self.penalty is None else C, l1_ratio), settings, start)
 
     def _keep_solution(self, found: Solution, dtype: DTypeLike) -> None:

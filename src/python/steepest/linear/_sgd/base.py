@@ -14,7 +14,7 @@ from steepest._base.kinds import COUNT, NUMBER, Numbers
 from steepest._base.types import Floats, Indices, Matrix, MatrixLike, Seed, Vector, contiguous
 from steepest._validation.data import check_features, naming
 from steepest._validation.splits import first_copies
-from steepest.linear._base import LinearPredictor
+from steepest.linear._base import Sparsifiable
 from steepest.linear._products import linear_scores
 from steepest.linear._sgd.epochs import Sample
 from steepest.linear._sgd.guard import Result, fit_all, fit_batch, try_batch
@@ -30,7 +30,7 @@ class Start(NamedTuple):
     intercept: ArrayLike | None = None
 
 
-class SGDModel(LinearPredictor):
+class SGDModel(Sparsifiable):
     """After sparse batches a `Stream` stands for ``coef_`` and ``_descent_``, until one is read."""
 
     random_state: Seed
@@ -47,7 +47,7 @@ class SGDModel(LinearPredictor):
     def _begin_fit(self, X: MatrixLike, settings: Settings) -> tuple[Matrix, Start]:
         """Forget the earlier fit. Return X, and the coefficients of a warm start."""
         warm = settings.warm_start and hasattr(self, "coef_")
-        earlier = Start(self.coef_, self.intercept_) if warm else Start()
+        earlier = Start(self._dense_coef(), self.intercept_) if warm else Start()
         forget_fit(self)
         self.__dict__.pop("_stream", None)
         return _by_rows(check_features(self, X, reset=True)), earlier
@@ -146,7 +146,7 @@ class SGDModel(LinearPredictor):
     def _resumed(self, shape: tuple[int, int]) -> Descent:
         """Return the state of the last call, unless the user has set other coefficients since."""
         self._settle_fields()
-        coef = getattr(self, "coef_", None)
+        coef = self._dense_coef() if "coef_" in vars(self) else None
         intercept = getattr(self, "intercept_", None)
         state = getattr(self, "_descent_", None)
         if state is None or not state.has_coefficients(coef, intercept):
@@ -182,9 +182,6 @@ class SGDModel(LinearPredictor):
                 "the others. Change validation_fraction or random_state."
             )
         return kept, held
-
-    def _shaped(self, coef: Floats) -> Floats:
-        return coef if hasattr(self, "classes_") else coef[0]
 
     def _keep(self, result: Result) -> Self:
         self._descent_ = result.state

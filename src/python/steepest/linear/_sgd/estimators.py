@@ -180,7 +180,8 @@ class SGDRegressor(RegressorMixin, SGDModel):
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
         """
-        return self._scores(X)
+        # A sparse coef_ is a matrix of one row.
+        return self._scores(X).ravel()
 
 
 def _has_probabilities(model: "SGDClassifier") -> bool:
