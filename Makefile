@@ -7,13 +7,16 @@ CPP := $(shell find src tests -name '*.[ch]pp' -o -name '*.h')
 SOURCES := pyproject.toml CMakeLists.txt $(shell find src -type f -not -path '*/__pycache__/*')
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test bench lint format site wheel sanitize fuzz portable versions clean
+.PHONY: demo test upstream bench lint format site wheel sanitize fuzz portable versions clean
 
 demo: $(VENV)/installed
 	$(BIN)/python -m examples.reviews
 
 test: $(VENV)/with-test $(VENV)/installed
 	tools/test_installed.sh $(BIN)/python $(ARGS)
+
+upstream: $(VENV)/with-upstream $(VENV)/installed
+	$(BIN)/python -m tests.upstream $(ARGS)
 
 # These two variables would hold the peers to slow kernels.
 bench: $(VENV)/with-bench $(VENV)/installed
