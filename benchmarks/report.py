@@ -18,7 +18,7 @@ import numpy as np
 import steepest
 
 THREADS = 2
-_ON_ONE_THREAD = {"test_small_linear"}
+_ON_ONE_THREAD = {"test_small"}
 _ROOT = Path(__file__).parent.parent
 
 
