@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import steepest
-from steepest._backends import gaussians, manifold, topics
+from steepest._backends import gaussians, topics
 
 VARIATIONAL_LDA = """
 import numpy as np, scipy.sparse as sp, steepest, sys
@@ -60,11 +60,3 @@ def test_threads_that_share_a_table_of_moments_give_the_same_sums(rng):
     shares = np.eye(70)[rng.integers(0, 70, len(X))]
     one, many = on_threads(lambda: gaussians.weighted_moments(X, shares, centres, True))
     assert_allclose(many, one, atol=1e-9)
-
-
-def test_threads_that_share_a_scatter_matrix_give_the_same_sums(rng):
-    X = rng.integers(-2, 3, (8400, 1400)).astype(np.float32)
-    with steepest.config_context(n_threads=64):
-        sums, gram = manifold.shifted_gram(X, np.zeros(1400, np.float32))
-    assert_array_equal(sums, X.sum(axis=0))
-    assert_array_equal(gram, X.T @ X)

@@ -9,13 +9,6 @@ from tests.parity.harness import accumulated, assert_parity
 floats = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
 
-@floats
-@pytest.mark.parametrize("shape", [(1, 1), (9000, 3), (130, 63), (1700, 64), (200, 131)])
-def test_shifted_gram(rng, dtype, shape):
-    X, shift = rng.normal(5, 1, shape).astype(dtype), rng.normal(4, 1, shape[1]).astype(dtype)
-    assert_parity(lambda: [part.astype(dtype) for part in manifold.shifted_gram(X, shift)])
-
-
 @pytest.mark.parametrize(("n", "leaf"), [(1, 16), (17, 16), (5000, 16), (700, 256), (40, 1)])
 def test_spatial_order(rng, n, leaf):
     points = rng.integers(-20, 20, (n, 3)) * [1, 2, -0.5]

@@ -8,7 +8,6 @@
 #include "kernels/manifold/order.hpp"
 #include "kernels/manifold/paths.hpp"
 #include "kernels/manifold/repulsion.hpp"
-#include "linalg/gram.hpp"
 
 namespace steepest::bindings::for_manifold {
 namespace {
@@ -29,17 +28,6 @@ MatrixView<const T> points_of(const py::array& array) {
 const int64_t* order_of(const py::array& order, size_t n_points) {
   require(indices_below(order, n_points).size() == n_points, "each point needs a place");
   return data_of<const int64_t>(order, 1);
-}
-
-py::tuple gram_of(const py::array& X, const py::array& shift) {
-  return with_float_type(X, [&]<class T>(T) -> py::tuple {
-    const auto rows = points_of<T>(X);
-    const T* centre = sized<const T>(shift, rows.columns);
-    const py::array_t<double> sums(rows.columns), gram({rows.columns, rows.columns});
-    double *first = data_of<double>(sums, 1), *second = data_of<double>(gram, 2);
-    without_gil([&] { linalg::shifted_gram(rows, centre, first, second); });
-    return py::make_tuple(sums, gram);
-  });
 }
 
 py::array order_points(const py::array& points, size_t leaf) {
@@ -138,7 +126,6 @@ py::tuple repel(const py::array& targets, const py::array& target_order, const p
 }  // namespace
 
 void bind(py::module_& module) {
-  module.def("shifted_gram", gram_of);
   module.def("spatial_order", order_points);
   module.def("nearest_neighbors", find_neighbors);
   module.def("shortest_paths", find_paths);

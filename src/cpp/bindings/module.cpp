@@ -15,11 +15,11 @@ extern "C" PYBIND11_EXPORT void steepest_set_num_threads(int count) {
 namespace steepest::bindings {
 
 // The files of bindings are compiled as one, so each keeps its names in a namespace of its own.
-#define STEEPEST_FAMILIES(each)                                                                    \
-  each(agents) each(bellman) each(boltzmann) each(buffet) each(coordinate) each(dual)              \
-      each(embedding) each(equations) each(gaussians) each(graph) each(improvement) each(logistic) \
-          each(manifold) each(markov) each(neural) each(random) each(sgd) each(smooth)             \
-              each(sparse) each(squares) each(text) each(topics)
+#define STEEPEST_FAMILIES(each)                                                                \
+  each(agents) each(bellman) each(boltzmann) each(buffet) each(coordinate) each(dual)          \
+      each(embedding) each(equations) each(gaussians) each(gram) each(graph) each(improvement) \
+          each(logistic) each(manifold) each(markov) each(neural) each(random) each(sgd)       \
+              each(smooth) each(sparse) each(squares) each(text) each(topics)
 #define STEEPEST_DECLARE(family)     \
   namespace for_##family {           \
     void bind(py::module_ & module); \

@@ -1,20 +1,10 @@
-#include "bindings/arrays.hpp"
+#include "bindings/strided.hpp"
 #include "kernels/squares/gram.hpp"
 #include "kernels/squares/positive.hpp"
 #include "kernels/squares/residuals.hpp"
 
 namespace steepest::bindings::for_squares {
 namespace {
-
-template <class T>
-squares::Strided<T> strided_of(const py::array& array) {
-  constexpr auto kSize = static_cast<ptrdiff_t>(sizeof(T));
-  if (!holds<T>(array) || array.ndim() != 2 || !array.attr("flags").attr("aligned").cast<bool>()) {
-    throw py::type_error("expected an aligned matrix of floats");
-  }
-  return {static_cast<const T*>(array.data()), static_cast<size_t>(array.shape(0)),
-          static_cast<size_t>(array.shape(1)), array.strides(0) / kSize, array.strides(1) / kSize};
-}
 
 py::tuple centred_gram(const py::array& X, const py::array& means, const py::array& roots,
                        const py::array& targets) {

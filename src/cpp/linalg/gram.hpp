@@ -2,12 +2,80 @@
 #pragma once
 
 #include "core/array.hpp"
-#include "linalg/matrix.hpp"
+#include "linalg/strided.hpp"
 
 namespace steepest::linalg {
 
-// Writes the sum of the shifted rows, and the sum of their outer products.
-template <class T>
-void shifted_gram(MatrixView<const T> rows, const T* shift, double* sums, double* gram);
+// The matrix B = roots * [[X, extra] - shift, 1], which is never formed. Real is the precision of
+// its entries and of their products.
+template <class T, class Real>
+struct ShiftedRows {
+  Strided<T> X;
+  Strided<double> extra{};
+  const Real* shift;
+  const double* roots = nullptr;   // one for each row of B, or none for ones
+  const size_t* chosen = nullptr;  // the rows of X and `extra` that B has, or none for all
+
+  [[gnu::always_inline]] size_t width() const { return X.columns + extra.columns + 1; }
+};
+
+// The upper triangle of a symmetric matrix, in the order in which the kernel visits it: panels of
+// columns, each with the rows down to its last column.
+struct Triangle {
+  size_t side;
+  size_t lanes;  // columns in a strip: one vector
+  size_t panel;  // columns in a panel: a few strips
+
+  [[gnu::always_inline]] size_t n_panels() const { return (side + panel - 1) / panel; }
+  [[gnu::always_inline]] size_t start(size_t p) const { return p * (p + 1) / 2 * panel * panel; }
+  [[gnu::always_inline]] size_t size() const { return start(n_panels()); }
+};
+
+// The rows that are packed at a time. A panel and a strip of them fit the first-level cache.
+inline constexpr size_t kGramRows = 192;
+
+// The elements from one packed strip to the next. The spare rows keep strips in different sets of
+// the cache.
+[[gnu::always_inline]] inline size_t strip_step(size_t lanes) { return (kGramRows + 2) * lanes; }
+
+template <class Target, class Real>
+Triangle triangle_of(size_t side);
+
+// Writes at most kGramRows rows of B as strips.
+template <class Target, class T, class Real>
+void pack_strips(const ShiftedRows<T, Real>& B, Range rows, Real* strips);
+
+// Adds the products of `n_rows` packed rows to one panel of the sums.
+template <class Target, class Real>
+void add_panel(const Real* strips, size_t n_rows, const Triangle& triangle, size_t panel,
+               double* sums);
+
+// The layout for the active instruction set.
+template <class Real>
+Triangle triangle_for(size_t side);
+
+// Adds up B'B on one thread. It keeps the packed rows, and the caller keeps the sums.
+template <class Real>
+class GramAdder {
+ public:
+  explicit GramAdder(const Triangle& triangle);
+
+  // Adds the products of these rows to every `panel_step`-th panel, from `first_panel` on.
+  template <class T>
+  void add(const ShiftedRows<T, Real>& B, Range rows, double* sums, size_t first_panel = 0,
+           size_t panel_step = 1);
+
+ private:
+  Triangle triangle_;
+  Array<Real> strips_;
+  size_t unchecked_work_ = 0;
+};
+
+// Writes the whole symmetric matrix, by rows.
+void unfold(const Triangle& triangle, const double* sums, double* matrix);
+
+// Writes B'B, on all threads. A NaN or an infinity in a column reaches its place on the diagonal.
+template <class T, class Real>
+void shifted_gram(const ShiftedRows<T, Real>& B, double* gram);
 
 }  // namespace steepest::linalg

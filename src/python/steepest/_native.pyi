@@ -235,9 +235,14 @@ def lawson_hanson(
     /,
 ) -> tuple[Vector, int, bool]: ...
 
+# gram
+
+def shifted_gram(
+    X: Block, shift: Vector, roots: Vector | None, extra: Block | None, /
+) -> Block: ...
+
 # manifold
 
-def shifted_gram(X: Block, shift: Vector, /) -> tuple[Vector, Block]: ...
 def spatial_order(points: Block, leaf: int, /) -> Indices: ...
 def nearest_neighbors(
     queries: Block, points: Block, order: Indices, k: int, n_probes: int, /

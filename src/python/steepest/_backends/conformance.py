@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         embedding,
         equations,
         gaussians,
+        gram,
         graph,
         improvement,
         logistic,
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from steepest._backends.embedding import reference as embedding_reference
     from steepest._backends.equations import reference as equations_reference
     from steepest._backends.gaussians import reference as gaussians_reference
+    from steepest._backends.gram import reference as gram_reference
     from steepest._backends.graph import jit as graph_jit
     from steepest._backends.graph import reference as graph_reference
     from steepest._backends.improvement import reference as improvement_reference
@@ -63,6 +65,7 @@ if TYPE_CHECKING:
     _coordinate: list[coordinate.Kernels] = [coordinate_reference, _native]
     _embedding: list[embedding.Kernels] = [embedding_reference, _native]
     _gaussians: list[gaussians.Kernels] = [gaussians_reference, _native]
+    _gram: list[gram.Kernels] = [gram_reference, _native]
     _graph: list[graph.Kernels] = [graph_reference, graph_jit, _native]
     _improvement: list[improvement.Kernels] = [improvement_reference, _native]
     _logistic: list[logistic.Kernels] = [logistic_reference, _native]

@@ -1,18 +1,22 @@
 """Means and scatter matrices, which stay accurate far from the origin and add up over batches."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from steepest._backends.manifold import shifted_gram
+from steepest._backends.gram import shifted_gram
 from steepest._base.blocks import row_blocks
 from steepest._base.types import Block, Csr, Floats, Matrix, Vector
 
 # Below this total scatter, products in float32 may have underflowed.
 _LEAST_FLOAT32_SCATTER = 1e-20
 # The most rows from which the mean is guessed.
-_SAMPLE_SIZE = 512
+_SAMPLE_SIZE = 64
+# A guess is good enough while the squares about it are less than this multiple of those about the
+# mean, so that the correction costs two bits at most.
+_MOST_EXCESS = 4
 
 
 def column_means(X: Matrix) -> Vector:
@@ -82,15 +86,47 @@ def _of_sparse(X: Csr) -> Moments:
 
 
 def _of_dense(X: Block) -> Moments:
-    found = _summed_in(X, X.dtype)
-    if X.dtype == np.float32 and not _LEAST_FLOAT32_SCATTER < np.trace(found.scatter) < np.inf:
-        return _summed_in(X, np.dtype(np.float64))
-    return found
+    mean, scatter = mean_and_scatter(X, dtype=X.dtype.type)
+    if X.dtype == np.float32 and not _LEAST_FLOAT32_SCATTER < scatter.trace() < np.inf:
+        mean, scatter = mean_and_scatter(X)
+    return Moments(len(X), mean, scatter)
 
 
-def _summed_in(X: Block, dtype: np.dtype[np.floating]) -> Moments:
-    """Subtracts a guess at the mean first, so that the sums lose no digits."""
-    guess = column_means(X[:: len(X) // _SAMPLE_SIZE + 1]).astype(dtype)
-    sums, gram = shifted_gram(X, guess)
-    error = sums / len(X)
-    return Moments(len(X), guess + error, gram - np.outer(sums, error))
+@np.errstate(all="ignore")
+def mean_and_scatter(
+    X: Block,
+    weights: Vector | None = None,
+    extra: Block | None = None,
+    dtype: type[np.floating] = np.float64,
+) -> tuple[Vector, Block]:
+    """Return the weighted mean of the columns ``[X, extra]``, and their scatter about it.
+
+    One pass subtracts a guess at the mean, so that the sums lose no digits. A second follows only
+    if the guess was poor. Products are of type ``dtype``. A constant column has a scatter of
+    exactly zero. A NaN or an infinity reaches the diagonal.
+    """
+    roots = None if weights is None else np.sqrt(weights, dtype=np.float64)
+    guess = _guess_mean(X, weights)
+    if extra is not None:
+        guess = np.concatenate([guess, _guess_mean(extra, weights)])
+    for _ in range(2):
+        shift = guess.astype(dtype)
+        gram = shifted_gram(X, shift, roots, extra)
+        root_of_total = math.sqrt(gram[-1, -1])
+        excess = gram[-1, :-1] / root_of_total
+        guess = shift + excess / root_of_total
+        scatter = np.multiply.outer(excess, excess)
+        np.subtract(gram[:-1, :-1], scatter, out=scatter)
+        if not (gram.diagonal()[:-1] > _MOST_EXCESS * scatter.diagonal()).any():
+            break
+    return guess, scatter
+
+
+def _guess_mean(X: Block, weights: Vector | None) -> Vector:
+    """Takes rows from all over X, which may be sorted. A constant column's guess is exact."""
+    rows = slice(None, None, len(X) // _SAMPLE_SIZE + 1)
+    origin = X[0 if weights is None else weights.argmax()].astype(np.float64)
+    gaps = X[rows] - origin
+    if weights is None:
+        return origin + np.add.reduce(gaps) / len(gaps)
+    return origin + np.einsum("i,ij", weights[rows], gaps) / (weights[rows].sum() or 1)

@@ -1,4 +1,4 @@
-"""Scatter matrices, neighbours, paths through them, and the forces of t-SNE."""
+"""Neighbours, paths through them, and the forces of t-SNE."""
 
 from typing import Protocol
 
@@ -10,14 +10,10 @@ from steepest._base.types import Block, Csr, Indices, Integers, Vector, contiguo
 
 CELL = 256  # points in a cell of the search for neighbours
 LEAF = 16  # points in a leaf of t-SNE's tree
-# Each native thread keeps a whole matrix of sums, so wider data is left to BLAS.
-_MAX_NATIVE_GRAM_WIDTH = 2048
 _MAX_NATIVE_MAP_DIMENSIONS = 3
 
 
 class Kernels(Protocol):
-    def shifted_gram(self, X: Block, shift: Vector, /) -> tuple[Vector, Block]: ...
-
     def spatial_order(self, points: Block, leaf: int, /) -> Indices: ...
 
     def nearest_neighbors(
@@ -53,12 +49,6 @@ class Kernels(Protocol):
 
 
 _dispatcher: Dispatcher[Kernels] = Dispatcher("manifold")
-
-
-def shifted_gram(X: Block, shift: Vector) -> tuple[Vector, Block]:
-    is_wide = X.shape[1] > _MAX_NATIVE_GRAM_WIDTH
-    backend = _dispatcher.reference() if is_wide else _dispatcher.active()
-    return backend.shifted_gram(contiguous(X, shift.dtype), shift)
 
 
 def spatial_order(points: Block, leaf: int) -> Indices:

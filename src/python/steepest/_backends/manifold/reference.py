@@ -10,23 +10,11 @@ from steepest._backends.sizes import count_blocks
 from steepest._base.entries import row_of_entries
 from steepest._base.types import Block, Floats, Indices, Integers, Vector
 
-# These two bound the memory of the temporary arrays.
-_GRAM_ROWS = 2048
+# This bounds the memory of the temporary arrays.
 _MAX_GAPS = 2**20
 # The bisection of the log of a precision, for distances that are scaled to run from 0 to 1.
 _FIRST_LOG_PRECISION = 25.0
 _STRIDES = 20 / 2 ** np.arange(21)
-
-
-def shifted_gram(X: Block, shift: Vector) -> tuple[Vector, Block]:
-    """Return the sum of the rows less the shift, and the sum of their outer products."""
-    sums = np.zeros(len(shift))
-    gram = np.zeros((len(shift), len(shift)))
-    for first in range(0, len(X), _GRAM_ROWS):
-        rows = X[first : first + _GRAM_ROWS] - shift
-        sums += rows.sum(axis=0, dtype=np.float64)
-        gram += rows.T @ rows
-    return sums, gram
 
 
 def spatial_order(points: Block, leaf: int) -> Indices:
