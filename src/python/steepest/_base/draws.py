@@ -1,21 +1,41 @@
 """Sources of random numbers, from a ``random_state`` parameter, and draws from them."""
 
 import threading
-from typing import Protocol
+from typing import Protocol, TypeGuard
 
 import numpy as np
+from numpy.random.bit_generator import ISeedSequence
+from numpy.typing import DTypeLike, NDArray
 from sklearn.utils import check_random_state
 
 from steepest._base.parameters import refusal
 from steepest._base.types import Block, Floats, Indices, Vector
 
-# Making a RandomState takes as long as a small fit, and seeding one again a twentieth of that.
+# Seeding a RandomState again is quicker still than making one.
 _of_thread = threading.local()
 
 
 class Seeded(Protocol):
     @property
     def random_state(self) -> object: ...
+
+
+class _NoEntropy(ISeedSequence):
+    """Gathering entropy takes as long as a small fit, and a seed then overwrites it."""
+
+    def generate_state(self, n_words: int, dtype: DTypeLike = np.uint32) -> NDArray[np.uint32]:
+        return np.zeros(n_words, np.uint32)
+
+
+def _is_seed(value: object) -> TypeGuard[int]:
+    return type(value) is int and 0 <= value < 2**32
+
+
+def _seeded_source(seed: int) -> np.random.RandomState:
+    """Return what ``RandomState(seed)`` would."""
+    source = np.random.RandomState(np.random.MT19937(_NoEntropy()))  # type: ignore[arg-type]
+    source.seed(seed)
+    return source
 
 
 def generator_of(source: np.random.RandomState) -> np.random.Generator:
@@ -48,6 +68,8 @@ def draw_from_rows(
 
 
 def random_source(random_state: object) -> np.random.RandomState:
+    if _is_seed(random_state):
+        return _seeded_source(random_state)
     try:
         return check_random_state(random_state)
     except ValueError:
@@ -57,12 +79,12 @@ def random_source(random_state: object) -> np.random.RandomState:
 
 def own_source(random_state: object) -> np.random.RandomState:
     """Return a source that nothing else draws from."""
-    return np.random.RandomState(random_source(random_state).randint(2**32, dtype=np.uint32))
+    return _seeded_source(int(random_source(random_state).randint(2**32, dtype=np.uint32)))
 
 
 def random_key(random_state: object) -> int:
     """Draw a key for the counter-based generator from a ``random_state`` parameter."""
-    if type(random_state) is int and 0 <= random_state < 2**32:
+    if _is_seed(random_state):
         if not hasattr(_of_thread, "source"):
             _of_thread.source = np.random.RandomState()
         _of_thread.source.seed(random_state)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar, cast
 
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -55,7 +55,7 @@ def require_fit(estimator: object, attribute: str) -> None:
 def thread_limit(n_jobs: object) -> AbstractContextManager[None]:
     """Apply scikit-learn's ``n_jobs``, where -1 is all threads and -2 is all but one."""
     if n_jobs is None:
-        return config_context()
+        return nullcontext()
     count = check_integer("n_jobs", n_jobs, -MAX_THREADS, MAX_THREADS)
     if count == 0:
         raise refusal("n_jobs", "None or an integer other than 0", n_jobs)

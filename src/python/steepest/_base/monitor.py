@@ -16,7 +16,7 @@ class DivergenceError(ValueError):
 
 
 def check_verbose(verbose: object) -> bool:
-    if not isinstance(verbose, Integral | np.bool_):
+    if not isinstance(verbose, (int, Integral, np.bool_)):
         raise refusal("verbose", "True, False or an integer", verbose)
     return bool(verbose)
 

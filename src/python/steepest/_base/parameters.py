@@ -2,6 +2,7 @@
 
 import math
 import reprlib
+import sys
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import TypeVar
@@ -14,14 +15,24 @@ T = TypeVar("T")
 
 # The bound of an integer that has no other. Sums of two such still fit 64 bits.
 _LARGEST_INTEGER = 2**62
+# The built-in types come first, since asking an abstract class is slow.
+_INTEGERS = (int, Integral)
+_REALS = (float, int, Real)
+_FLAGS = (bool, np.bool_)
 
 
 def refusal(name: str, wanted: str, value: object) -> ValueError:
-    return ValueError(f"{name} must be {wanted}, not {reprlib.repr(value)}.")
+    """Return scikit-learn's own kind of error, which is a ValueError and a TypeError.
+
+    Every estimator has loaded its module. Other callers are spared the import.
+    """
+    module = sys.modules.get("sklearn.utils._param_validation")
+    kind = getattr(module, "InvalidParameterError", ValueError)
+    return kind(f"{name} must be {wanted}, not {reprlib.repr(value)}.")
 
 
 def check_integer(name: str, value: object, low: int = 1, high: int = _LARGEST_INTEGER) -> int:
-    if isinstance(value, Integral) and not isinstance(value, bool) and low <= int(value) <= high:
+    if isinstance(value, _INTEGERS) and not isinstance(value, bool) and low <= int(value) <= high:
         return int(value)
     bounds = f"of at least {low}" if high == _LARGEST_INTEGER else f"from {low} to {high:,}"
     raise refusal(name, f"an integer {bounds}", value)
@@ -31,7 +42,7 @@ def check_number(
     name: str, value: object, low: float = 0, high: float = math.inf, ends: str = "[)"
 ) -> float:
     """Check that a number lies in an interval, whose brackets are ``ends``."""
-    if isinstance(value, Real) and not isinstance(value, bool):
+    if isinstance(value, _REALS) and not isinstance(value, bool):
         number = float(value)
         above = number >= low if ends[0] == "[" else number > low
         below = number <= high if ends[1] == "]" else number < high
@@ -54,7 +65,7 @@ def check_numbers(name: str, values: object, ends: str = "[)") -> Vector:
 
 
 def check_flag(name: str, value: object) -> bool:
-    if isinstance(value, bool | np.bool_):
+    if isinstance(value, _FLAGS):
         return bool(value)
     raise refusal(name, "True or False", value)
 

@@ -1,17 +1,16 @@
 """Checks of the data that users pass to estimators."""
 
-import math
 from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager
 from functools import partial
 from numbers import Real
-from typing import TypeGuard, overload
+from typing import overload
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from steepest._base.types import AnyArray, Block, Floats, Matrix, Vector, contiguous
+from steepest._base.types import Block, Floats, Matrix, Vector, contiguous
+from steepest._validation.plain import Table, has_finite_sum, is_real, plain_array, plain_table
 from steepest._validation.sparse import check_sparse, check_structure, is_sparse
 
 _FLOATS = [np.float64, np.float32]
@@ -28,29 +27,9 @@ def naming(name: str) -> Iterator[None]:
         raise ValueError(f"{name}: {error}") from None
 
 
-def _has_finite_sum(values: AnyArray) -> bool:
-    """True only if every value is finite. Unlike ``sum``, ``einsum`` overflows in silence."""
-    return math.isfinite(np.einsum("ij->" if values.ndim == 2 else "i->", values))
-
-
-def _is_clean(X: object, *, sparse: bool, finite: bool) -> TypeGuard[Matrix]:
-    """Say whether scikit-learn would pass X unchanged. Asking it takes longer than a small fit.
-
-    A sparse X is one that `check_sparse` has returned.
-    """
-    if type(X) is np.ndarray:
-        values = X
-    elif sparse and type(X) is sp.csr_array:
-        values = X.data
-    else:
-        return False
-    is_table = X.ndim == 2 and 0 not in X.shape
-    return is_table and values.dtype in _FLOATS and (not finite or _has_finite_sum(values))
-
-
 def _with_sound_indices(name: str, X: object) -> object:
     """scikit-learn's conversions trust a sparse matrix's indices."""
-    if not is_sparse(X):
+    if type(X) is np.ndarray or not is_sparse(X):
         return X
     with naming(name):
         return check_sparse(name, X)
@@ -66,16 +45,33 @@ def _float_matrix(name: str, X: object, convert: Callable[..., Matrix]) -> Matri
         return check_sparse(name, matrix)
 
 
+def _record_columns(estimator: object, table: Table) -> None:
+    attributes = vars(estimator)
+    attributes["n_features_in_"] = table.values.shape[1]
+    if table.names is None:
+        attributes.pop("feature_names_in_", None)
+    else:
+        attributes["feature_names_in_"] = np.array(table.names, dtype=object)
+
+
+def _has_recorded_columns(estimator: object, table: Table) -> bool:
+    if getattr(estimator, "n_features_in_", None) != table.values.shape[1]:
+        return False
+    recorded = getattr(estimator, "feature_names_in_", None)
+    return table.names == (None if recorded is None else list(recorded))
+
+
 def check_features(
     estimator: object, X: object, *, reset: bool, sparse: bool = True, finite: bool = True
 ) -> Matrix:
     """Return X as finite floats, and record or compare the number and names of its columns."""
     X = _with_sound_indices("X", X)
-    if not hasattr(estimator, "feature_names_in_") and _is_clean(X, sparse=sparse, finite=finite):
+    table = plain_table(X, sparse=sparse, finite=finite)
+    if table is not None:
         if reset:
-            vars(estimator)["n_features_in_"] = X.shape[1]
-        if getattr(estimator, "n_features_in_", None) == X.shape[1]:
-            return X
+            _record_columns(estimator, table)
+        if reset or _has_recorded_columns(estimator, table):
+            return table.values
     convert = partial(
         validate_data, estimator, reset=reset, accept_sparse=sparse, ensure_all_finite=finite
     )
@@ -85,8 +81,9 @@ def check_features(
 def check_matrix(name: str, X: object) -> Matrix:
     """Return finite floats, from a matrix that is no estimator's features."""
     X = _with_sound_indices(name, X)
-    if _is_clean(X, sparse=True, finite=True):
-        return X
+    table = plain_table(X, sparse=True, finite=True)
+    if table is not None:
+        return table.values
     return _float_matrix(name, X, partial(check_array, accept_sparse=True, input_name=name))
 
 
@@ -95,7 +92,7 @@ def require_dense(X: Matrix, name: str = "X") -> Block: ...
 @overload
 def require_dense(X: object, name: str = "X") -> object: ...
 def require_dense(X: object, name: str = "X") -> object:
-    if is_sparse(X):
+    if type(X) is not np.ndarray and is_sparse(X):
         raise ValueError(
             f"{name} must be dense: sparse input is not supported. Call toarray() on it."
         )
@@ -123,10 +120,11 @@ def check_targets(
     """Return finite float64 targets: a vector, or a matrix too if ``several``."""
     if y is None:
         raise ValueError(f"fit requires {name} to be passed, but the target {name} is None.")
-    if type(y) is np.ndarray and y.size and np.can_cast(y.dtype, np.float64):
-        is_shaped = y.ndim == 1 or (several and y.ndim == 2)
-        if is_shaped and len(y) == n_rows and _has_finite_sum(y):
-            return y.astype(np.float64, copy=False)
+    plain = plain_array(y)
+    if plain is not None and plain.size and is_real(plain.dtype):
+        is_shaped = plain.ndim == 1 or (several and plain.ndim == 2)
+        if is_shaped and len(plain) == n_rows and has_finite_sum(plain):
+            return plain.astype(np.float64, copy=False)
     with naming(name):
         if is_sparse(y):
             check_structure(name, y)

@@ -11,6 +11,7 @@ from sklearn.utils.validation import column_or_1d
 from steepest._base.parameters import check_number, refusal
 from steepest._base.types import Floats, Indices, Labels, Vector
 from steepest._validation.data import check_length, naming
+from steepest._validation.plain import plain_array
 
 # Whole floats up to this size are exact, in float32 too.
 _LARGEST_FLOAT_LABEL = 2**24
@@ -18,9 +19,11 @@ _LARGEST_FLOAT_LABEL = 2**24
 
 def _are_plain(labels: Labels) -> bool:
     """Say whether scikit-learn would pass these unchanged. Asking takes longer than a small fit."""
-    if labels.ndim != 1 or not labels.flags.c_contiguous:
+    if labels.ndim != 1 or not labels.size:
         return False
-    if labels.dtype in (np.float64, np.float32) and labels.size:
+    if labels.dtype.kind == "O":
+        return set(map(type, labels)) == {str}
+    if labels.dtype in (np.float64, np.float32):
         return bool(abs(labels).max() <= _LARGEST_FLOAT_LABEL and (labels.round() == labels).all())
     return labels.dtype.kind in "biuU"
 
@@ -29,8 +32,9 @@ def check_labels(y: object, n_rows: int | None, name: str = "y") -> Labels:
     """Return a vector of labels, of any kind that can be sorted."""
     if y is None:
         raise ValueError(f"fit requires {name} to be passed, but the target {name} is None.")
-    if type(y) is np.ndarray and _are_plain(y) and n_rows in (None, len(y)):
-        return y
+    plain = plain_array(y)
+    if plain is not None and _are_plain(plain) and n_rows in (None, len(plain)):
+        return np.ascontiguousarray(plain)
     if sp.issparse(y):
         raise ValueError(f"{name} must be a dense vector of labels, not a sparse matrix.")
     with naming(name):
@@ -50,9 +54,19 @@ def check_labels(y: object, n_rows: int | None, name: str = "y") -> Labels:
     return labels
 
 
+def _distinct(labels: Labels) -> Labels:
+    """As ``np.unique``, which is slow on few classes."""
+    if labels.dtype.kind == "O":
+        return np.unique(np.fromiter(set(labels), object))
+    is_integer = labels.dtype.kind == "i" and labels.size > 0
+    if is_integer and labels.min() >= 0 and labels.max() < len(labels):
+        return np.bincount(labels).nonzero()[0].astype(labels.dtype, copy=False)
+    return np.unique(labels)
+
+
 def find_classes(labels: Labels, name: str = "y") -> Labels:
     """Return the distinct labels in order. There must be two or more."""
-    classes = np.unique(labels)
+    classes = _distinct(labels)
     if len(classes) < 2:
         raise ValueError(
             f"{name} has {len(classes)} class, {classes.tolist()}. "
@@ -64,7 +78,7 @@ def find_classes(labels: Labels, name: str = "y") -> Labels:
 def class_codes(labels: Labels, classes: Labels) -> Indices:
     """Return each label's place among the sorted ``classes``."""
     try:
-        codes = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
+        codes = np.minimum(classes.searchsorted(labels), len(classes) - 1)
         unknown = labels[classes[codes] != labels]
     except TypeError:
         unknown = labels
@@ -76,7 +90,7 @@ def class_codes(labels: Labels, classes: Labels) -> Indices:
 def best_classes(classes: Labels, scores: Floats) -> Labels:
     """``scores`` has a column for each class, or is a vector for the second of two."""
     codes = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-    return classes[codes]
+    return classes.take(codes)
 
 
 def class_factors(class_weight: object, classes: Labels, codes: Indices, weights: Vector) -> Vector:
