@@ -21,15 +21,22 @@ def test_shifted_gram(rng, stored, multiplied, layout, shape):
     assert_parity(lambda: shifted_gram(X, shift, roots, extra).astype(multiplied))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("density", [0, 0.05, 0.4])
+def test_skipping_zeros_changes_no_sum(rng, dtype, density):
+    X = (rng.integers(-9, 9, (500, 301)) * (rng.random((500, 301)) < density)).astype(dtype)
+    assert_parity(lambda: shifted_gram(X, np.zeros(301, dtype)), 0)
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_value_that_is_not_finite_reaches_the_diagonal_even_without_weight(engine, value):
-    X, roots = np.ones((300, 21)), np.ones(300)
-    X[250, [2, 20]] = value
+    X, roots = np.zeros((300, 221)), np.ones(300)
+    X[250, [2, 220]] = value
     roots[250] = 0
     with running_on(*engine):
-        diagonal = shifted_gram(X, np.zeros(21), roots).diagonal()
-    assert_array_equal(np.flatnonzero(~np.isfinite(diagonal)), [2, 20])
+        diagonal = shifted_gram(X, np.zeros(221), roots).diagonal()
+    assert_array_equal(np.flatnonzero(~np.isfinite(diagonal)), [2, 220])
 
 
 def test_threads_that_share_a_table_give_the_same_sums(rng):

@@ -24,7 +24,8 @@ Triangle triangle_for(size_t side) {
 template <class Real>
 GramAdder<Real>::GramAdder(const Triangle& triangle)
     : triangle_(triangle),
-      strips_((triangle.side + triangle.lanes - 1) / triangle.lanes * strip_step(triangle.lanes)) {
+      strips_((triangle.side + triangle.lanes - 1) / triangle.lanes * strip_step(triangle.lanes)),
+      lists_((triangle.side + triangle.tile_rows - 1) / triangle.tile_rows) {
   // The last strip's spare lanes are multiplied too.
   std::fill(strips_.end() - strip_step(triangle.lanes), strips_.end(), Real{0});
 }
@@ -35,9 +36,10 @@ void GramAdder<Real>::add(const ShiftedRows<T, Real>& B, Range rows, double* sum
                           size_t first_panel, size_t panel_step) {
   for (size_t first = rows.begin; first < rows.end; first += kGramRows) {
     const size_t count = std::min(kGramRows, rows.end - first);
-    STEEPEST_DISPATCH(pack_strips, B, Range{first, first + count}, strips_.data());
+    const PackedRows<Real> packed{count, strips_.data(), lists_.data()};
+    STEEPEST_DISPATCH(pack_rows, B, first, packed);
     for (size_t p = first_panel; p < triangle_.n_panels(); p += panel_step) {
-      STEEPEST_DISPATCH(add_panel, strips_.data(), count, triangle_, p, sums);
+      STEEPEST_DISPATCH(add_panel, packed, triangle_, p, sums);
       unchecked_work_ += count * (triangle_.start(p + 1) - triangle_.start(p));
       if (unchecked_work_ < kCheckedWork) continue;
       unchecked_work_ = 0;

@@ -23,8 +23,9 @@ struct ShiftedRows {
 // columns, each with the rows down to its last column.
 struct Triangle {
   size_t side;
-  size_t lanes;  // columns in a strip: one vector
-  size_t panel;  // columns in a panel: a few strips
+  size_t lanes;      // columns in a strip: one vector
+  size_t panel;      // columns in a panel: a few strips
+  size_t tile_rows;  // rows that are summed in registers at once
 
   [[gnu::always_inline]] size_t n_panels() const { return (side + panel - 1) / panel; }
   [[gnu::always_inline]] size_t start(size_t p) const { return p * (p + 1) / 2 * panel * panel; }
@@ -38,16 +39,31 @@ inline constexpr size_t kGramRows = 192;
 // the cache.
 [[gnu::always_inline]] inline size_t strip_step(size_t lanes) { return (kGramRows + 2) * lanes; }
 
+// The rows in which a few neighbouring columns are not all zero. Only they need be multiplied.
+struct RowList {
+  bool is_used;  // false where too few rows would be spared
+  uint16_t count;
+  uint16_t places[kGramRows];  // in a strip
+};
+
+// A block of rows of B, ready to be multiplied.
+template <class Real>
+struct PackedRows {
+  size_t count;
+  Real* strips;
+  RowList* lists;  // one for each tile's rows
+};
+
 template <class Target, class Real>
 Triangle triangle_of(size_t side);
 
-// Writes at most kGramRows rows of B as strips.
+// Packs the rows of B from `first` on. There are at most kGramRows.
 template <class Target, class T, class Real>
-void pack_strips(const ShiftedRows<T, Real>& B, Range rows, Real* strips);
+void pack_rows(const ShiftedRows<T, Real>& B, size_t first, const PackedRows<Real>& packed);
 
-// Adds the products of `n_rows` packed rows to one panel of the sums.
+// Adds the products of the packed rows to one panel of the sums.
 template <class Target, class Real>
-void add_panel(const Real* strips, size_t n_rows, const Triangle& triangle, size_t panel,
+void add_panel(const PackedRows<Real>& packed, const Triangle& triangle, size_t panel,
                double* sums);
 
 // The layout for the active instruction set.
@@ -68,6 +84,7 @@ class GramAdder {
  private:
   Triangle triangle_;
   Array<Real> strips_;
+  Array<RowList> lists_;
   size_t unchecked_work_ = 0;
 };
 

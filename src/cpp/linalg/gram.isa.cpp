@@ -5,6 +5,7 @@
 namespace steepest::STEEPEST_ISA {
 namespace {
 
+using linalg::RowList;
 using linalg::ShiftedRows;
 
 // A tile's rows are columns of one strip, so one packed copy serves both sides of the product.
@@ -15,6 +16,10 @@ template <class Real>
 constexpr size_t kTileVectors = (kRegisters - 1) / (kTileRows<Real> + 1);
 template <class Real>
 constexpr size_t kPanel = kTileVectors<Real> * kLanes<Real>;
+
+// A list of rows is made if one of a few evenly spaced rows can be spared, and if this many tiles
+// would use it.
+constexpr size_t kProbeStep = 24, kLeastTilesForList = 3;
 
 // Where the rows of a block lie in a matrix, and their factors.
 template <class Real>
@@ -76,14 +81,35 @@ STEEPEST_INLINE void add_to_doubles(Vector<Real> sum, double* to) {
   for (size_t h = 0; h < kLanes<Real> / kN; ++h) store(to + h * kN, load(to + h * kN) + parts[h]);
 }
 
+// Lists the rows in which a tile's lanes, from `lane` on, are not all zero.
+template <class Real>
+void list_rows(const Real* strip, size_t lane, size_t n_rows, RowList& list) {
+  constexpr size_t kN = kLanes<Real>;
+  const uint64_t own_lanes = ((uint64_t{1} << kTileRows<Real>)-1) << lane;
+  const auto is_needed = [&](size_t k) {
+    return (lane_bits(load(strip + k * kN) != 0) & own_lanes) != 0;
+  };
+  list.is_used = false;
+  for (size_t k = 0; k < n_rows; k += kProbeStep) list.is_used |= !is_needed(k);
+  if (!list.is_used) return;
+  size_t count = 0;
+  for (size_t k = 0; k < n_rows; ++k) {
+    list.places[count] = static_cast<uint16_t>(k * kN);
+    count += is_needed(k);
+  }
+  list.count = static_cast<uint16_t>(count);
+}
+
 // `left` is the first of the tile's lanes in its strip, and `right` the first of its strips.
-template <class Real, size_t Vectors>
-[[gnu::noinline]] void add_tile(const Real* left, const Real* right, size_t n_rows, double* sums) {
+template <class Real, size_t Vectors, bool Listed>
+[[gnu::noinline]] void add_tile(const Real* left, const Real* right, size_t n_rows,
+                                const uint16_t* places, double* sums) {
   constexpr size_t kN = kLanes<Real>;
   const size_t step = linalg::strip_step(kN);
   Tile<Real, kTileRows<Real>, Vectors> tile;
 #pragma GCC unroll 4
-  for (size_t k = 0; k < n_rows * kN; k += kN) {
+  for (size_t row = 0; row < n_rows; ++row) {
+    const size_t k = Listed ? places[row] : row * kN;
     Vector<Real> vectors[Vectors];
     STEEPEST_UNROLL
     for (size_t v = 0; v < Vectors; ++v) vectors[v] = load(right + v * step + k);
@@ -103,15 +129,16 @@ using namespace STEEPEST_ISA;
 
 template <class, class Real>
 Triangle triangle_of(size_t side) {
-  return {side, kLanes<Real>, kPanel<Real>};
+  return {side, kLanes<Real>, kPanel<Real>, kTileRows<Real>};
 }
 
 template <class, class T, class Real>
-void pack_strips(const ShiftedRows<T, Real>& B, Range rows, Real* strips) {
+void pack_rows(const ShiftedRows<T, Real>& B, size_t first, const PackedRows<Real>& packed) {
   constexpr size_t kN = kLanes<Real>;
+  Real* strips = packed.strips;
   Block<Real> block;
-  block.count = rows.end - rows.begin;
-  for (size_t k = 0, i = rows.begin; i < rows.end; ++k, ++i) {
+  block.count = packed.count;
+  for (size_t k = 0, i = first; k < block.count; ++k, ++i) {
     block.rows[k] = static_cast<ptrdiff_t>(B.chosen ? B.chosen[i] : i);
     block.roots[k] = B.roots ? static_cast<Real>(B.roots[i]) : 1;
   }
@@ -125,30 +152,42 @@ void pack_strips(const ShiftedRows<T, Real>& B, Range rows, Real* strips) {
   for (size_t j = n_whole * kN; j < n; ++j) pack_lane(B.X, j, B.shift[j], block, lane(j));
   for (size_t j = n; j < last; ++j) pack_lane(B.extra, j - n, B.shift[j], block, lane(j));
   for (size_t k = 0; k < block.count; ++k) lane(last)[k * kN] = block.roots[k];
+  for (size_t j = 0; j <= last; j += kTileRows<Real>) {
+    RowList& list = packed.lists[j / kTileRows<Real>];
+    list.is_used = false;
+    if (j + kLeastTilesForList * kPanel<Real> > last) continue;
+    list_rows(lane(j / kN * kN), j % kN, block.count, list);
+  }
 }
 
 template <class, class Real>
-void add_panel(const Real* strips, size_t n_rows, const Triangle& triangle, size_t panel,
+void add_panel(const PackedRows<Real>& packed, const Triangle& triangle, size_t panel,
                double* sums) {
   constexpr size_t kN = kLanes<Real>;
   const size_t first = panel * kPanel<Real>, end = smaller(first + kPanel<Real>, triangle.side);
   sums += triangle.start(panel);
   for (size_t i = 0; i < end; i += kTileRows<Real>) {
     const size_t j = larger(first, i / kN * kN);  // no strip is wholly below the diagonal
-    const Real* left = strips + i / kN * strip_step(kN) + i % kN;
-    const Real* right = strips + j / kN * strip_step(kN);
+    const Real* left = packed.strips + i / kN * strip_step(kN) + i % kN;
+    const Real* right = packed.strips + j / kN * strip_step(kN);
+    const RowList& list = packed.lists[i / kTileRows<Real>];
+    double* to = sums + i * kPanel<Real> + (j - first);
     with_count<kTileVectors<Real>>((end - j + kN - 1) / kN, [&]<size_t Vectors>() {
-      add_tile<Real, Vectors>(left, right, n_rows, sums + i * kPanel<Real> + (j - first));
+      if (list.is_used)
+        return add_tile<Real, Vectors, true>(left, right, list.count, list.places, to);
+      add_tile<Real, Vectors, false>(left, right, packed.count, nullptr, to);
     });
   }
 }
 
 template Triangle triangle_of<Target, float>(size_t);
 template Triangle triangle_of<Target, double>(size_t);
-template void pack_strips<Target>(const ShiftedRows<float, float>&, Range, float*);
-template void pack_strips<Target>(const ShiftedRows<float, double>&, Range, double*);
-template void pack_strips<Target>(const ShiftedRows<double, double>&, Range, double*);
-template void add_panel<Target>(const float*, size_t, const Triangle&, size_t, double*);
-template void add_panel<Target>(const double*, size_t, const Triangle&, size_t, double*);
+template void pack_rows<Target>(const ShiftedRows<float, float>&, size_t, const PackedRows<float>&);
+template void pack_rows<Target>(const ShiftedRows<float, double>&, size_t,
+                                const PackedRows<double>&);
+template void pack_rows<Target>(const ShiftedRows<double, double>&, size_t,
+                                const PackedRows<double>&);
+template void add_panel<Target>(const PackedRows<float>&, const Triangle&, size_t, double*);
+template void add_panel<Target>(const PackedRows<double>&, const Triangle&, size_t, double*);
 
 }  // namespace steepest::linalg

@@ -15,8 +15,12 @@ _LEAST_FLOAT32_SCATTER = 1e-20
 # The most rows from which the mean is guessed.
 _SAMPLE_SIZE = 64
 # A guess is good enough while the squares about it are less than this multiple of those about the
-# mean, so that the correction costs two bits at most.
-_MOST_EXCESS = 4
+# mean, so that the correction costs four bits at most.
+_MOST_EXCESS = 16
+# A column with this share of zeros has an excess of 4 at most about zero. It is left unshifted,
+# since the kernel skips zeros if there are enough columns.
+_MANY_ZEROS = 1 / 4
+_LEAST_COLUMNS_TO_SKIP = 64
 
 
 def column_means(X: Matrix) -> Vector:
@@ -127,6 +131,9 @@ def _guess_mean(X: Block, weights: Vector | None) -> Vector:
     rows = slice(None, None, len(X) // _SAMPLE_SIZE + 1)
     origin = X[0 if weights is None else weights.argmax()].astype(np.float64)
     gaps = X[rows] - origin
-    if weights is None:
-        return origin + np.add.reduce(gaps) / len(gaps)
-    return origin + np.einsum("i,ij", weights[rows], gaps) / (weights[rows].sum() or 1)
+    if weights is not None:
+        return origin + np.einsum("i,ij", weights[rows], gaps) / (weights[rows].sum() or 1)
+    guess = origin + np.add.reduce(gaps) / len(gaps)
+    if len(guess) >= _LEAST_COLUMNS_TO_SKIP:
+        guess[np.add.reduce(X[rows] == 0) >= _MANY_ZEROS * len(gaps)] = 0
+    return guess
