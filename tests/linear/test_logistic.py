@@ -92,6 +92,7 @@ def test_unscaled_real_data_needs_no_settings(load, l1_ratio):
 @pytest.mark.parametrize(
     "options", [{}, {"l1_ratio": 0.7}, {"class_weight": "balanced"}, {"class_weight": {1: 3}}]
 )
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 @recent_peer
 def test_the_objective_is_scikit_learns(n_classes, options, rng):
     X = rng.normal(size=(100, 4))
@@ -238,8 +239,12 @@ def test_penalty_is_another_name_for_l1_ratio(rng):
     assert_array_equal(
         LogisticRegression("l1").fit(X, y).coef_, LogisticRegression(l1_ratio=1).fit(X, y).coef_
     )
-    with pytest.raises(ValueError, match="contradicts"):
-        LogisticRegression("l2", l1_ratio=0.5).fit(X, y)
+    with pytest.warns(UserWarning, match="overrides l1_ratio"):
+        model = LogisticRegression("l2", l1_ratio=0.5).fit(X, y)
+    assert_array_equal(model.coef_, LogisticRegression().fit(X, y).coef_)
+    with pytest.warns(UserWarning, match="overrides C"):
+        model = LogisticRegression(None, C=0.1).fit(X, y)
+    assert_array_equal(model.coef_, LogisticRegression(alpha=0).fit(X, y).coef_)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
@@ -266,14 +271,14 @@ def test_the_search_equals_a_grid_search(form, n_classes, rng):
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize(
-    "options", [{}, {"l1_ratios": [0.0]}, {"refit": False}, {"use_legacy_attributes": False}]
-)
+@pytest.mark.parametrize("legacy", [False, True])
+@pytest.mark.parametrize("refit", [False, True])
 @recent_peer
-def test_the_searchs_attributes_are_scikit_learns(n_classes, options, rng):
+def test_the_searchs_attributes_are_scikit_learns(n_classes, legacy, refit, rng):
     X = rng.normal(size=(60, 3))
     y = labelled(rng, X, n_classes)
-    options = options | {"Cs": [0.01, 0.3, 9], "scoring": "neg_log_loss", "tol": 1e-10}
+    options = {"Cs": [0.01, 0.3, 9], "l1_ratios": [0.0], "scoring": "neg_log_loss", "tol": 1e-10}
+    options |= {"use_legacy_attributes": legacy, "refit": refit}
     ours = LogisticRegressionCV(**options).fit(X, y)
     theirs = peer.LogisticRegressionCV(solver="newton-cg", **options).fit(X, y)
     assert ours.n_iter_.shape == theirs.n_iter_.shape

@@ -18,7 +18,6 @@ from steepest.dask._shards import Shard, Shards, fitting
 from steepest.dask._sums import Classes, ShardSums
 from steepest.dask._types import Data
 from steepest.linear._logistic.estimator import Plan
-from steepest.linear._logistic.task import LogisticTask
 from steepest.linear._penalties.base import Penalty
 from steepest.linear._penalties.elastic import Elastic
 from steepest.linear._problem import Solution, uncentred_solution
@@ -47,7 +46,7 @@ class LogisticRegression(Distributed, linear.LogisticRegression):
 
     Parameters
     ----------
-    penalty, C, l1_ratio, dual, tol, fit_intercept : see `steepest.linear.LogisticRegression`
+    penalty, alpha, C, l1_ratio, dual, tol, fit_intercept : see `steepest.linear.LogisticRegression`
     intercept_scaling, class_weight, random_state : see `steepest.linear.LogisticRegression`
     solver, max_iter, verbose, warm_start, n_jobs : see `steepest.linear.LogisticRegression`
 
@@ -82,6 +81,8 @@ class LogisticRegression(Distributed, linear.LogisticRegression):
         """
         plan = self._plan()
         check_choice("n_jobs on Dask", self.n_jobs, [None])
+        if self._scaling():
+            raise ValueError("solver='liblinear' penalises the intercept, which Dask's cannot.")
         if plan.penalty.l1:
             raise ValueError("l1_ratio must be 0 on Dask: the L1 solver needs whole columns.")
         with fitting(self, X, y, sample_weight, check_labels) as shards:
@@ -96,7 +97,7 @@ class LogisticRegression(Distributed, linear.LogisticRegression):
         self.classes_ = find_classes(labels)
         # Targets and weights depend on the rows only through each class's total weight.
         codes = np.arange(len(labels))
-        task = LogisticTask(codes, len(codes), self._row_weights(codes, totals), self.fit_intercept)
+        task = self._task(codes, self._row_weights(codes, totals))
         classes = Classes(labels, task.targets, task.weights, totals)
         sums = ShardSums(shards, task.loss, classes, self.fit_intercept)
 

@@ -43,7 +43,10 @@ class RoutesMetadata:
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return what the estimator, its splitter and its scorer request."""
-        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        return self._helpers_router().add_self_request(self)
+
+    def _helpers_router(self) -> MetadataRouter:
+        router = MetadataRouter(owner=type(self).__name__)
         splitting = MethodMapping().add(caller="fit", callee="split")
         router.add(splitter=getattr(self, "cv", None), method_mapping=splitting)
         scoring = MethodMapping().add(caller="fit", callee="score")
@@ -56,12 +59,18 @@ class RoutesMetadata:
         return scoring if callable(scoring) else None
 
     def _route(self, method: str, **metadata: object) -> Metadata:
-        """Share out the arguments of "fit" or "score". Those that are None count as not given."""
+        """Share out the arguments of "fit" or "score". Those that are None count as not given.
+
+        In a fit, ``sample_weight`` is the checked vector, so that its rows can be taken.
+        """
         given = {name: value for name, value in metadata.items() if value is not None}
         weights = {name: given[name] for name in given.keys() & {"sample_weight"}}
         if given and sklearn.get_config()["enable_metadata_routing"]:
-            routed = process_routing(self, method, **given)
-            scorer = weights if self._own_scorer() is None else routed["scorer"]["score"]
+            is_named = self._own_scorer() is None
+            # A fit uses the weights itself. A score can only hand them on.
+            router = self if method == "fit" or is_named else self._helpers_router()
+            routed = process_routing(router, method, **given)
+            scorer = weights if is_named else routed["scorer"]["score"]
             return Metadata(dict(routed["splitter"].get("split", {})), dict(scorer))
         known = {"sample_weight", "groups"} if method == "fit" else {"sample_weight"}
         if unknown := given.keys() - known:

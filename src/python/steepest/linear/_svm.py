@@ -3,7 +3,6 @@
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from steepest._base.draws import random_key
@@ -23,6 +22,11 @@ from steepest._validation.labels import (
     require_some_weight,
 )
 from steepest.linear._base import ClassWeight, LinearClassifier, Sparsifiable
+from steepest.linear._constant_column import (
+    check_scaling,
+    column_to_intercept,
+    with_constant_column,
+)
 from steepest.linear._losses.base import Loss
 from steepest.linear._losses.margin import Hinge, SquaredHinge
 from steepest.linear._penalties.elastic import Elastic
@@ -35,7 +39,7 @@ from steepest.linear._solvers.registry import solve, solvers_for
 
 _LOSSES: dict[str, Loss] = {"hinge": Hinge(), "squared_hinge": SquaredHinge()}
 _PENALTIES = {"l1": Elastic(l1=1.0), "l2": Elastic(l2=1.0)}
-# The squares of C times a weight, and of intercept_scaling, stay in range within this factor of 1.
+# The square of C times a weight stays in range within this factor of 1.
 _RANGE = 1e90
 
 
@@ -65,15 +69,8 @@ class _Task(NamedTuple):
         fallback = "interior_point" if isinstance(self.loss, Hinge) else "newton-cg"
         return found or self._solve_each(settings._replace(solver=fallback), monitor)
 
-    def _with_constant_column(self) -> Matrix:
-        constant = np.full((self.X.shape[0], 1), self.scaling)
-        if isinstance(self.X, np.ndarray):
-            return np.hstack([self.X, constant])
-        return sp.hstack([self.X, sp.csr_array(constant)], format="csr")
-
     def _solve_each(self, settings: Settings, monitor: Monitor) -> Solution:
-        """A penalised intercept is the weight of a constant column."""
-        X = self._with_constant_column() if self.scaling else self.X
+        X = with_constant_column(self.X, self.scaling) if self.scaling else self.X
         matrix, found = centred(X, centre=False), []
         for score, factor in enumerate(self.targets.factors):
             signs = self.targets.column(score)
@@ -83,15 +80,15 @@ class _Task(NamedTuple):
             problem = Problem(matrix, signs[:, None], costs / unit, self.loss, penalty)
             own = solve(problem, settings, None, monitor)
             found.append(own._replace(gap=own.gap * unit))
-        weights = np.concatenate([own.coef for own in found])
-        return Solution(
-            np.ascontiguousarray(weights[:, : self.X.shape[1]]),
-            self.scaling * weights[:, -1],
+        joined = Solution(
+            np.concatenate([own.coef for own in found]),
+            np.zeros(len(found)),
             sum(own.gap for own in found),
             all(own.converged for own in found),
             max(own.n_iter for own in found),
             found[-1].solver,
         )
+        return column_to_intercept(joined, self.scaling) if self.scaling else joined
 
 
 class LinearSVC(LinearClassifier, Sparsifiable):
@@ -225,7 +222,7 @@ class LinearSVC(LinearClassifier, Sparsifiable):
         )
 
     def _scaling(self) -> float:
-        scaling = check_number("intercept_scaling", self.intercept_scaling, 1 / _RANGE, _RANGE)
+        scaling = check_scaling(self.intercept_scaling)
         return scaling if check_flag("fit_intercept", self.fit_intercept) else 0.0
 
     def _targets(self, codes: Indices, weights: Vector) -> tuple[Targets, Vector]:

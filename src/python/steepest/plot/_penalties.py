@@ -1,6 +1,7 @@
 """Plots of what a penalty does."""
 
 from collections.abc import Collection
+from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,9 +22,11 @@ _LEAST_SIZE = 1e-300
 
 def _penalty_name(estimator: BaseEstimator) -> str:
     parameters = estimator.get_params() if hasattr(estimator, "get_params") else {}
-    for name in ("C", "alpha"):
-        if name in parameters:
-            return name
+    # A logistic regression has both, and refuses to have both set.
+    if isinstance(parameters.get("C"), Real) and parameters.get("alpha", 1) == 1:
+        return "C"
+    if "alpha" in parameters:
+        return "alpha"
     raise refusal("estimator", "a linear model with the parameter C or alpha", estimator)
 
 

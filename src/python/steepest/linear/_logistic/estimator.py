@@ -1,11 +1,11 @@
 """Logistic regression at one penalty."""
 
-import math
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from scipy.special import log_softmax
+from sklearn.utils import Tags
 
 from steepest._base.draws import random_key
 from steepest._base.estimator import (
@@ -20,7 +20,7 @@ from steepest._base.kinds import NUMBER, TEXT, Integers
 from steepest._base.monitor import Monitor
 from steepest._base.parameters import check_choice, check_flag, check_integer, check_number
 from steepest._base.types import Block, Indices, Matrix, MatrixLike, Seed, Vector
-from steepest._linalg.centred import centred
+from steepest._base.warn import warn
 from steepest._validation.data import check_features, check_sample_weight
 from steepest._validation.labels import (
     check_labels,
@@ -30,13 +30,28 @@ from steepest._validation.labels import (
     require_some_weight,
 )
 from steepest.linear._base import ClassWeight, LinearClassifier, Sparsifiable
+from steepest.linear._constant_column import check_scaling
 from steepest.linear._logistic.task import LogisticTask, penalty_of
 from steepest.linear._penalties.elastic import Elastic
 from steepest.linear._problem import Solution
 from steepest.linear._solvers.base import Settings
 
-# The others are scikit-learn's names, which only pick an algorithm. They mean "auto".
-_SOLVERS = ("auto", "newton-cg", "lbfgs", "liblinear", "newton-cholesky", "sag", "saga")
+_SOLVERS = (
+    "auto",
+    "lbfgs",
+    "liblinear",
+    "newton-cd",
+    "newton-cd-gram",
+    "newton-cg",
+    "newton-cholesky",
+    "sag",
+    "saga",
+)
+
+
+def is_placeholder(value: object) -> bool:
+    """Saved models, and ``get_params`` of scikit-learn's classes, hold these for a default."""
+    return isinstance(value, str) and value in ("deprecated", "warn")
 
 
 class Plan(NamedTuple):
@@ -100,10 +115,8 @@ class LogisticModel(LinearClassifier, Sparsifiable):
 
     def _settings(self) -> Settings:
         check_flag("fit_intercept", self.fit_intercept)
-        check_choice("dual", check_flag("dual", self.dual), [False])
-        check_choice(
-            "intercept_scaling", check_number("intercept_scaling", self.intercept_scaling), [1.0]
-        )
+        if not is_placeholder(self.dual):
+            check_flag("dual", self.dual)
         solver = check_choice("solver", self.solver, _SOLVERS)
         return Settings(
             solver if solver == "newton-cg" else "auto",
@@ -112,17 +125,25 @@ class LogisticModel(LinearClassifier, Sparsifiable):
             0 if self.random_state is None else random_key(self.random_state),
         )
 
+    def _scaling(self) -> float:
+        """Return the constant whose weight is a penalised intercept, or zero if there is none."""
+        given = self.intercept_scaling
+        scaling = 1.0 if is_placeholder(given) else check_scaling(given)
+        return scaling if self.solver == "liblinear" and self.fit_intercept else 0.0
+
     def _l1_ratio(self, name: str, value: object) -> float:
         """Reconcile a share of L1 with the older parameter ``penalty``."""
         ratio = 0.0 if value is None else check_number(name, value, 0, 1, "[]")
-        penalty = check_choice(
-            "penalty", self.penalty, ("deprecated", "l1", "l2", "elasticnet", None)
-        )
-        if penalty in ("deprecated", "elasticnet"):
+        if is_placeholder(self.penalty):
+            return ratio
+        penalty = check_choice("penalty", self.penalty, ("auto", "l1", "l2", "elasticnet", None))
+        if penalty == "elasticnet" and value is None:
+            raise ValueError(f"penalty='elasticnet' needs {name}.")
+        if penalty in ("auto", "elasticnet"):
             return ratio
         implied = 1.0 if penalty == "l1" else 0.0
         if ratio not in (0, implied):
-            raise ValueError(f"penalty={penalty!r} contradicts {name}={value!r}. Give only {name}.")
+            warn(f"penalty={penalty!r} overrides {name}={value!r}. Give only one of them.")
         return implied
 
     def _check_data(
@@ -140,6 +161,18 @@ class LogisticModel(LinearClassifier, Sparsifiable):
         require_some_weight(weights)
         return weights
 
+    def _task(self, codes: Indices, weights: Vector) -> LogisticTask:
+        n_classes = len(self.classes_)
+        if self.solver == "liblinear" and n_classes > 2:
+            raise ValueError(
+                f"solver='liblinear' has an objective for two classes, and y has {n_classes}. "
+                "Leave solver out, or use sklearn.multiclass.OneVsRestClassifier."
+            )
+        return LogisticTask(codes, n_classes, weights, self.fit_intercept, self._scaling())
+
+    def _coef_dtype(self, X: Matrix) -> DTypeLike:
+        return np.float64 if self.solver == "liblinear" else X.dtype
+
     def _keep(self, coef: Block, intercept: Vector, dtype: DTypeLike) -> None:
         if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
             raise ValueError(f"The coefficients overflow {dtype}. Rescale X, or lower C.")
@@ -154,34 +187,44 @@ class LogisticModel(LinearClassifier, Sparsifiable):
                 "Raise max_iter, lower C, or remove columns that nearly repeat others."
             )
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = self.solver != "liblinear"
+        return tags
+
 
 class LogisticRegression(LogisticModel):
     """Logistic regression, or softmax regression if there are more than two classes.
 
-    It minimises ``C * sum(weight * loss) + l1_ratio * |coef|_1 + (1 - l1_ratio) * |coef|^2 / 2``.
-    The columns need no scaling for the solver's sake.
+    It minimises ``sum(weight * loss) + alpha * penalty``, where the penalty is
+    ``l1_ratio * |coef|_1 + (1 - l1_ratio) * |coef|^2 / 2``. The columns need no scaling for the
+    solver's sake.
 
     Parameters
     ----------
-    penalty : {"deprecated", "l1", "l2", "elasticnet", None}
-        The older way to set ``l1_ratio``. None is the same as an infinite C.
-    C : float
-        The inverse of the penalty's strength. It may be infinite.
+    penalty : {"auto", "l1", "l2", "elasticnet", None}
+        The older way to set ``l1_ratio``, which "l1" and "l2" override. None is no penalty.
+    alpha, C : float
+        The penalty's strength, which may be zero, or its inverse. Set only one of them.
     l1_ratio : float
         From 0 to 1. A larger one makes more coefficients exactly zero.
-    dual, intercept_scaling : bool, float
-        Only False and 1 are supported. The intercept is never penalised.
+    dual : bool
+        It would only pick an algorithm, so it is accepted and ``solver_`` says what ran.
     tol : float
         The solver stops when the objective is provably within ``tol**2`` of its minimum,
         relatively, or within ``tol / 100`` if ``l1_ratio`` is 1.
     fit_intercept : bool
+    intercept_scaling : float
+        With "liblinear", ``intercept / intercept_scaling`` is penalised as a coefficient is.
+        Otherwise the intercept is free, and its scale does not matter.
     class_weight : dict, "balanced" or None
         Multiplies the weight of each row of a class. "balanced" gives the classes equal totals.
     random_state : int, RandomState or None
         The order of the rows in dual coordinate descent. With None it is the same in every fit.
     solver : str
         "auto" takes the quickest solver for the data, and "newton-cg" always Newton's method.
-        scikit-learn's other names mean "auto".
+        scikit-learn's other names mean "auto". "liblinear" also penalises the intercept, and
+        takes only two classes.
     max_iter : int
         The most Newton steps or epochs. Three steps of L-BFGS count as one.
     verbose : bool
@@ -199,8 +242,8 @@ class LogisticRegression(LogisticModel):
     solver_ : {"lbfgs", "dual_cd", "newton-cg", "newton-cd"}
     n_iter_ : ndarray of one int
     dual_gap_ : float
-        A bound on how far the objective, divided by C, is above its minimum. With no penalty it is
-        an estimate, from the last Newton step.
+        A bound on how far the objective is above its minimum. With no penalty it is an estimate,
+        from the last Newton step.
 
     Examples
     --------
@@ -211,6 +254,7 @@ class LogisticRegression(LogisticModel):
     array([[0.5, 0.5]])
     """
 
+    alpha: float
     C: float
     l1_ratio: float | None
     warm_start: bool
@@ -223,8 +267,9 @@ class LogisticRegression(LogisticModel):
 
     def __init__(
         self,
-        penalty: str | None = "deprecated",
+        penalty: str | None = "auto",
         *,
+        alpha: float = 1.0,
         C: float = 1.0,
         l1_ratio: float | None = 0.0,
         dual: bool = False,
@@ -255,22 +300,33 @@ class LogisticRegression(LogisticModel):
         plan = self._plan()
         with thread_limit(self.n_jobs):
             X, codes, weights = self._check_data(X, y, sample_weight)
-            weights = self._row_weights(codes, weights)
-            task = LogisticTask(codes, len(self.classes_), weights, self.fit_intercept)
-            matrix = centred(X, task.weights, centre=self.fit_intercept)
+            task = self._task(codes, self._row_weights(codes, weights))
+            matrix = task.matrix_of(X)
             start = plan.start_for(task.n_scores, X.shape[1])
             with Monitor(self.verbose, "solving", "steps") as monitor:
                 found = task.solve(matrix, plan.penalty, plan.settings, start, monitor)
-        self._keep_solution(found, X.dtype)
+        self._keep_solution(found, self._coef_dtype(X))
         return self
 
     def _plan(self) -> Plan:
         settings = self._settings()
         l1_ratio = self._l1_ratio("l1_ratio", self.l1_ratio)
-        C = check_number("C", self.C, ends="(]")
         warm = check_flag("warm_start", self.warm_start) and hasattr(self, "coef_")
         start = Solution(self._dense_coef(), self.intercept_) if warm else None
-        return Plan(penalty_of(math.inf if self.penalty is None else C, l1_ratio), settings, start)
+        return Plan(penalty_of(self._alpha(), l1_ratio), settings, start)
+
+    def _alpha(self) -> float:
+        """Return the strength that ``alpha``, ``C`` and ``penalty`` ask for."""
+        alpha = check_number("alpha", self.alpha)
+        C = 1.0 if is_placeholder(self.C) else check_number("C", self.C, ends="(]")
+        if alpha != 1 and C != 1:
+            raise ValueError(f"Set alpha={alpha:g} or C={C:g}, not both: alpha is 1 / C.")
+        strength = alpha / C
+        if self.penalty is not None:
+            return strength
+        if strength not in (0, 1):
+            warn("penalty=None overrides C and alpha. Give only one of them.")
+        return 0.0
 
     def _keep_solution(self, found: Solution, dtype: DTypeLike) -> None:
         self._keep(found.coef, found.intercept, dtype)

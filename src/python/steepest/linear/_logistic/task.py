@@ -6,8 +6,13 @@ from typing import TypeAlias
 import numpy as np
 
 from steepest._base.monitor import Monitor
-from steepest._base.types import AnyArray, Indices, Vector
-from steepest._linalg.centred import CentredMatrix
+from steepest._base.types import AnyArray, Indices, Matrix, Vector
+from steepest._linalg.centred import CentredMatrix, centred
+from steepest.linear._constant_column import (
+    column_to_intercept,
+    intercept_to_column,
+    with_constant_column,
+)
 from steepest.linear._losses.base import SmoothLoss
 from steepest.linear._losses.margin import Logistic, signs_of
 from steepest.linear._losses.softmax import Softmax
@@ -25,28 +30,34 @@ _MAX_STRENGTH = 1e150
 Solve: TypeAlias = Callable[[Penalty, Solution | None], Solution]
 
 
-def penalty_of(C: float, l1_ratio: float) -> Elastic:
-    strength = 1 / float(C)
-    return Elastic(l1_ratio and strength * l1_ratio, (1 - l1_ratio) and strength * (1 - l1_ratio))
+def penalty_of(alpha: float, l1_ratio: float) -> Elastic:
+    return Elastic(l1_ratio and alpha * l1_ratio, (1 - l1_ratio) and alpha * (1 - l1_ratio))
 
 
 class LogisticTask:
     """The labels and the weights of one fit, or of one fold, for any penalty.
 
     The solver sees weights whose mean is one. With an intercept, it sees only the classes that
-    have any weight.
+    have any weight. With a ``scaling`` other than zero, the intercept is penalised: the solver
+    sees none, but a constant column of that value.
     """
 
     def __init__(
-        self, codes: Indices, n_classes: int, weights: Vector, fit_intercept: bool
+        self,
+        codes: Indices,
+        n_classes: int,
+        weights: Vector,
+        fit_intercept: bool,
+        scaling: float = 0.0,
     ) -> None:
         self.n_scores = n_classes if n_classes > 2 else 1
-        self._fit_intercept = fit_intercept
+        self._scaling = scaling
+        self._fit_intercept = fit_intercept and not scaling
         self._unit = float(weights.max() * np.mean(weights / weights.max()))
         self.weights = weights / self._unit
         self._weighted = np.flatnonzero(np.bincount(codes, self.weights, n_classes))
         self._present = (
-            self._weighted if fit_intercept and n_classes > 2 else np.arange(self.n_scores)
+            self._weighted if self._fit_intercept and n_classes > 2 else np.arange(self.n_scores)
         )
         self.loss: SmoothLoss
         self.targets: AnyArray
@@ -56,6 +67,11 @@ class LogisticTask:
         else:
             self.loss = Softmax(len(self._present))
             self.targets = np.searchsorted(self._present, codes) % len(self._present)
+
+    def matrix_of(self, X: Matrix) -> CentredMatrix:
+        if self._scaling:
+            X = with_constant_column(X, self._scaling)
+        return centred(X, self.weights, centre=self._fit_intercept)
 
     def solve(
         self,
@@ -71,7 +87,10 @@ class LogisticTask:
 
         if settings.solver == "newton-cg" and isinstance(penalty, Elastic) and penalty.l1:
             settings = settings._replace(solver="newton-cd")
-        return self.solve_with(on_matrix, matrix.n_columns, penalty, start)
+        if self._scaling and start is not None:
+            start = intercept_to_column(start, self._scaling)
+        found = self.solve_with(on_matrix, matrix.n_columns, penalty, start)
+        return column_to_intercept(found, self._scaling) if self._scaling else found
 
     def solve_with(
         self, method: Solve, n_columns: int, penalty: Penalty, start: Solution | None
@@ -82,7 +101,9 @@ class LogisticTask:
             return self._certain(n_columns, "newton-cg" if is_smooth else "newton-cd")
         penalty = penalty._scaled(1 / self._unit)
         if isinstance(penalty, Elastic) and not penalty.l1 + penalty.l2 < _MAX_STRENGTH:
-            raise ValueError("C is too small for these weights: every coefficient is zero.")
+            raise ValueError(
+                "C is too small, or alpha too large, for these weights: every coefficient is zero."
+            )
         present = self._present
         if start is not None:
             start = Solution(start.coef[present], start.intercept[present])
