@@ -60,7 +60,8 @@ def _require_same_lengths(branches: Branches) -> None:
         for stage in every_stage(branch):
             if not stage.keeps_lengths:
                 raise ShapeError(
-                    f"layers that keep each sequence's length, and {stage.layer!r} does not"
+                    f"layers that keep each sequence's length, and {stage.layer!r} does not. "
+                    'Give a convolution padding="same" and a stride of 1'
                 )
 
 
