@@ -22,15 +22,15 @@ SAME_RESULT = {
     "implementation": "log",
     "Isomap.eigen_solver": "dense",
     "n_jobs": 1,
-    "path_method": "D",
+    "neighbors_algorithm": "kd_tree",
+    "path_method": "FW",
     "precompute": True,
     "power_iteration_normalizer": "QR",
-    "SpectralEmbedding.eigen_solver": "arpack",
+    "SpectralEmbedding.eigen_solver": "lobpcg",
     "spool_folder": ".",
 }
 REFUSED = {
     "multi_class": "crammer_singer",
-    "neighbors_algorithm": "kd_tree",
 }
 _REVIEWS = ("ReviewScorer", "ReviewClassifier", "HashedReviewScorer", "HashedReviewClassifier")
 _LASSOS = ("Lasso", "ElasticNet", "LassoCV", "ElasticNetCV")

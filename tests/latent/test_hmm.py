@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
+from sklearn.base import clone
 
 from steepest.latent import CategoricalHMM, GaussianHMM
 from tests.latent.planted import assert_never_falls, matching
@@ -163,3 +164,53 @@ def test_fits_of_one_step_converge_when_one_fit_does():
     model = GaussianHMM(3, n_iter=1, init_params="", random_state=0)
     flags = [model.fit(X).converged_ for _ in range(whole.n_iter_)]
     assert flags == [False] * (whole.n_iter_ - 1) + [True]
+
+
+def test_n_features_follows_the_fit_and_a_clone_counts_again():
+    model = CategoricalHMM(2, tol=None, random_state=0)
+    assert model.n_features is None
+    assert model.fit([0, 2, 1]).n_features == 3
+    assert clone(model).n_features is None
+    assert model.fit([0, 4, 1]).n_features == 5
+    assert clone(model.set_params(n_features=7)).fit([0, 1]).emissionprob_.shape == (2, 7)
+    assert gaussian().n_features == 2
+    points = GaussianHMM(random_state=0)
+    assert not hasattr(points, "n_features")
+    points.n_features = 3
+    with pytest.raises(ValueError, match="n_features is 3"):
+        points.fit(np.eye(2))
+
+
+@pytest.mark.parametrize("shape", [(3, 1), (3, 2), (3, 1, 1, 1)])
+def test_a_spherical_variance_may_be_repeated(shape):
+    variances = np.repeat([1, 2, 3], np.prod(shape[1:])).reshape(shape)
+    assert_allclose(
+        gaussian("spherical", variances).covars_, gaussian("spherical", [1, 2, 3]).covars_
+    )
+
+
+def test_a_change_in_place_reaches_the_next_call():
+    model, X = gaussian(), np.array([[0.5, 1.0]])
+    model.means_ = MEANS.astype(float)
+    before = model.score(X)
+    model.means_ += 1
+    assert model.score(X + 1) == pytest.approx(before)
+    model.covars_ = 4 * model.covars_
+    assert model.score(2 * X + 1) == pytest.approx(before - np.log(4))
+    model.means_[0, 0] = np.nan
+    with pytest.raises(ValueError, match="means_"):
+        model.score(X)
+
+
+def test_the_criteria_count_parameters_that_a_fit_leaves_alone():
+    model = by_hand(params="t")
+    assert model.aic([0, 1]) == pytest.approx(2 * 17 - 2 * model.score([0, 1]))
+
+
+def test_a_negative_tolerance_runs_every_iteration():
+    assert CategoricalHMM(n_iter=30, tol=-np.inf, random_state=0).fit([0, 1, 1]).monitor_.iter == 30
+
+
+def test_a_start_that_is_overwritten_is_logged_once(caplog):
+    by_hand(init_params="t", tol=None, random_state=0).fit([0, 1, 2]).fit([0, 1, 2])
+    assert [message.split()[0] for message in caplog.messages] == ["transmat_"]

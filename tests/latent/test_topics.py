@@ -72,11 +72,13 @@ def test_variational_steps_agree_with_scikit_learn(method):
         kind(3, **options).fit(X)
         for kind in (LatentDirichletAllocation, decomposition.LatentDirichletAllocation)
     )
+    assert model.bound_ == pytest.approx(peer.bound_, rel=1e-6)
     for _ in range(2):
         assert_allclose(model.components_, peer.components_, rtol=1e-5)
         assert_allclose(model.transform(X), peer.transform(X), atol=1e-6)
         assert_allclose(model.exp_dirichlet_component_, peer.exp_dirichlet_component_, rtol=1e-4)
         model.partial_fit(X[:40]), peer.partial_fit(X[:40])
+    assert_allclose(model.partial_fit(X[:1]).components_, peer.partial_fit(X[:1]).components_, 1e-5)
     doubled = peer.score(sp.vstack([X, X]))
     assert model.score(X) == pytest.approx(doubled - peer.score(X), rel=1e-6)
 
@@ -121,7 +123,32 @@ def test_words_coherence_samples_and_a_plot():
     with pytest.raises(ValueError, match="whole counts"):
         LatentDirichletAllocation(learning_method="gibbs").fit([[0.5, 1]])
     with pytest.raises(ValueError, match="no words"):
-        LatentDirichletAllocation().fit([[0, 0]])
+        HierarchicalLDA().fit([[0, 0]])
+
+
+@pytest.mark.parametrize("method", ["auto", "gibbs", "online"])
+def test_documents_without_words_leave_the_topics_even(method):
+    model = LatentDirichletAllocation(2, learning_method=method, learning_decay=0, random_state=0)
+    assert_allclose(model.fit([[0, 0, 0]]).components_, 0.5)
+    assert_allclose(model.transform([[0, 0, 0]]), 0.5)
+    assert model.bound_ == 1
+
+
+@pytest.mark.parametrize("method", ["gibbs", "batch"])
+def test_a_short_document_is_inferred_alone_as_in_a_batch(method):
+    X, _ = corpus(BARS, 50, length=6)
+    model = LatentDirichletAllocation(3, learning_method=method, random_state=0).fit(X)
+    assert_allclose(model.transform(X[:1].toarray()), model.transform(X)[:1])
+    assert model.score(X[:1]) == pytest.approx(model.score(X) - model.score(X[1:]))
+
+
+def test_the_samplers_bound_is_near_the_variational_one():
+    X, _ = corpus(BARS[:3], 100)
+    sampled, batch = (
+        LatentDirichletAllocation(3, learning_method=method, max_iter=100, random_state=0).fit(X)
+        for method in ("gibbs", "batch")
+    )
+    assert sampled.bound_ == pytest.approx(batch.bound_, rel=0.01)
 
 
 def test_a_planted_tree_comes_back(rng):

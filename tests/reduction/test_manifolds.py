@@ -90,6 +90,27 @@ def test_isomap_agrees_with_scikit_learn(options):
     assert_allclose(model.embedding_, peer.embedding_, atol=1e-7)
     assert_allclose(model.transform(ROLL[450:]), peer.transform(ROLL[450:]), atol=1e-7)
     assert model.reconstruction_error() == pytest.approx(peer.reconstruction_error())
+    assert_allclose(model.kernel_pca_.eigenvalues_, peer.kernel_pca_.eigenvalues_)
+    assert_allclose(model.kernel_pca_.eigenvectors_, peer.kernel_pca_.eigenvectors_, atol=1e-9)
+    assert_allclose(model.nbrs_.kneighbors(ROLL[450:], 3), peer.nbrs_.kneighbors(ROLL[450:], 3))
+
+
+def test_attributes_say_what_ran():
+    model = Isomap(n_neighbors=8, path_method="FW", neighbors_algorithm="kd_tree").fit(ROLL)
+    ran = model.eigen_solver_, model.path_method_, model.neighbors_algorithm_
+    assert ran == ("arpack", "D", "cells")
+    model.set_params(p=1, eigen_solver="arpack").fit(ROLL[:100])
+    assert (model.eigen_solver_, model.neighbors_algorithm_) == ("dense", "brute")
+    assert SpectralEmbedding(eigen_solver="amg", random_state=0).fit(ROLL).eigen_solver_ == "arpack"
+
+
+def test_mahalanobis_takes_a_covariance_or_finds_it():
+    X = ROLL[:50].astype(np.float32)
+    covariance = np.cov(X.T)
+    expected = cdist(X, X, "mahalanobis", VI=np.linalg.inv(covariance))
+    for params in (None, {"V": covariance}):
+        model = ClassicalMDS(metric="mahalanobis", metric_params=params).fit(X)
+        assert_allclose(model.dissimilarity_matrix_, expected)
 
 
 def test_isomap_of_given_distances(capsys):
@@ -150,6 +171,14 @@ def test_spectral_pieces_warn_and_are_told_apart():
         Y = SpectralEmbedding(n_neighbors=12, random_state=0).fit_transform(X)
     assert_array_equal(np.isclose(Y[:, 0], Y[0, 0]), np.arange(500) < 300)
     assert len(np.unique(Y[:, 1])) > 150
+
+
+def test_past_many_pieces_comes_the_smoothest_vector_of_the_longest():
+    paths = [sp.eye_array(n, k=1) for n in (40, 5, 5, 5, 5, 5)]
+    graph = sp.block_diag(paths, "csr")
+    with pytest.warns(UserWarning, match="6 pieces"):
+        last = SpectralEmbedding(6, affinity="precomputed").fit_transform(graph + graph.T)[:, -1]
+    assert_allclose(last / last[0], np.r_[np.cos(np.linspace(0, np.pi, 40)), [0] * 25], atol=1e-9)
 
 
 @pytest.mark.parametrize("model", [SpectralEmbedding(random_state=0), Isomap(random_state=0)])

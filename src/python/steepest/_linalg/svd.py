@@ -146,12 +146,17 @@ class UnconvergedError(ValueError):
     """ARPACK ran out of iterations."""
 
 
+def eigen_solver_for(size: int, k: int) -> str:
+    """Name the way in which `top_eigenpairs` finds k of so many eigenpairs."""
+    return "dense" if size <= max(_LARGEST_DENSE, 3 * k) else "arpack"
+
+
 def top_eigenpairs(
     A: LinearOperator, k: int, tol: float, max_iter: int | None, source: np.random.RandomState
 ) -> tuple[Vector, Block]:
     """The same for an operator, by ARPACK unless it is small."""
     size = A.shape[0]
-    if size <= max(_LARGEST_DENSE, 3 * k):
+    if eigen_solver_for(size, k) == "dense":
         return dense_eigenpairs(A.matmat(np.eye(size)), k)
     start = source.uniform(-1, 1, size)
     image = A.matvec(start)

@@ -51,13 +51,15 @@ def shaped(
 
 def check_chances(name: str, value: object, shape: tuple[int, ...]) -> Floats:
     """Return a distribution, or one in each row."""
-    array = shaped(name, value, shape)
-    rows = np.atleast_2d(array)
+    array = real_view(name, value).astype(np.float64, order="C")
+    # NaN fails the first bound, and infinity the second.
+    is_bounded = array.shape == shape and array.size and array.min() >= 0 and array.max() < 2
+    if is_bounded and abs(array.sum(axis=-1) - 1).max() <= _SUM_TOLERANCE:
+        return array
+    rows = np.atleast_2d(shaped(name, value, shape))
     faulty = (rows < 0).any(axis=1) | (abs(rows.sum(axis=1) - 1) > _SUM_TOLERANCE)
-    if faulty.any():
-        first = faulty.argmax()
-        row = rows[first]
-        place = f"row {first} of " if array.ndim == 2 else ""
-        fault = "has a negative entry" if row.min() < 0 else f"sums to {row.sum():.6g}, not 1"
-        raise ValueError(f"{place}{name} {fault}.")
-    return array
+    first = faulty.argmax()
+    row = rows[first]
+    place = f"row {first} of " if array.ndim == 2 else ""
+    fault = "has a negative entry" if row.min() < 0 else f"sums to {row.sum():.6g}, not 1"
+    raise ValueError(f"{place}{name} {fault}.")

@@ -56,9 +56,10 @@ class Admixture(NamedTuple):
         With ``plain``, a mixture is fitted by smoothed EM, and the bounds are its log-likelihoods.
         """
         k = len(logs)
-        lengths = X.sum(axis=1)
+        lengths = X @ np.ones(X.shape[1])
         peaks = logs.max(axis=0)
-        mixtures = np.tile(self.alpha + lengths[:, None] / k, k) if start is None else start.copy()
+        mixtures = np.empty((len(lengths), k))
+        mixtures[:] = self.alpha + lengths[:, None] / k if start is None else start
         weights = np.exp(np.maximum(logs - peaks, _LEAST_LOG_WEIGHT)).T
         log_sums, counts = kernels.infer_mixtures(
             X,

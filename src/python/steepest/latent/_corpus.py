@@ -27,16 +27,35 @@ Vocabulary: TypeAlias = Vectorizer | Mapping[str, int] | Sequence[Hashable] | La
 
 def check_counts(model: BaseEstimator, X: MatrixLike, *, reset: bool) -> Csr:
     checked = check_features(model, X, reset=reset)
-    counts = sp.csr_array(checked, copy=True).astype(np.float64, copy=False)
-    if counts.min() < 0:
+    if isinstance(checked, np.ndarray):
+        counts = _nonzero_entries(checked)
+    else:
+        counts = sp.csr_array(checked, copy=True).astype(np.float64, copy=False)
+        counts.sum_duplicates()
+        counts.eliminate_zeros()
+    if counts.data.min(initial=0) < 0:
         raise ValueError("Negative values in data: X must hold counts of words.")
-    if counts.max() > _MAX_COUNT:
+    if counts.data.max(initial=0) > _MAX_COUNT:
         raise ValueError("X holds counts above 1e100.")
-    if reset and not counts.data.any():
-        raise ValueError("X holds no words.")
-    counts.sort_indices()
-    counts.eliminate_zeros()
     return counts
+
+
+def _nonzero_entries(X: Block) -> Csr:
+    """SciPy's own conversion takes longer than the inference of a document."""
+    rows, words = np.nonzero(X)
+    starts = np.searchsorted(rows, np.arange(len(X) + 1))
+    return sp.csr_array((X[rows, words].astype(np.float64, copy=False), words, starts), X.shape)
+
+
+def used_words(X: Csr) -> tuple[Indices | slice, Csr]:
+    """Return some columns that hold all of X's entries, and X with those alone.
+
+    A few documents then cost in proportion to their own words, not to the vocabulary.
+    """
+    if not 0 < X.nnz < X.shape[1]:
+        return slice(None), X
+    words, places = np.unique(X.indices, return_inverse=True)
+    return words, sp.csr_array((X.data, places, X.indptr), (X.shape[0], len(words)))
 
 
 def is_whole(X: Csr) -> bool:

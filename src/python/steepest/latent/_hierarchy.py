@@ -129,6 +129,8 @@ class HierarchicalLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             Ignored.
         """
         counts = _corpus.check_counts(self, X, reset=True)
+        if counts.nnz == 0:
+            raise ValueError("X holds no words.")
         source = random_source(self.random_state)
         depth = check_integer("depth", self.depth, 1, _MAX_DEPTH)
         etas = check_numbers("eta", self.eta)

@@ -2,6 +2,8 @@
 
 import bisect
 import copy
+import logging
+import math
 from types import SimpleNamespace
 from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -14,7 +16,7 @@ from steepest._base.draws import generator_for, normalized, random_source
 from steepest._base.estimator import atomic, require_fit
 from steepest._base.fields import FEATURES, Fields, optional, require_set
 from steepest._base.kinds import COUNT, FLAG, Numbers
-from steepest._base.parameters import check_choice, check_integer, refusal
+from steepest._base.parameters import check_choice, check_integer, check_number, refusal
 from steepest._base.types import Block, Floats, Indices, Integers, Seed, Vector
 from steepest._validation.arrays import check_chances, finite_array, real_view
 from steepest.latent._em import Limits, run_em
@@ -24,6 +26,21 @@ _LEAST_CHANCE = 1e-60  # at which scaled arithmetic is still safe
 
 # Checked observations: points, or symbols.
 Steps = TypeVar("Steps", bound=Block | Indices)
+# What a model emits them by: Gaussians, or a table of chances.
+Emitter = TypeVar("Emitter")
+
+
+class _Parameters(NamedTuple, Generic[Emitter]):
+    """A model's attributes, once checked. A fit's own updates need no new check."""
+
+    start: Vector
+    transitions: Block
+    emitter: Emitter
+
+
+class _Run(NamedTuple, Generic[Steps, Emitter]):
+    model: "BaseHMM[Steps, Emitter]"  # a copy, whose attributes the run replaces
+    parameters: _Parameters[Emitter]
 
 
 class _Smoothed(NamedTuple):
@@ -33,9 +50,7 @@ class _Smoothed(NamedTuple):
     occupancy: Block  # each state's posterior at each step, or its sum for each symbol
 
 
-class BaseHMM(BaseEstimator, Generic[Steps]):
-    """A subclass supplies the emissions: their letters in ``params``, and the methods below."""
-
+class BaseHMM(BaseEstimator, Generic[Steps, Emitter]):
     """A subclass supplies the emissions: their letters in ``params``, and the methods below."""
 
     n_components: int
@@ -69,20 +84,24 @@ class BaseHMM(BaseEstimator, Generic[Steps]):
     def _check_steps(self, X: ArrayLike, *, reset: bool) -> Steps:
         raise NotImplementedError
 
-    def _emissions(self, X: Steps) -> tuple[Block, Indices | None]:
+    def _emitter(self) -> Emitter:
+        """Check the attributes that define the emissions."""
+        raise NotImplementedError
+
+    def _emissions(self, emitter: Emitter, X: Steps) -> tuple[Block, Indices | None]:
         """Return a chain's table and symbols."""
         raise NotImplementedError
 
     def _start_emissions(self, X: Steps, letters: set[str], source: np.random.RandomState) -> None:
         raise NotImplementedError
 
-    def _update_emissions(self, X: Steps, occupancy: Block) -> None:
+    def _update_emissions(self, emitter: Emitter, X: Steps, occupancy: Block) -> Emitter:
         raise NotImplementedError
 
     def _draw_steps(self, states: Indices, generator: np.random.Generator) -> Block | Integers:
         raise NotImplementedError
 
-    def _count_emission_parameters(self) -> dict[str, int]:
+    def _count_emission_parameters(self) -> int:
         raise NotImplementedError
 
     @atomic
@@ -105,23 +124,44 @@ class BaseHMM(BaseEstimator, Generic[Steps]):
         missing = {letter for letter, name in self._NAMES.items() if not hasattr(self, name)}
         to_initialize = missing | set(self.init_params)
 
-        def start() -> BaseHMM[Steps]:
+        if not hasattr(self, "history_"):
+            self._log_overwritten(to_initialize - missing)
+
+        def start() -> _Run[Steps, Emitter]:
             model = copy.copy(self)
             model._initialize(steps, to_initialize, source)
-            return model
+            return _Run(model, model._parameters())
 
-        def step(model: BaseHMM[Steps]) -> tuple[BaseHMM[Steps], float]:
-            return model, model._baum_welch_step(steps, starts)
+        def step(run: _Run[Steps, Emitter]) -> tuple[_Run[Steps, Emitter], float]:
+            model, parameters = run
+            smoothed = model._smooth(model._chain(parameters, steps, starts))
+            updated = model._update(parameters, steps, smoothed)
+            return _Run(model, updated), smoothed.log_likelihoods.sum()
 
         resumed = not to_initialize and getattr(self, "history_", None)
         earlier = self.history_[-1] if resumed else -np.inf
-        limits = Limits(self.n_init, self.n_iter, self.tol, "n_iter")
+        limits = Limits(self.n_init, self.n_iter, self._tolerance(), "n_iter")
         best = run_em(start, step, limits, self.verbose, earlier=earlier)
-        self.__dict__.update(vars(best.parameters))
+        self.__dict__.update(vars(best.parameters.model))
         self.history_ = best.history
         self.converged_ = best.converged
         self.n_iter_ = len(best.history)
         return self
+
+    def _tolerance(self) -> float | None:
+        """Hmmlearn's users give a negative one to run every iteration."""
+        if self.tol is None or check_number("tol", self.tol, -np.inf) < 0:
+            return None
+        return self.tol
+
+    def _log_overwritten(self, letters: set[str]) -> None:
+        for letter in sorted(letters):
+            logging.getLogger(__name__).warning(
+                "%s was set by hand, but will be overwritten. To keep it as the start, take %r "
+                "out of init_params.",
+                self._NAMES[letter].lstrip("_"),
+                letter,
+            )
 
     def _initialize(self, X: Steps, letters: set[str], source: np.random.RandomState) -> None:
         k = self.n_components
@@ -131,25 +171,33 @@ class BaseHMM(BaseEstimator, Generic[Steps]):
             self.transmat_ = normalized(source.exponential(size=(k, k)))
         self._start_emissions(X, letters, source)
 
-    def _baum_welch_step(self, X: Steps, starts: Indices) -> float:
-        """Update the parameters, and return the log-likelihood of the old ones."""
-        smoothed = self._smooth(self._chain(X, starts))
+    def _update(
+        self, parameters: _Parameters[Emitter], X: Steps, smoothed: _Smoothed
+    ) -> _Parameters[Emitter]:
+        """Take Baum-Welch's maximising step, and set the attributes that it changes."""
+        start, transitions, emitter = parameters
         if "s" in self.params:
-            self.startprob_ = reestimate(
-                "startprob_prior", self, smoothed.start_counts, self.startprob_
-            )
+            start = reestimate("startprob_prior", self, smoothed.start_counts, start)
+            self.startprob_ = start
         if "t" in self.params:
-            self.transmat_ = reestimate(
-                "transmat_prior", self, smoothed.transition_counts, self.transmat_
-            )
-        self._update_emissions(X, smoothed.occupancy)
-        return smoothed.log_likelihoods.sum()
+            counts = smoothed.transition_counts
+            transitions = reestimate("transmat_prior", self, counts, transitions)
+            self.transmat_ = transitions
+        emitter = self._update_emissions(emitter, X, smoothed.occupancy)
+        return _Parameters(start, transitions, emitter)
 
     @property
     def monitor_(self) -> SimpleNamespace:
         """The history as hmmlearn shows it."""
         require_fit(self, "history_")
-        return SimpleNamespace(history=self.history_, iter=self.n_iter_, converged=self.converged_)
+        return SimpleNamespace(
+            history=self.history_,
+            iter=self.n_iter_,
+            converged=self.converged_,
+            tol=self.tol,
+            n_iter=self.n_iter,
+            verbose=self.verbose,
+        )
 
     def _check_parameters(self) -> None:
         check_integer("n_components", self.n_components, 1, kernels.MAX_STATES)
@@ -167,13 +215,17 @@ class BaseHMM(BaseEstimator, Generic[Steps]):
         start = check_chances("startprob_", self.startprob_, (k,))
         return start, check_chances("transmat_", self.transmat_, (k, k))
 
-    def _chain(self, X: Steps, starts: Indices) -> kernels.Chain:
-        return kernels.Chain(*self._start_and_transitions(), *self._emissions(X), starts)
+    def _parameters(self) -> _Parameters[Emitter]:
+        return _Parameters(*self._start_and_transitions(), self._emitter())
+
+    def _chain(self, parameters: _Parameters[Emitter], X: Steps, starts: Indices) -> kernels.Chain:
+        start, transitions, emitter = parameters
+        return kernels.Chain(start, transitions, *self._emissions(emitter, X), starts)
 
     def _checked_chain(self, X: ArrayLike, lengths: ArrayLike | None) -> kernels.Chain:
-        self._start_and_transitions()
+        parameters = self._parameters()
         steps = self._check_steps(X, reset=False)
-        return self._chain(steps, _starts_of(lengths, len(steps)))
+        return self._chain(parameters, steps, _starts_of(lengths, len(steps)))
 
     def _forward_backward(self, chain: kernels.Chain, *, with_counts: bool) -> tuple[Floats, ...]:
         return kernels.forward_backward(chain, self.implementation != "log", with_counts)
@@ -316,8 +368,7 @@ class BaseHMM(BaseEstimator, Generic[Steps]):
 
     def _n_free(self) -> int:
         k = self.n_components
-        counts = {"s": k - 1, "t": k * (k - 1), **self._count_emission_parameters()}
-        return sum(counts[letter] for letter in set(self.params))
+        return (k + 1) * (k - 1) + self._count_emission_parameters()
 
     def aic(self, X: ArrayLike, lengths: ArrayLike | None = None) -> float:
         """Return Akaike's information criterion. Lower is better.
@@ -349,19 +400,21 @@ class BaseHMM(BaseEstimator, Generic[Steps]):
 
 
 def prior_of(name: str, model: BaseEstimator, shape: tuple[int, ...]) -> Floats:
-    prior = finite_array(name, getattr(model, name))
+    given = getattr(model, name)
+    if type(given) in (int, float) and math.isfinite(given):
+        return np.full(shape, float(given))
+    prior = finite_array(name, given)
     try:
         return np.broadcast_to(prior, shape)
     except ValueError:
         raise ValueError(f"{name} has shape {prior.shape}, which does not fit {shape}.") from None
 
 
-def reestimate(prior_name: str, model: BaseEstimator, counts: Floats, old: ArrayLike) -> Floats:
+def reestimate(prior_name: str, model: BaseEstimator, counts: Floats, previous: Floats) -> Floats:
     """Return the mode of a Dirichlet posterior in each row. A row with no counts stays as it was.
 
     A zero stays zero, and no other chance underflows to zero.
     """
-    previous = np.asarray(old)
     prior = prior_of(prior_name, model, counts.shape)
     weights = np.where(previous > 0, np.maximum(counts + (prior - 1), 0), 0)
     weights = np.where(weights.any(axis=-1, keepdims=True), weights, previous)
@@ -369,13 +422,15 @@ def reestimate(prior_name: str, model: BaseEstimator, counts: Floats, old: Array
 
 
 def _starts_of(lengths: ArrayLike | None, n_steps: int) -> Indices:
-    sizes = np.array([n_steps]) if lengths is None else real_view("lengths", lengths)
+    if lengths is None:
+        return np.array([0, n_steps], np.int64)
+    sizes = real_view("lengths", lengths)
     valid = (sizes >= 0) & (sizes <= n_steps) & (sizes == np.floor(sizes))
     if sizes.ndim != 1 or not valid.all():
         raise refusal("lengths", f"whole numbers from 0 to X's {n_steps} rows", lengths)
     if sizes.sum() != n_steps:
         raise ValueError(f"lengths sum to {sizes.sum():g}, but X has {n_steps} rows.")
-    return np.unique(np.cumsum(np.r_[0, sizes.astype(np.int64)]))
+    return np.append(0, np.cumsum(sizes[sizes > 0], dtype=np.int64))
 
 
 def _require_possible(logs: Vector) -> None:

@@ -19,7 +19,7 @@ MAX_EMISSIONS = 10**8  # states times symbols
 _PSEUDOCOUNT = 0.5  # lets a symbol that X lacks start above zero
 
 
-class CategoricalHMM(BaseHMM[Indices]):
+class CategoricalHMM(BaseHMM[Indices, Block]):
     """A hidden Markov model over the symbols 0, 1, ..., with hmmlearn's parameters and ``n_init``.
 
     Parameters
@@ -29,7 +29,8 @@ class CategoricalHMM(BaseHMM[Indices]):
     startprob_prior, transmat_prior, emissionprob_prior : float or array
         The parameters of Dirichlet priors. 1 adds no counts.
     n_features : int, optional
-        The number of symbols. By default, one more than the largest in X.
+        The number of symbols. By default, one more than the largest in X, which the attribute
+        then gives.
     algorithm : {"viterbi", "map"}
         Whether `predict` gives the likeliest path, or each step's likeliest state.
     n_iter : int
@@ -65,7 +66,6 @@ class CategoricalHMM(BaseHMM[Indices]):
     """
 
     _NAMES: ClassVar = {"s": "startprob_", "t": "transmat_", "e": "emissionprob_"}
-    n_features: int | None
     emissionprob_: Block
 
     _saved_fields: ClassVar[Fields] = {
@@ -93,13 +93,38 @@ class CategoricalHMM(BaseHMM[Indices]):
     ) -> None:
         store_parameters(self, locals())
 
+    @property
+    def n_features(self) -> int | None:
+        """The number of symbols: as given, or else as ``emissionprob_`` has them."""
+        if self._given_features is None and hasattr(self, "emissionprob_"):
+            return np.atleast_1d(self.emissionprob_).shape[-1]
+        return self._given_features
+
+    @n_features.setter
+    def n_features(self, value: int | None) -> None:
+        self.__dict__["n_features"] = value
+
+    @property
+    def _given_features(self) -> int | None:
+        return vars(self)["n_features"]
+
+    def get_params(self, deep: bool = True) -> dict[str, object]:
+        """Return the parameters as they were given, so that a clone counts its own symbols.
+
+        Parameters
+        ----------
+        deep : bool
+            As in scikit-learn.
+        """
+        return super().get_params(deep) | {"n_features": self._given_features}
+
     def _check_steps(self, X: ArrayLike, *, reset: bool) -> Indices:
         symbols = real_view("X", require_dense(X))
         if symbols.size == 0 or symbols.ndim == 0 or symbols.shape[1:] not in ((), (1,)):
             raise ValueError(f"X must be one column of symbols, not of shape {symbols.shape}.")
         max_symbols = MAX_EMISSIONS // self.n_components
-        if self.n_features is not None:
-            check_integer("n_features", self.n_features, 1, max_symbols)
+        if self._given_features is not None:
+            check_integer("n_features", self._given_features, 1, max_symbols)
         valid = (symbols >= 0) & (symbols < max_symbols)
         if symbols.dtype.kind == "f":
             valid &= symbols == np.floor(symbols)
@@ -107,14 +132,13 @@ class CategoricalHMM(BaseHMM[Indices]):
             raise ValueError(f"X holds {symbols[~valid][0]}. Number the symbols 0, 1, 2 and so on.")
         return contiguous(symbols.ravel(), np.int64)
 
-    def _table(self) -> Block:
-        width = self.n_features or np.atleast_1d(self.emissionprob_).shape[-1]
+    def _emitter(self) -> Block:
+        width = self.n_features or 0
         return check_chances("emissionprob_", self.emissionprob_, (self.n_components, width))
 
-    def _emissions(self, X: Indices) -> tuple[Block, Indices]:
-        table = self._table()
+    def _emissions(self, table: Block, X: Indices) -> tuple[Block, Indices]:
         # Symbols past the table are clipped to the last entry.
-        is_emitted = np.r_[table.any(axis=0), False]
+        is_emitted = np.append(table.any(axis=0), False)
         seen = is_emitted.take(X, mode="clip")
         if not seen.all():
             raise ValueError(
@@ -128,19 +152,19 @@ class CategoricalHMM(BaseHMM[Indices]):
         self, X: Indices, letters: set[str], source: np.random.RandomState
     ) -> None:
         if "e" in letters:
-            counts = np.bincount(X, minlength=self.n_features or 0)
-            frequencies = counts[: self.n_features] + _PSEUDOCOUNT
+            counts = np.bincount(X, minlength=self._given_features or 0)
+            frequencies = counts[: self._given_features] + _PSEUDOCOUNT
             noise = source.exponential(size=(self.n_components, len(frequencies)))
             self.emissionprob_ = normalized(frequencies * noise)
 
-    def _update_emissions(self, X: Indices, occupancy: Block) -> None:
+    def _update_emissions(self, table: Block, X: Indices, occupancy: Block) -> Block:
         if "e" in self.params:
-            self.emissionprob_ = reestimate(
-                "emissionprob_prior", self, occupancy.T, self.emissionprob_
-            )
+            table = reestimate("emissionprob_prior", self, occupancy.T, table)
+            self.emissionprob_ = table
+        return table
 
     def _draw_steps(self, states: Indices, generator: np.random.Generator) -> Integers:
-        return draw_from_rows(self._table(), states, generator)[:, None]
+        return draw_from_rows(self._emitter(), states, generator)[:, None]
 
-    def _count_emission_parameters(self) -> dict[str, int]:
-        return {"e": self._table().size - self.n_components}
+    def _count_emission_parameters(self) -> int:
+        return self._emitter().size - self.n_components

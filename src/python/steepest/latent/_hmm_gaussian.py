@@ -1,6 +1,7 @@
 """Hidden Markov models that emit points."""
 
 from typing import ClassVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,8 +34,12 @@ COVARIANCES = Either(
     Numbers("states", 1),
 )
 
+# Checking and factorising covariances takes longer than decoding a short sequence. So each model's
+# last result is kept, outside its own state, and serves while the attributes still equal it.
+_last_checked: WeakKeyDictionary["GaussianHMM", Gaussians] = WeakKeyDictionary()
 
-class GaussianHMM(BaseHMM[Block]):
+
+class GaussianHMM(BaseHMM[Block, Gaussians]):
     """A hidden Markov model with a Gaussian for each state, and hmmlearn's parameters.
 
     Parameters
@@ -77,6 +82,8 @@ class GaussianHMM(BaseHMM[Block]):
     startprob_, transmat_, means_, covars_ : ndarray
         With these set by hand, the model needs no fit. ``covars_`` is set in the shape of its
         type, or as a matrix for each state, and always reads as the latter.
+    n_features : int
+        The number of columns.
     history_ : list of float
         The log-likelihood before each iteration.
 
@@ -129,10 +136,22 @@ class GaussianHMM(BaseHMM[Block]):
         store_parameters(self, locals())
 
     @property
+    def n_features(self) -> int:
+        """The number of columns: that of ``means_``, or before those the one set by hand."""
+        if not hasattr(self, "means_") and "n_features" in vars(self):
+            return vars(self)["n_features"]
+        require_fit(self, "means_")
+        return np.atleast_1d(self.means_).shape[-1]
+
+    @n_features.setter
+    def n_features(self, value: int) -> None:
+        self.__dict__["n_features"] = value
+
+    @property
     def covars_(self) -> Floats:
         """Each state's covariance matrix."""
         require_fit(self, "_covars_")
-        kind, means, covariances, _ = self._gaussians()
+        kind, means, covariances, _ = self._emitter()
         return _as_matrices(covariances, kind, *means.shape)
 
     @covars_.setter
@@ -140,6 +159,11 @@ class GaussianHMM(BaseHMM[Block]):
         given = finite_array("covars_", value)
         self._covars_: Floats = given
         kind = self.covariance_type
+        if kind == "spherical" and given.ndim > 1:
+            # hmmlearn also takes each state's variance repeated, in any shape.
+            repeats = given.reshape(len(given), -1)
+            if (repeats == repeats[:, :1]).all() and (given.ndim != 3 or repeats.shape[1] == 1):
+                self._covars_ = repeats[:, 0]
         if given.ndim != 3 or kind == "full":
             return
         diagonals = np.diagonal(given, axis1=1, axis2=2)
@@ -147,10 +171,23 @@ class GaussianHMM(BaseHMM[Block]):
         if np.array_equal(given, _as_matrices(compact, kind, *diagonals.shape)):
             self._covars_ = compact
 
-    def _gaussians(self) -> Gaussians:
+    def _emitter(self) -> Gaussians:
         require_fit(self, "means_")
-        k = self.n_components
-        d = np.atleast_1d(self.means_).shape[-1]
+        gaussians = _last_checked.get(self)
+        if gaussians is None or not self._is_described_by(gaussians):
+            gaussians = _last_checked[self] = self._checked_gaussians()
+        return gaussians
+
+    def _is_described_by(self, gaussians: Gaussians) -> bool:
+        return (
+            gaussians.kind == self.covariance_type
+            and len(gaussians.means) == self.n_components
+            and np.array_equal(gaussians.means, self.means_)
+            and np.array_equal(gaussians.covariances, self._covars_)
+        )
+
+    def _checked_gaussians(self) -> Gaussians:
+        k, d = self.n_components, self.n_features
         kind = _gaussians.check_kind(self.covariance_type, k, d)
         means = shaped("means_", self.means_, (k, d))
         covariances = _gaussians.check_positive_definite("covars_", self._covars_, kind, k, d)
@@ -160,8 +197,7 @@ class GaussianHMM(BaseHMM[Block]):
         # Sums over a sequence magnify the rounding of float32 densities.
         return check_dense(self, X, reset=reset).astype(np.float64, copy=False)
 
-    def _emissions(self, X: Block) -> tuple[Block, None]:
-        gaussians = self._gaussians()
+    def _emissions(self, gaussians: Gaussians, X: Block) -> tuple[Block, None]:
         n_columns = gaussians.means.shape[1]
         if X.shape[1] != n_columns:
             raise ValueError(f"X has {X.shape[1]} columns, but means_ has {n_columns}.")
@@ -170,6 +206,8 @@ class GaussianHMM(BaseHMM[Block]):
 
     def _start_emissions(self, X: Block, letters: set[str], source: np.random.RandomState) -> None:
         k, d = self.n_components, X.shape[1]
+        if vars(self).get("n_features", d) != d:
+            raise ValueError(f"X has {d} columns, but n_features is {vars(self)['n_features']}.")
         kind = _gaussians.check_kind(self.covariance_type, k, d)
         self._squared_spreads = narrow_spreads(X) ** 2
         if is_auto(self.min_covar):
@@ -183,8 +221,8 @@ class GaussianHMM(BaseHMM[Block]):
             each = whole.second / len(X) + as_diagonal(floors, kind)
             self._covars_ = _gaussians.pooled(np.repeat(each, k, axis=0), np.ones(k), kind)
 
-    def _update_emissions(self, X: Block, occupancy: Block) -> None:
-        kind, means, _, _ = self._gaussians()
+    def _update_emissions(self, gaussians: Gaussians, X: Block, occupancy: Block) -> Gaussians:
+        kind, means, _, _ = gaussians
         statistics = Statistics.of(X, occupancy, means, is_full(kind))
         means_weight = check_number("means_weight", self.means_weight)
         means_prior = prior_of("means_prior", self, means.shape)
@@ -192,15 +230,18 @@ class GaussianHMM(BaseHMM[Block]):
             weights = np.maximum(means_weight + statistics.weights, _gaussians.LEAST_DIVISOR)
             sums = statistics.first + means_weight * (means_prior - means)
             self.means_ = means = means + sums / weights[:, None]
-        if "c" in self.params:
+        if "c" not in self.params:
+            return gaussians._replace(means=means)
+        scatters = statistics.scatter_about(means)
+        if means_weight > 0:
             gaps = means - means_prior
             squared_gaps = gaps[:, :, None] * gaps[:, None] if is_full(kind) else gaps**2
-            scatters = statistics.scatter_about(means) + means_weight * squared_gaps
-            self._update_covariances(kind, means, scatters, statistics.weights)
+            scatters = scatters + means_weight * squared_gaps
+        return self._update_covariances(kind, means, scatters, statistics.weights)
 
     def _update_covariances(
         self, kind: str, means: Block, scatters: Floats, counts: Vector
-    ) -> None:
+    ) -> Gaussians:
         k, d = means.shape
         covars_weight = check_number("covars_weight", self.covars_weight)
         prior_count = max(covars_weight - (d if is_full(kind) else 1), 0)
@@ -212,20 +253,21 @@ class GaussianHMM(BaseHMM[Block]):
         covariances = _gaussians.pooled(scatters + share * prior, weights, kind)
         gaussians = Gaussians.estimated(kind, means, covariances, "covars_prior", prior.max())
         self._covars_ = gaussians.covariances
+        return gaussians
 
     def _scatter_prior(self, kind: str, shape: tuple[int, ...]) -> Floats:
         if is_auto(self.covars_prior):
-            return np.broadcast_to(as_diagonal(_COVARS_PRIOR * self._squared_spreads, kind), shape)
+            return as_diagonal(_COVARS_PRIOR * self._squared_spreads, kind)
         prior = prior_of("covars_prior", self, shape)
         on_diagonal = is_full(kind) and np.ndim(self.covars_prior) == 0
         return prior * np.eye(shape[-1]) if on_diagonal else prior
 
     def _draw_steps(self, states: Indices, generator: np.random.Generator) -> Block:
-        return self._gaussians().draw(states, generator)
+        return self._emitter().draw(states, generator)
 
-    def _count_emission_parameters(self) -> dict[str, int]:
-        kind, means, _, _ = self._gaussians()
-        return {"m": means.size, "c": _gaussians.count_parameters(kind, *means.shape)}
+    def _count_emission_parameters(self) -> int:
+        kind, means, _, _ = self._emitter()
+        return means.size + _gaussians.count_parameters(kind, *means.shape)
 
 
 def _as_matrices(covariances: Floats, kind: str, k: int, d: int) -> Floats:

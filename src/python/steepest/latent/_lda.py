@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import ClassVar, Self
 
 import numpy as np
+from scipy.special import digamma
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
@@ -11,7 +12,7 @@ from steepest._base.blocks import row_blocks
 from steepest._base.draws import generator_for, normalized, random_source
 from steepest._base.entries import row_of_entries
 from steepest._base.estimator import atomic, require_fit, store_parameters, thread_limit
-from steepest._base.fields import FEATURES, Fields, optional
+from steepest._base.fields import FEATURES, Absent, Field, Fields, optional
 from steepest._base.kinds import COUNT, NUMBER, TEXT, Count, Numbers
 from steepest._base.parameters import (
     check_choice,
@@ -20,11 +21,10 @@ from steepest._base.parameters import (
     check_number,
     check_positive,
 )
-from steepest._base.types import Block, Csr, MatrixLike, Seed, Vector
+from steepest._base.types import Block, Csr, Indices, MatrixLike, Seed, Vector
 from steepest.latent import _corpus, _gibbs
 from steepest.latent._admixture import Admixture, Inferred, Posterior, check_prior
 from steepest.latent._em import Limits, run_em
-from steepest.latent._gaussians import LEAST_DIVISOR
 from steepest.latent._moment_starts import topics_by_moments
 
 _SWEEPS = 150
@@ -37,6 +37,7 @@ _BLOCK_ENTRIES = 1 << 18
 _MOST_REPEATS = 20
 _SPARE_TOKENS = 10**5
 _MOST_LOG_PERPLEXITY = 700  # whose exponential is still finite
+_REFINEMENTS = 3  # variational updates of the sampler's mixtures, for `bound_`
 
 
 class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -79,6 +80,10 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
     ----------
     components_ : ndarray
         Each topic's expected count of each word, plus ``topic_word_prior_``.
+    bound_ : float
+        After `fit`, the training words' perplexity by the variational bound, as in scikit-learn.
+    learning_method_ : str
+        The method that ran.
     history_ : list of float
         The variational bound before each pass, or the log joint after every tenth sweep.
 
@@ -118,6 +123,7 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         "n_batch_iter_": COUNT,
         "learning_method_": TEXT,
         "n_iter_": optional(COUNT),
+        "bound_": Field(NUMBER, optional=True, default=Absent.UNSET),
         "history_": optional(Numbers(None)),
     }
 
@@ -174,7 +180,7 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
     def _method_for(self, X: Csr) -> str:
         if self.learning_method != "auto":
             return self.learning_method
-        cheap = X.sum() <= min(_MOST_REPEATS * X.nnz + _SPARE_TOKENS, _corpus.MAX_TOKENS)
+        cheap = 0 < X.data.sum() <= min(_MOST_REPEATS * X.nnz + _SPARE_TOKENS, _corpus.MAX_TOKENS)
         return "gibbs" if cheap and _corpus.is_whole(X) and self.evaluate_every <= 0 else "batch"
 
     @atomic
@@ -232,7 +238,7 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         return Admixture(*priors, np.array([0]), self.mean_change_tol, self.max_doc_update_iter)
 
     def _start(self, X: Csr, source: np.random.RandomState) -> Block | None:
-        if self.init == "random":
+        if self.init == "random" or X.nnz == 0:
             return None
         return topics_by_moments(X, self.n_components, self.doc_topic_prior_, source)
 
@@ -250,11 +256,13 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         state = _gibbs.first_state(X, self.n_components, *priors, self._start(X, source), source)
         counts, self.history_ = _gibbs.sample_topics(state, self.n_iter_, self.verbose)
         self.components_ = np.ascontiguousarray(counts + self.topic_word_prior_)
+        mixtures = state.document_counts[:, : self.n_components] + self.doc_topic_prior_
+        self._set_bound(X, self._admixture()._replace(max_iter=_REFINEMENTS), mixtures)
 
     def _run_passes(self, X: Csr, source: np.random.RandomState) -> None:
         admixture = self._admixture()
         period = self.evaluate_every
-        n_tokens = X.sum()
+        n_tokens = X.data.sum()
 
         def start() -> Posterior:
             return Posterior(self._first_parameters(X, source))
@@ -267,13 +275,11 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
             penalty = admixture.divergence(parameters, admixture.expected_logs(parameters))
             return Posterior(parameters), bound - penalty
 
-        def perplexity(bound: float) -> float:
-            return np.exp(min(-bound / n_tokens, _MOST_LOG_PERPLEXITY))
-
         def settled(history: list[float]) -> bool:
             if period <= 0 or len(history) % period or len(history) < 2 * period:
                 return False
-            change = perplexity(history[-1]) - perplexity(history[-1 - period])
+            now, before = history[-1], history[-1 - period]
+            change = _perplexity_of(now, n_tokens) - _perplexity_of(before, n_tokens)
             return bool(abs(change) < self.perp_tol)
 
         limits = Limits(1, self.n_iter_, self.perp_tol if period > 0 else None)
@@ -281,6 +287,13 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         self.components_ = estimate.parameters.components
         self.history_ = estimate.history
         self.n_iter_ = len(estimate.history)
+        self._set_bound(X, admixture, estimate.parameters.mixtures)
+
+    def _set_bound(self, X: Csr, admixture: Admixture, mixtures: Block | None) -> None:
+        logs = admixture.expected_logs(self.components_)
+        of_documents = admixture.infer(X, logs, mixtures).bounds.sum()
+        bound = of_documents - admixture.divergence(self.components_, logs)
+        self.bound_ = _perplexity_of(bound, X.data.sum())
 
     def _online_pass(self, X: Csr, parameters: Block, n_documents: float) -> tuple[Block, float]:
         """Stochastic variational inference (Hoffman, Blei and Bach, 2010)."""
@@ -288,13 +301,8 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         parameters = parameters.copy()
         bound = 0.0
         for rows in row_blocks(X.shape[0], 1, entries=self.batch_size):
-            batch = X[rows]
-            words = np.unique(batch.indices)
-            # One more column stands for all the words that the batch lacks.
-            rest = parameters.sum(axis=1) - parameters[:, words].sum(axis=1)
-            rest = np.maximum(rest, LEAST_DIVISOR)
-            logs = admixture.expected_logs(np.c_[parameters[:, words], rest])
-            inferred = admixture.infer(batch[:, words], logs[:, :-1], with_counts=True)
+            words, batch = _corpus.used_words(X if X.shape[0] <= self.batch_size else X[rows])
+            inferred = admixture.infer(batch, _expected_logs(parameters, words), with_counts=True)
             rate = (self.learning_offset + self.n_batch_iter_) ** -self.learning_decay
             parameters *= 1 - rate
             parameters += rate * admixture.eta
@@ -314,13 +322,14 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         return _corpus.check_counts(self, X, reset=False)
 
     def _infer(self, X: Csr, *, plain: bool) -> Inferred:
-        admixture = self._admixture()
+        words, X = _corpus.used_words(X)
+        topics = self.components_
         if plain or self.learning_method_ == "gibbs":
-            logs = np.log(normalized(self.components_))
+            logs = np.log(topics[:, words] / topics.sum(axis=1, keepdims=True))
         else:
-            logs = admixture.expected_logs(self.components_)
+            logs = _expected_logs(topics, words)
         with thread_limit(self.n_jobs):
-            return admixture.infer(X, logs, plain=plain)
+            return self._admixture().infer(X, logs, plain=plain)
 
     def transform(self, X: MatrixLike, *, normalize: bool = True) -> Block:
         """Return each document's shares of the topics, or the parameters of their Dirichlet.
@@ -362,14 +371,18 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         """
         return float(self._infer(self._checked(X), plain=False).bounds.sum())
 
-    def perplexity(self, X: MatrixLike) -> float:
+    def perplexity(self, X: MatrixLike, sub_sampling: bool = False) -> float:
         """Fit each document's mixture to half of its words, and return the others' perplexity.
 
         Parameters
         ----------
         X : array or sparse matrix of shape (n_documents, n_words)
             Counts of words.
+        sub_sampling : bool
+            Whether X stands for ``total_samples`` documents. A figure for each word is the same
+            either way.
         """
+        check_flag("sub_sampling", sub_sampling)
         seen, held = _corpus.halves(self._checked(X))
         if not held.data.any():
             raise ValueError("X has no document with more than one word, so none can be held out.")
@@ -446,3 +459,14 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.positive_only = True
         return tags
+
+
+def _expected_logs(topics: Block, words: Indices | slice) -> Block:
+    """Return the expected log chances of some words, from each topic's Dirichlet parameters."""
+    return digamma(topics[:, words]) - digamma(topics.sum(axis=1, keepdims=True))
+
+
+def _perplexity_of(bound: float, n_tokens: float) -> float:
+    if n_tokens == 0:
+        return 1.0
+    return float(np.exp(min(-bound / n_tokens, _MOST_LOG_PERPLEXITY)))

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,12 +12,13 @@ from steepest._backends import manifold as kernels
 from steepest._base.blocks import row_blocks
 from steepest._base.draws import random_source
 from steepest._base.estimator import atomic, require_fit, store_parameters, thread_limit
-from steepest._base.fields import Field, Fields, Part
-from steepest._base.kinds import COUNT, NUMBER, Numbers, OrNone, Positions, Tuple
+from steepest._base.fields import Absent, Field, Fields, Part
+from steepest._base.kinds import COUNT, NUMBER, TEXT, Numbers, OrNone, Positions, Tuple
 from steepest._base.monitor import Monitor
 from steepest._base.parameters import check_choice, check_integer, check_number
-from steepest._base.types import Block, Csr, Indices, Matrix, MatrixLike, Seed
+from steepest._base.types import Block, Csr, Indices, Integers, Matrix, MatrixLike, Seed
 from steepest._base.warn import warn
+from steepest._linalg.svd import eigen_solver_for
 from steepest._validation.data import check_features
 from steepest.reduction._base import Embedder, check_count, is_auto
 from steepest.reduction._graphs import Edges, describe_pieces, find_pieces, undirected
@@ -36,6 +38,12 @@ _PATH_ENTRIES = 1 << 16  # that `transform` extends at a time
 _BAR_STEPS = 10
 _LEAST_SOURCES = 64
 
+_SEARCHES = ("auto", "brute", "kd_tree", "ball_tree")
+
+
+class _DisconnectedError(ValueError, RuntimeError):
+    """The graph's pieces cannot be joined. Programs for scikit-learn catch a RuntimeError."""
+
 
 class Isomap(Embedder):
     """Unrolls a manifold (Tenenbaum, de Silva and Langford, 2000).
@@ -53,9 +61,10 @@ class Isomap(Embedder):
         The tolerance of the iterative eigensolver. 0 is machine precision.
     max_iter : int, optional
         Its most iterations.
-    path_method : {"auto", "D"}
-        Both are Dijkstra's.
-    neighbors_algorithm : {"auto"}
+    path_method : {"auto", "D", "FW"}
+        All give the same paths, so Dijkstra's method runs.
+    neighbors_algorithm : {"auto", "brute", "kd_tree", "ball_tree"}
+        All are exact, so the search that suits the metric runs.
     n_jobs : int, optional
         The number of threads.
     metric : str or callable
@@ -81,6 +90,10 @@ class Isomap(Embedder):
         Their rows in X.
     dist_matrix_ : ndarray
         The length of the shortest path from each landmark to each point.
+    eigen_solver_ : {"arpack", "dense"}
+    path_method_ : {"D"}
+    neighbors_algorithm_ : {"cells", "brute"}
+        These three say what ran. "cells" skips groups of points that are too far to matter.
 
     Examples
     --------
@@ -108,6 +121,7 @@ class Isomap(Embedder):
     _saved_fields: ClassVar[Fields] = {
         "landmarks_": Positions("landmarks", among="points"),
         "dist_matrix_": Numbers("landmarks", "points"),
+        "eigen_solver_": Field(TEXT, optional=True, default=Absent.UNSET),
         "_reach": Field(Tuple(OrNone(COUNT), OrNone(NUMBER)), name="neighborhood"),
         "_neighbors": Part(Neighbors, points="size"),
         "_scaling": Part(Scaling, landmarks="n_points", components="n_components"),
@@ -156,6 +170,8 @@ class Isomap(Embedder):
         with thread_limit(self.n_jobs):
             self._neighbors = Neighbors(X, metric, params)
             self.dist_matrix_ = self._measure_paths(self._connected_graph(X))
+        by_size = eigen_solver_for(len(self.landmarks_), n_components)
+        self.eigen_solver_ = "dense" if self.eigen_solver == "dense" else by_size
         self._scaling = scale(self._among_landmarks(), n_components)
         if self._is_exact():
             self.embedding_ = self._scaling.coordinates.astype(X.dtype)
@@ -197,6 +213,47 @@ class Isomap(Embedder):
         missed = np.einsum("ij,ij", inner, inner) - kept
         return float(np.sqrt(max(missed, 0)) / len(inner))
 
+    @property
+    def path_method_(self) -> str:
+        """The method that measured the paths: "D", which is Dijkstra's."""
+        require_fit(self, "embedding_")
+        return "D"
+
+    @property
+    def neighbors_algorithm_(self) -> str:
+        """The search that found the neighbours: "cells", or "brute" for all pairs."""
+        require_fit(self, "embedding_")
+        return "brute" if self._neighbors.order is None else "cells"
+
+    @property
+    def kernel_pca_(self) -> SimpleNamespace:
+        """The ``eigenvalues_`` and ``eigenvectors_`` of the landmarks' inner products."""
+        require_fit(self, "embedding_")
+        values = np.maximum(self._scaling.eigenvalues, 0)
+        vectors = self._scaling.coordinates / np.sqrt(np.where(values > 0, values, 1))
+        return SimpleNamespace(eigenvalues_=values, eigenvectors_=vectors)
+
+    @property
+    def nbrs_(self) -> SimpleNamespace:
+        """The search: its ``n_neighbors``, ``radius``, ``n_samples_fit_`` and ``kneighbors(X)``."""
+        require_fit(self, "embedding_")
+        k, radius = self._reach
+        return SimpleNamespace(
+            n_neighbors=k,
+            radius=radius if k is None else None,
+            n_samples_fit_=self._neighbors.size,
+            kneighbors=self._kneighbors,
+        )
+
+    def _kneighbors(
+        self, X: MatrixLike, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> tuple[Block, Integers] | Integers:
+        X = check_features(self, X, reset=False)
+        wanted = self._reach[0] if n_neighbors is None else n_neighbors
+        k = check_integer("n_neighbors", wanted, 1, self._neighbors.size)
+        indices, lengths = self._neighbors.of(X, k)
+        return (lengths, indices) if return_distance else indices
+
     def _is_exact(self) -> bool:
         return len(self.landmarks_) == self._neighbors.size
 
@@ -216,8 +273,8 @@ class Isomap(Embedder):
         return paths
 
     def _checked_scaling(self) -> Callable[[Block, int], Scaling]:
-        check_choice("path_method", self.path_method, ["auto", "D"])
-        check_choice("neighbors_algorithm", self.neighbors_algorithm, ["auto"])
+        check_choice("path_method", self.path_method, ["auto", "D", "FW"])
+        check_choice("neighbors_algorithm", self.neighbors_algorithm, _SEARCHES)
         solver = check_choice("eigen_solver", self.eigen_solver, ["auto", "arpack", "dense"])
         max_iter = None
         if self.max_iter is not None:
@@ -275,7 +332,7 @@ class Isomap(Embedder):
             return graph
         remedy = f"Raise {'radius' if self.n_neighbors is None else 'n_neighbors'}."
         if n_pieces > MAX_PIECES or (self._is_pairwise() and sp.issparse(X)):
-            raise ValueError(f"{describe_pieces(pieces)} {remedy}")
+            raise _DisconnectedError(f"{describe_pieces(pieces)} {remedy}")
         warn(f"{describe_pieces(pieces)} Each two are joined where they are closest. {remedy}")
         bridges = [self._bridges(X, pieces, piece) for piece in range(n_pieces - 1)]
         return undirected(X.shape[0], edges.joined(functools.reduce(Edges.joined, bridges)))

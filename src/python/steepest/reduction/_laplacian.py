@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator, splu
 
 from steepest._base.entries import row_of_entries
-from steepest._base.types import Block, Csr, Matrix, Vector
+from steepest._base.types import Block, Csr, Indices, Matrix, Vector
 from steepest._base.warn import warn
 from steepest._linalg.lapack import interruptible
 from steepest._linalg.operators import operator
@@ -21,6 +21,7 @@ _INVERSE_ITERATIONS = 1000
 _SHIFT = 1e-10  # makes the Laplacian invertible
 _LEAST_INVERSE_TOL = 1e-10
 _SLOW_FACTORIZATION = 2000  # nodes
+_FEW_PIECES = 4  # whose null space is quicker to apply as a dense matrix
 
 
 def edge_weights(affinities: Matrix) -> Matrix:
@@ -36,6 +37,11 @@ def edge_weights(affinities: Matrix) -> Matrix:
     _warn_if_asymmetric(sp.csr_array(weights - weights.T), weights.max())
     graph = sp.csr_array(weights + weights.T)
     graph.data /= 2
+    return without_loops(graph)
+
+
+def without_loops(graph: Csr) -> Csr:
+    """Remove each edge from a node to itself, in place."""
     graph.data[graph.indices == row_of_entries(graph.indptr)] = 0
     graph.eliminate_zeros()
     return graph
@@ -66,11 +72,18 @@ def smoothest_vectors(weights: Matrix, k: int, tol: float, source: np.random.Ran
     vectors = basis[:, 1:]
     if n_known < k:
         units = roots / np.sqrt(volumes[pieces])
-        null_space = sp.csr_array((units, (pieces, np.arange(len(units)))))
+        null_space = _rows_by_piece(units, pieces, n_pieces)
         _normalize_in_place(weights, roots)
         others = _past_null_space(weights, null_space, k - n_known, tol, source)
         vectors = np.hstack([vectors, others])
     return vectors / roots[:, None]
+
+
+def _rows_by_piece(values: Vector, pieces: Indices, n_pieces: int) -> Matrix:
+    """Return a row for each piece, with the values of its nodes among zeros."""
+    if n_pieces <= _FEW_PIECES:
+        return np.where(pieces == np.arange(n_pieces)[:, None], values, 0)
+    return sp.csr_array((values, (pieces, np.arange(len(values)))))
 
 
 def _normalize_in_place(weights: Matrix, roots: Vector) -> None:
@@ -83,11 +96,13 @@ def _normalize_in_place(weights: Matrix, roots: Vector) -> None:
         weights.data /= np.repeat(roots, np.diff(weights.indptr))
 
 
-def _deflated(product: Callable[[Block], Block], null_space: Csr) -> LinearOperator:
+def _deflated(product: Callable[[Block], Block], null_space: Matrix) -> LinearOperator:
     """Restrict a symmetric product to what is orthogonal to the rows of ``null_space``."""
+    # SciPy takes longer to transpose a small matrix than to multiply by it.
+    columns = null_space.T
 
     def deflate(vectors: Block) -> Block:
-        return vectors - null_space.T @ (null_space @ vectors)
+        return vectors - columns @ (null_space @ vectors)
 
     def multiply(vectors: Block) -> Block:
         return deflate(product(deflate(vectors)))
@@ -97,7 +112,7 @@ def _deflated(product: Callable[[Block], Block], null_space: Csr) -> LinearOpera
 
 
 def _past_null_space(
-    normalized: Matrix, null_space: Csr, k: int, tol: float, source: np.random.RandomState
+    normalized: Matrix, null_space: Matrix, k: int, tol: float, source: np.random.RandomState
 ) -> Block:
     # Adding 2 puts every eigenvalue above the zeros that deflation leaves.
     raised = _deflated(lambda vectors: normalized @ vectors + 2 * vectors, null_space)

@@ -9,6 +9,7 @@ from sklearn.metrics import pairwise_distances
 
 from steepest._base.parameters import refusal
 from steepest._base.types import Block, Matrix
+from steepest._validation.arrays import finite_array
 from steepest.reduction._base import as_dense
 
 # The most points for a method that keeps the distance of every pair, at eight bytes each.
@@ -32,11 +33,20 @@ def check_metric(metric: object, params: object) -> tuple[Metric, MetricParams]:
             return "manhattan", {}
         if power == 2:
             return "euclidean", {}
+    if metric == "mahalanobis" and params.keys() == {"V"}:
+        return metric, {"VI": _inverse_covariance(params["V"])}
     if params and metric in ("euclidean", "l2", "cosine", "precomputed"):
         raise ValueError(f"metric_params do not go with metric={metric!r}.")
     if metric == "l2":
         return "euclidean", {}
     return metric, params
+
+
+def _inverse_covariance(covariance: object) -> Block:
+    try:
+        return np.linalg.inv(finite_array("metric_params['V']", covariance))
+    except np.linalg.LinAlgError:
+        raise refusal("metric_params['V']", "a matrix with an inverse", covariance) from None
 
 
 def check_pairwise(n_points: int, remedy: str) -> None:
@@ -50,8 +60,10 @@ def distances(X: Matrix, Y: Matrix, metric: Metric, params: MetricParams) -> Blo
     """Return the float64 distances from the rows of X to those of Y."""
     if metric == "precomputed":
         return as_dense(X).astype(np.float64)
+    # Some metrics take their parameters from the data, but only if both sides are one array.
+    is_same = Y is X
     X = X.astype(np.float64, copy=False)
-    Y = Y.astype(np.float64, copy=False)
+    Y = X if is_same else Y.astype(np.float64, copy=False)
     if metric == "euclidean" and isinstance(X, np.ndarray) and isinstance(Y, np.ndarray):
         # Far from the origin, |x|^2 - 2 x.y + |y|^2 would lose its digits.
         origin = Y[0]

@@ -8,10 +8,11 @@ import scipy.sparse as sp
 
 from steepest._base.draws import random_source
 from steepest._base.estimator import atomic, forget_fit, store_parameters, thread_limit
-from steepest._base.fields import Fields, optional
-from steepest._base.kinds import COUNT, NUMBER, Either, Numbers, Sparse
+from steepest._base.fields import Absent, Field, Fields, optional
+from steepest._base.kinds import COUNT, NUMBER, TEXT, Either, Numbers, Sparse
 from steepest._base.parameters import check_choice, check_integer, check_number
 from steepest._base.types import Block, Csr, Integers, Matrix, MatrixLike, Seed
+from steepest._linalg.svd import eigen_solver_for
 from steepest._validation.data import check_features, check_matrix
 from steepest.reduction._base import (
     Embedder,
@@ -21,7 +22,7 @@ from steepest.reduction._base import (
     is_auto,
 )
 from steepest.reduction._graphs import directed
-from steepest.reduction._laplacian import edge_weights, smoothest_vectors
+from steepest.reduction._laplacian import edge_weights, smoothest_vectors, without_loops
 from steepest.reduction._metrics import check_pairwise, distances
 from steepest.reduction._neighbors import Neighbors
 
@@ -61,7 +62,8 @@ class SpectralEmbedding(Embedder):
         For "rbf". By default ``1 / n_features``, unless X's units would then put the affinities
         near 0, or all near 1. Then it is 1 over X's total variance.
     random_state : int, RandomState or None
-    eigen_solver : {None, "arpack"}
+    eigen_solver : {None, "arpack", "lobpcg", "amg"}
+        All seek the same vectors, so the one that suits the graph's size runs.
     eigen_tol : float or "auto"
         The tolerance of the eigensolver.
     n_jobs : int, optional
@@ -72,6 +74,8 @@ class SpectralEmbedding(Embedder):
     embedding_ : ndarray of shape (n_samples, n_components)
         The coordinates of the training rows.
     affinity_matrix_ : ndarray or sparse matrix of shape (n_samples, n_samples)
+    eigen_solver_ : {"arpack", "dense"}
+        What ran.
     n_neighbors_ : int
         With a graph of neighbours, the number used.
     gamma_ : float
@@ -99,6 +103,7 @@ class SpectralEmbedding(Embedder):
         ),
         "n_neighbors_": optional(COUNT),
         "gamma_": optional(NUMBER),
+        "eigen_solver_": Field(TEXT, optional=True, default=Absent.UNSET),
     }
 
     def __init__(
@@ -126,14 +131,20 @@ class SpectralEmbedding(Embedder):
             Ignored.
         """
         forget_fit(self)
-        check_choice("eigen_solver", self.eigen_solver, [None, "arpack"])
+        check_choice("eigen_solver", self.eigen_solver, [None, "arpack", "lobpcg", "amg"])
         tol = _DEFAULT_TOL if is_auto(self.eigen_tol) else check_number("eigen_tol", self.eigen_tol)
         source = random_source(self.random_state)
         X = check_features(self, X, reset=True)
         n_components = check_count("n_components", self.n_components, X.shape[0] - 1, X)
         with thread_limit(self.n_jobs):
-            self.affinity_matrix_ = self._affinities(X, source)
-        weights = edge_weights(self.affinity_matrix_)
+            affinities = self._affinities(X, source)
+        self.affinity_matrix_ = affinities.astype(X.dtype, copy=False)
+        self.eigen_solver_ = eigen_solver_for(X.shape[0], n_components)
+        # A graph of neighbours is built symmetric.
+        if hasattr(self, "n_neighbors_"):
+            weights: Matrix = without_loops(sp.csr_array(affinities, copy=True))
+        else:
+            weights = edge_weights(affinities)
         vectors = smoothest_vectors(weights, n_components, tol, source)
         self.embedding_ = flip_signs(vectors.T).T.astype(X.dtype, order="C")
         return self
