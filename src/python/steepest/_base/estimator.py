@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar, cast
 
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from steepest._base.config import MAX_THREADS, config_context, get_config
@@ -13,6 +14,16 @@ from steepest._base.parameters import check_integer, refusal
 from steepest._base.warn import warn
 
 Method = TypeVar("Method", bound=Callable[..., object])
+
+
+class Estimator(BaseEstimator):
+    """Reads its constructor's signature once, where scikit-learn does so in each ``get_params``."""
+
+    @classmethod
+    def _get_param_names(cls) -> list[str]:
+        if "_parameter_names" not in vars(cls):
+            cls._parameter_names = super()._get_param_names()
+        return list(cls._parameter_names)
 
 
 def store_parameters(estimator: object, arguments: Mapping[str, object]) -> None:
