@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
@@ -55,6 +56,8 @@ def test_bad_labels_are_refused(y):
         FRAME.astype({"a": np.float32, "b": np.int8}),
         FRAME.astype({"b": "Int64"}),
         FRAME.set_axis(range(3), axis=1),
+        pl.DataFrame({"a": [1.5, 2.0], "b": [3, 4]}),
+        pl.DataFrame({"a": np.ones(2, np.float32)}),
         [[1, 2], [3, 4]],
         [np.ones(2, np.float32)],
         np.eye(2, dtype=bool),

@@ -15,6 +15,7 @@ from steepest._base.types import AnyArray, Matrix
 
 if TYPE_CHECKING:
     import pandas as pd
+    import polars as pl
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _REAL_KINDS = "biuf"
@@ -35,8 +36,12 @@ def is_real(dtype: object) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in _REAL_KINDS and dtype.itemsize <= 8
 
 
-def _is_frame(value: object) -> "TypeGuard[pd.DataFrame]":
+def _is_pandas_frame(value: object) -> "TypeGuard[pd.DataFrame]":
     return type(value) is getattr(sys.modules.get("pandas"), "DataFrame", None)
+
+
+def _is_polars_frame(value: object) -> "TypeGuard[pl.DataFrame]":
+    return type(value) is getattr(sys.modules.get("polars"), "DataFrame", None)
 
 
 def _is_series(value: object) -> "TypeGuard[pd.Series]":
@@ -57,7 +62,7 @@ def plain_array(value: object) -> AnyArray | None:
     return None
 
 
-def _frame_table(frame: "pd.DataFrame") -> Table | None:
+def _pandas_table(frame: "pd.DataFrame") -> Table | None:
     dtypes = set(frame.dtypes.to_numpy())
     if not dtypes or not all(map(is_real, dtypes)):
         return None
@@ -69,9 +74,17 @@ def _frame_table(frame: "pd.DataFrame") -> Table | None:
     return Table(frame.to_numpy(dtype), names if name_types == {str} else None)
 
 
+def _polars_table(frame: "pl.DataFrame") -> Table | None:
+    if not all(dtype.is_float() or dtype.is_integer() for dtype in frame.dtypes):
+        return None
+    return Table(np.asarray(frame, np.float64), frame.columns)
+
+
 def _float_table(X: object) -> Table | None:
-    if _is_frame(X):
-        return _frame_table(X)
+    if _is_pandas_frame(X):
+        return _pandas_table(X)
+    if _is_polars_frame(X):
+        return _polars_table(X)
     array = plain_array(X)
     if array is None or not is_real(array.dtype):
         return None
