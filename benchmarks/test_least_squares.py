@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -53,15 +55,39 @@ def test_ridge_cv(grid_search, race, tfidf):
     )
 
 
-@pytest.mark.parametrize("cls", [LinearRegression, Ridge, RidgeCV])
-def test_dense(cls, race):
+@functools.cache
+def dense_data(dtype):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200_000, 200))
     y = X @ rng.normal(size=200) + rng.normal(size=200_000)
+    return X.astype(dtype, copy=False), y.astype(dtype)
+
+
+def same_coefficients(ours, theirs):
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=100 * np.finfo(np.float32).eps)
+
+
+@pytest.mark.parametrize("cls", [LinearRegression, Ridge, RidgeCV])
+def test_dense(cls, race):
+    X, y = dense_data("float64")
     race(
         f"`{cls.__name__}().fit`, dense 200,000 x 200",
         lambda: cls().fit(X, y),
         {"scikit-learn": lambda: getattr(peer, cls.__name__)().fit(X, y)},
-        lambda ours, theirs: np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-5),
+        same_coefficients,
         rounds=3,
+    )
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("cls", [LinearRegression, Ridge])
+def test_dense_against_intelex(cls, dtype, race):
+    theirs = getattr(pytest.importorskip("sklearnex.linear_model"), cls.__name__)
+    X, y = dense_data(dtype)
+    race(
+        f"`{cls.__name__}().fit`, dense 200,000 x 200, {dtype}",
+        lambda: cls().fit(X, y),
+        {"scikit-learn-intelex": lambda: theirs(n_jobs=THREADS).fit(X, y)},
+        same_coefficients,
+        target=1.3,
     )

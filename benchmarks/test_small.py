@@ -57,6 +57,7 @@ _ENTRIES = {
     "LogisticRegression": Entry(cases.classes, answers.logistic_objective, 1e-6),
     "LogisticRegressionCV": Entry(cases.classes),
     "RidgeClassifier": Entry(cases.classes),
+    "RidgeClassifierCV": Entry(cases.classes),
     "SGDClassifier": Entry(cases.classes),
     "LinearSVC": Entry(cases.classes),
     "MLPClassifier": Entry(cases.classes, max_cells=2e5),

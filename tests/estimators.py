@@ -23,6 +23,7 @@ NUMERIC = [
     linear.Ridge(),
     linear.RidgeCV(),
     linear.RidgeClassifier(),
+    linear.RidgeClassifierCV(),
     linear.Lasso(0.05),
     linear.ElasticNet(0.05),
     linear.LassoCV(alphas=10, cv=3),

@@ -54,6 +54,7 @@ def table(*rows):
 
 SOLVED = 1e-2  # the error of a solver that stops at its default tolerance
 RIDGES = "Ridge RidgeClassifier DaskRidge"
+RIDGE_SEARCHES = "RidgeCV RidgeClassifierCV"
 LASSOS = "Lasso ElasticNet LassoCV ElasticNetCV"
 LOGISTIC = "LogisticRegression DaskLogisticRegression"
 SGD = "SGDClassifier SGDRegressor"
@@ -82,7 +83,7 @@ TARGETS = table(
 COLUMN_SCALES = table(
     ("LinearRegression", Same()),
     (RIDGES, Same(matched={"alpha": 2})),
-    ("RidgeCV", Same(matched={"alphas": 2})),
+    (RIDGE_SEARCHES, Same(matched={"alphas": 2})),
     ("Lasso", Same(matched={"alpha": 1})),
     ("LinearModel", Same(matched={"alpha": 2}, error=SOLVED)),
     ("LassoCV", Same()),
@@ -105,7 +106,7 @@ WEIGHTS = table(
     (LASSOS, Same()),
     ("LinearRegression", Same()),
     (RIDGES, Same(matched={"alpha": 1})),
-    ("RidgeCV", Same(matched={"alphas": 1})),
+    (RIDGE_SEARCHES, Same(matched={"alphas": 1})),
     (f"{LOGISTIC} LinearSVC", Same(matched={"C": -1}, error=SOLVED)),
     ("LogisticRegressionCV", Same(matched={"Cs": -1}, error=SOLVED)),
     (SGD, AsGood(matched={"alpha": 1})),
@@ -117,7 +118,7 @@ REPEATS = table(
     (f"LinearRegression PCA DaskPCA TruncatedSVD {PROJECTIONS} {COUNTING}", Same()),
     (RIDGES, Same(matched={"alpha": 1})),
     (f"{LOGISTIC} LinearSVC", Same(matched={"C": -1}, error=SOLVED)),
-    ("RidgeCV", AsGood(0.01, {"alphas": 1})),
+    (RIDGE_SEARCHES, AsGood(0.01, {"alphas": 1})),
     ("LogisticRegressionCV", AsGood(0.03, {"Cs": -1})),
     (f"{SGD} {NETS} {REVIEWS} {HASHED_REVIEWS} {MIXTURES}", AsGood()),
     ("ClassicalMDS", Same()),
@@ -130,7 +131,7 @@ REPEATS = table(
 ORDERS = table(
     ("Lasso ElasticNet", Same()),
     ("LassoCV ElasticNetCV", AsGood(0.03)),
-    (f"LinearRegression {RIDGES} RidgeCV PCA DaskPCA TruncatedSVD {PROJECTIONS}", Same()),
+    (f"LinearRegression {RIDGES} {RIDGE_SEARCHES} PCA DaskPCA TruncatedSVD {PROJECTIONS}", Same()),
     (f"ClassicalMDS Isomap TfidfVectorizer BM25Vectorizer {COUNTING}", Same()),
     (f"{LOGISTIC} LinearSVC LinearModel SpectralEmbedding", Same(error=SOLVED)),
     ("LogisticRegressionCV", AsGood(0.03)),

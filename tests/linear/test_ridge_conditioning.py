@@ -8,7 +8,7 @@ from sklearn.datasets import make_regression
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import cross_val_predict
 
-from steepest.linear import LinearRegression, Ridge, RidgeClassifier, RidgeCV, _ridge_cv
+from steepest.linear import LinearRegression, Ridge, RidgeClassifier, RidgeCV, _ridge_search
 from steepest.linear._ridge import SOLVERS
 from steepest.linear._solvers.squares import heavy
 from steepest.text import TfidfVectorizer
@@ -162,7 +162,7 @@ def test_folds_of_large_sparse_data_score_a_tiny_alpha_rightly(rng):
 
 @CONTAINERS
 def test_copies_do_not_flatter_the_folds_of_large_data(container, rng, monkeypatch):
-    monkeypatch.setattr(_ridge_cv, "AFFORDABLE_SIDE", 10)
+    monkeypatch.setattr(_ridge_search, "AFFORDABLE_SIDE", 10)
     X, y = rng.normal(size=(120, 150)), rng.normal(size=120)
     model = RidgeCV([1e-3, 1e5]).fit(container(np.tile(X, (3, 1))), np.tile(y, 3))
     assert model.alpha_ == 1e5

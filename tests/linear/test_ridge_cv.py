@@ -4,11 +4,20 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from sklearn import config_context
 from sklearn import linear_model as peer
-from sklearn.metrics import make_scorer, mean_absolute_error
+from sklearn.metrics import accuracy_score, make_scorer, mean_absolute_error
 from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
 
-from steepest.linear import Ridge, RidgeCV, _heldout, _ridge_cv
+from steepest.linear import (
+    LassoCV,
+    Ridge,
+    RidgeClassifier,
+    RidgeClassifierCV,
+    RidgeCV,
+    _heldout,
+    _ridge_search,
+)
 from tests.samples import random_csr, recent_peer
 
 ALPHAS = [30, 0.01, 1, 0.2]
@@ -98,7 +107,7 @@ def test_past_a_few_thousand_five_shuffled_folds_run(rng, monkeypatch):
     X, y = problem(rng, 400, 20)
     X, y = X[np.argsort(y)], np.sort(y)
     exact = RidgeCV(ALPHAS).fit(X, y)
-    monkeypatch.setattr(_ridge_cv, "AFFORDABLE_SIDE", 10)
+    monkeypatch.setattr(_ridge_search, "AFFORDABLE_SIDE", 10)
     model = RidgeCV(ALPHAS).fit(X, y)
     assert model.cv_method_ == "folds"
     assert_allclose(model.cv_scores_, exact.cv_scores_, rtol=0.1)
@@ -120,10 +129,71 @@ def test_memory_is_linear_on_200_000_rows(sparse, rng):
     assert peak < 250e6
 
 
-def test_groups_reach_the_splitter(rng):
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize(("cls", "scores"), [(RidgeCV, "cv_scores_"), (LassoCV, "mse_path_")])
+def test_groups_reach_the_splitter(cls, scores, routing, rng):
     (X, y), groups = problem(rng, 30, 3), np.arange(30) % 6
-    expected = RidgeCV(cv=list(GroupKFold(3).split(X, y, groups))).fit(X, y)
-    assert RidgeCV(cv=GroupKFold(3)).fit(X, y, groups=groups).best_score_ == expected.best_score_
+    expected = cls(cv=list(GroupKFold(3).split(X, y, groups))).fit(X, y)
+    with config_context(enable_metadata_routing=routing):
+        model = cls(cv=GroupKFold(3)).fit(X, y, groups=groups)
+    assert_allclose(getattr(model, scores), getattr(expected, scores))
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+def test_a_scorer_gets_the_weights_that_it_requests(cv, rng):
+    (X, y), weights = problem(rng, 30, 3), rng.random(30)
+    with config_context(enable_metadata_routing=True):
+        scorer = make_scorer(mean_absolute_error, greater_is_better=False)
+        scorer.set_score_request(sample_weight="importance")
+        ours, theirs = (
+            cls(ALPHAS, cv=cv, scoring=scorer).fit(X, y, importance=weights)
+            for cls in (RidgeCV, peer.RidgeCV)
+        )
+    assert ours.best_score_ == pytest.approx(theirs.best_score_)
+
+
+@pytest.mark.filterwarnings("ignore:R.2 score")
+def test_with_no_score_the_first_alpha_is_taken(rng):
+    with pytest.warns(UserWarning, match="NaN for every alpha"):
+        assert RidgeCV(ALPHAS, cv=6).fit(*problem(rng, 6, 2)).alpha_ == ALPHAS[0]
+
+
+def test_few_alphas_on_wide_data_score_as_they_do_among_many(rng):
+    X, y = problem(rng, 20, 50, 2)
+    few, many = RidgeCV(ALPHAS).fit(X, y), RidgeCV(ALPHAS * 3).fit(X, y)
+    assert_allclose(few.cv_scores_, many.cv_scores_[: len(ALPHAS)], rtol=1e-10)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"store_cv_results": True, "class_weight": "balanced"},
+        {"cv": 3},
+        {"cv": 3, "scoring": "f1_macro"},
+        {"cv": 3, "scoring": make_scorer(accuracy_score)},
+    ],
+    ids=str,
+)
+@recent_peer
+def test_the_classifiers_choice_is_scikit_learns(n_classes, options, rng):
+    X, scores = problem(rng, 90, 6, n_classes)
+    y = np.array(list("abc"))[(scores - scores.mean(axis=0)).argmax(axis=1)]
+    ours, theirs = (
+        cls(ALPHAS, **options).fit(X, y) for cls in (RidgeClassifierCV, peer.RidgeClassifierCV)
+    )
+    for name in {"alpha_", "best_score_", "coef_", "intercept_", "cv_results_"} & set(vars(theirs)):
+        assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-7)
+    assert ours.predict(X).tolist() == theirs.predict(X).tolist()
+
+
+def test_leave_one_out_accuracy_of_two_classes_equals_refitting(rng):
+    X, scores = problem(rng, 20, 6)
+    y = np.where(scores > np.median(scores), "high", "low")
+    others = ~np.eye(20, dtype=bool)
+    guesses = [RidgeClassifier().fit(X[rows], y[rows]).predict(X[~rows])[0] for rows in others]
+    model = RidgeClassifierCV([1.0], scoring="accuracy").fit(X, y)
+    assert model.best_score_ == pytest.approx(np.mean(y == guesses))
 
 
 @pytest.mark.parametrize(

@@ -13,15 +13,6 @@ orders = pytest.mark.parametrize("order", [np.asarray, np.asfortranarray, lambda
 
 
 @floats
-@orders
-@pytest.mark.parametrize(("shape", "n_targets"), [((1, 1), 1), ((130, 23), 11), ((2500, 73), 2)])
-def test_centred_gram(rng, dtype, order, shape, n_targets):
-    X, means = order(rng.normal(5, 1, shape).astype(dtype)), rng.normal(4, 1, shape[1])
-    roots, targets = rng.random(shape[0]), rng.random((shape[0], n_targets))
-    assert_parity(lambda: squares.centred_gram(X, means, roots, targets), accumulated(shape[0]))
-
-
-@floats
 @pytest.mark.parametrize("index_type", [np.int32, np.int64])
 @pytest.mark.parametrize("of_rows", [False, True])
 @pytest.mark.parametrize(

@@ -6,22 +6,6 @@
 namespace steepest::bindings::for_squares {
 namespace {
 
-py::tuple centred_gram(const py::array& X, const py::array& means, const py::array& roots,
-                       const py::array& targets) {
-  return with_float_type(X, [&]<class T>(T) -> py::tuple {
-    const auto rows = strided_of<T>(X);
-    const auto right = matrix_of<const double>(targets);
-    require(right.rows == rows.rows && rows.columns > 0, "the targets do not fit the matrix");
-    const double* centre = sized<const double>(means, rows.columns);
-    const double* factors = sized<const double>(roots, rows.rows);
-    const py::array_t<double> gram({rows.columns, rows.columns});
-    const py::array_t<double> cross({rows.columns, right.columns});
-    const auto first = matrix_of<double>(gram), second = matrix_of<double>(cross);
-    without_gil([&] { squares::centred_gram(rows, centre, factors, right, first, second); });
-    return py::make_tuple(gram, cross);
-  });
-}
-
 py::array sparse_gram(const py::array& indptr, const py::array& indices, const py::array& data,
                       size_t n_columns, const py::array& roots, bool of_rows) {
   const auto starts = span_of<const int64_t>(indptr);
@@ -72,7 +56,6 @@ py::tuple lawson_hanson(const py::array& columns, const py::array& target,
 }  // namespace
 
 void bind(py::module_& module) {
-  module.def("centred_gram", centred_gram);
   module.def("sparse_gram", sparse_gram);
   module.def("residual_sums", residual_sums);
   module.def("lawson_hanson", lawson_hanson);

@@ -219,9 +219,6 @@ def hessian_product(
 
 # squares
 
-def centred_gram(
-    X: Block, means: Vector, roots: Vector, targets: Block, /
-) -> tuple[Block, Block]: ...
 def sparse_gram(
     indptr: Indices, indices: Indices, data: Vector, n_columns: int, roots: Vector, of_rows: bool, /
 ) -> Block: ...

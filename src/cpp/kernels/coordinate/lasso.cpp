@@ -202,8 +202,10 @@ Outcome Lasso::solve(const Penalty& penalty, const Limits& limits) {
     // Without a penalty there is no dual point short of the minimum, and the gain is an estimate.
     const double gap = penalised || n_idle < 2 ? certificate.gap : std::min(certificate.gap, gain);
     if (gap <= allowed) {
-      // The finer model is no worse, so the gap bounds it too.
-      if (columns_.n_entries() <= kTiny && n_iter < limits.max_iter) {
+      // The finer model is no worse, so the gap bounds it too. Its slopes also have digits that the
+      // objective's rounding hides.
+      const bool hidden_by_rounding = gap > limits.gap_share * value;
+      if ((columns_.n_entries() <= kTiny || hidden_by_rounding) && n_iter < limits.max_iter) {
         step(choose_working_set(limits.key), {kFineShare, 0, 2 * kSweepsPerIteration});
       }
       return {gap, n_iter, true};

@@ -4,13 +4,12 @@
 
 #include "core/isa.hpp"
 #include "core/pool.hpp"
-#include "core/sums.hpp"
 #include "linalg/product.hpp"
 
 namespace steepest::squares {
 namespace {
 
-// The rows of B that are centred at a time.
+// The dense lines that are multiplied at a time.
 constexpr size_t kBlockRows = 96;
 // The multiplications that are worth a thread, and a check for Ctrl-C.
 constexpr size_t kGrain = 1 << 22;
@@ -140,41 +139,6 @@ void add_mirror_image(MatrixView<double> gram) {
 
 }  // namespace
 
-template <class T>
-void centred_gram(const Strided<T>& X, const double* means, const double* roots,
-                  MatrixView<const double> targets, MatrixView<double> gram,
-                  MatrixView<double> cross) {
-  const size_t n = X.columns, width = whole_lines(n + targets.columns);
-  const size_t stride = stride_for(width);
-  const size_t most_parts = most_tables(n * width * sizeof(double), X.rows * n * sizeof(T));
-  std::vector<Array<double>> parts(std::min(count_parts(X.rows * n * width, kGrain), most_parts));
-  parallel_for(parts.size(), [&](size_t part) {
-    parts[part].assign(n * stride, 0.0);
-    Array<double> buffer(kBlockRows * stride, 0.0);
-    const Range range = even_part(X.rows, part, parts.size());
-    for (size_t first = range.begin; first < range.end; first += kBlockRows) {
-      const size_t count = std::min(kBlockRows, range.end - first);
-      const MatrixView<double> block{buffer.data(), count, width, stride};
-      for (size_t r = 0; r < block.rows; ++r) {
-        STEEPEST_DISPATCH(read_row, X, first + r, means, roots[first + r], block.row(r));
-        std::copy_n(targets.row(first + r), targets.columns, block.row(r) + n);
-      }
-      add_triangle(block, n, parts[part].data());
-      checkpoint();
-    }
-  });
-  Array<double> sums(n * stride);
-  add_up(parts, sums.data());
-  for (size_t i = 0; i < n; ++i) {
-    const double* row = &sums[i * stride];
-    for (size_t j = i; j < n; ++j) {
-      gram.row(i)[j] = row[j];
-      gram.row(j)[i] = row[j];
-    }
-    std::copy_n(row + n, targets.columns, cross.row(i));
-  }
-}
-
 template <class Index, class Value>
 void sparse_gram(const linalg::Csr<Index, const Value>& X, size_t n_columns, const double* roots,
                  bool of_rows, MatrixView<double> gram) {
@@ -188,12 +152,10 @@ void sparse_gram(const linalg::Csr<Index, const Value>& X, size_t n_columns, con
   add_mirror_image(gram);
 }
 
-#define STEEPEST_INSTANTIATE(T)                                                                 \
-  template void centred_gram(const Strided<T>&, const double*, const double*,                   \
-                             MatrixView<const double>, MatrixView<double>, MatrixView<double>); \
-  template void sparse_gram(const linalg::Csr<int32_t, const T>&, size_t, const double*, bool,  \
-                            MatrixView<double>);                                                \
-  template void sparse_gram(const linalg::Csr<int64_t, const T>&, size_t, const double*, bool,  \
+#define STEEPEST_INSTANTIATE(T)                                                                \
+  template void sparse_gram(const linalg::Csr<int32_t, const T>&, size_t, const double*, bool, \
+                            MatrixView<double>);                                               \
+  template void sparse_gram(const linalg::Csr<int64_t, const T>&, size_t, const double*, bool, \
                             MatrixView<double>);
 STEEPEST_INSTANTIATE(float)
 STEEPEST_INSTANTIATE(double)

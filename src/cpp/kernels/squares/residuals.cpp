@@ -15,7 +15,7 @@ void residual_sums(const Strided<double>& X, MatrixView<const double> y, const d
                    MatrixView<const double> model, MatrixView<double> sums) {
   const size_t width = linalg::padded(model.rows), n_targets = y.columns;
   const size_t rows_per_check = std::max<size_t>(kGrain / (width * n_targets), 1);
-  const Array<double> origin(width, 0.0);
+  const auto n_columns = static_cast<ptrdiff_t>(X.columns);
   Array<double> coef(n_targets * width, 0.0);
   for (size_t j = 0; j < model.rows; ++j) {
     for (size_t k = 0; k < n_targets; ++k) coef[k * width + j] = model.row(j)[k];
@@ -27,7 +27,8 @@ void residual_sums(const Strided<double>& X, MatrixView<const double> y, const d
     row[X.columns] = 1;
     const Range range = even_part(X.rows, part, parts.size());
     for (size_t i = range.begin; i < range.end; ++i) {
-      STEEPEST_DISPATCH(read_row, X, i, origin.data(), 1.0, row.data());
+      const double* from = X.row(i);
+      for (ptrdiff_t j = 0; j < n_columns; ++j) row[j] = from[j * X.column_step];
       for (size_t k = 0; k < n_targets; ++k) {
         double* high = &parts[part][2 * k * width];
         const ResidualSums own{&coef[k * width], high, high + width, width};

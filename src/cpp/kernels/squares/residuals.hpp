@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/array.hpp"
-#include "kernels/squares/strided.hpp"
 #include "linalg/matrix.hpp"
+#include "linalg/strided.hpp"
 
 namespace steepest::squares {
 

@@ -26,17 +26,6 @@ namespace steepest::squares {
 
 using namespace STEEPEST_ISA;
 
-template <class, class T>
-void read_row(const Strided<T>& X, size_t i, const double* means, double factor, double* to) {
-  const T* from = X.row(i);
-  const ptrdiff_t n = static_cast<ptrdiff_t>(X.columns), step = X.column_step;
-  if (step == 1) {
-    for (ptrdiff_t j = 0; j < n; ++j) to[j] = factor * (from[j] - means[j]);
-  } else {
-    for (ptrdiff_t j = 0; j < n; ++j) to[j] = factor * (from[j * step] - means[j]);
-  }
-}
-
 template <class>
 void add_residual(const double* row, double target, double weight, const ResidualSums& sums) {
   const auto [coef, high, low, width] = sums;
@@ -55,8 +44,6 @@ void add_residual(const double* row, double target, double weight, const Residua
   }
 }
 
-template void read_row<Target>(const Strided<float>&, size_t, const double*, double, double*);
-template void read_row<Target>(const Strided<double>&, size_t, const double*, double, double*);
 template void add_residual<Target>(const double*, double, double, const ResidualSums&);
 
 }  // namespace steepest::squares

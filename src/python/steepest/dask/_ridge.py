@@ -69,7 +69,7 @@ def _stacked(*blocks: Block) -> Block:
 
 def _triangle(problem: LeastSquares) -> Block:
     """R of the QR factorisation of B beside the targets."""
-    triangle = np.zeros((0, problem.n_columns + problem.targets.shape[1]))
+    triangle: Block = np.zeros((0, problem.n_columns + problem.targets.shape[1]))
     for rows, block in problem.row_blocks(4 * problem.n_columns):
         triangle = _stacked(triangle, np.hstack([block, problem.targets[rows]]))
     return triangle

@@ -8,7 +8,7 @@ from steepest.linear._model import LinearModel
 from steepest.linear._penalties.base import Penalty
 from steepest.linear._ridge import LinearRegression, Ridge
 from steepest.linear._ridge_classifier import RidgeClassifier
-from steepest.linear._ridge_cv import RidgeCV
+from steepest.linear._ridge_cv import RidgeClassifierCV, RidgeCV
 from steepest.linear._sgd.estimators import SGDClassifier, SGDRegressor
 from steepest.linear._svm import LinearSVC
 
@@ -26,6 +26,7 @@ __all__ = [
     "Ridge",
     "RidgeCV",
     "RidgeClassifier",
+    "RidgeClassifierCV",
     "SGDClassifier",
     "SGDRegressor",
 ]

@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from scipy.linalg import lapack
 
 from steepest._backends.sparse import pack
 from steepest._base.blocks import cached_blocks
@@ -18,6 +19,7 @@ from steepest._linalg.lapack import interruptible
 from steepest.linear._problem import EPS
 from steepest.linear._ridge_fit import DEFAULTS, solve_ridge
 from steepest.linear._solvers.squares import factors
+from steepest.linear._solvers.squares.direct import upper_factor
 from steepest.linear._solvers.squares.form import LeastSquares, least_squares
 from steepest.linear._solvers.squares.shifted import DualRidge, Kernel
 from steepest.linear._solvers.squares.solvers import AFFORDABLE_SIDE, SMALL_SIDE
@@ -28,6 +30,8 @@ Split = tuple[Indices, Indices]
 _GRAM_ERROR = 1e-6
 # With no penalty, a leverage this near to one is one.
 _LONE_ROW = 1e-12
+# Up to this many Cholesky factors and their inverses take less time than the eigenvectors.
+_FEW_ALPHAS = 5
 _FOLDS_AT_ONCE = 8
 _TOL, _MAX_ITER = 1e-4, 2000
 
@@ -60,22 +64,51 @@ def _row_spectrum(problem: LeastSquares, alpha: float, quick: bool) -> tuple[Vec
     return roots**2, basis.expand(right.T)
 
 
+def _row_errors_by_cholesky(problem: LeastSquares, alphas: Vector) -> Floats | None:
+    """With K the inverse of ``BB' + alpha I``, the errors are ``K targets`` over K's diagonal."""
+    basis = factors.RowBasis(problem)
+    matrix, sizes = factors.row_gram(problem, basis)
+    if not EPS * sizes.sum() < _GRAM_ERROR * alphas.min():
+        return None
+    errors = np.empty((len(alphas), *problem.y.shape))
+    for error, alpha in zip(errors, alphas, strict=True):
+        lifted = matrix.copy()
+        lifted.ravel()[:: len(lifted) + 1] += alpha
+        upper = upper_factor(lifted)
+        if upper is None:
+            return None
+        root = basis.expand(lapack.dtrtri(upper, overwrite_c=True)[0])
+        diagonal = np.einsum("ij,ij->i", root, root)
+        error[:] = root @ (root.T @ problem.targets) / _positive(diagonal)[:, None]
+    return errors
+
+
+def _row_errors(problem: LeastSquares, alphas: Vector, quick: bool) -> Floats:
+    if quick and len(alphas) <= _FEW_ALPHAS:
+        found = _row_errors_by_cholesky(problem, alphas)
+        if found is not None:
+            return found
+    errors = np.empty((len(alphas), *problem.y.shape))
+    values, vectors = _row_spectrum(problem, alphas.min(), quick)
+    inverses = 1 / (values + alphas[:, None])
+    coordinates = vectors.T @ problem.targets
+    for error, inverse, diagonal in zip(errors, inverses, inverses @ vectors.T**2, strict=True):
+        error[:] = vectors @ (inverse[:, None] * coordinates) / _positive(diagonal)[:, None]
+    return errors
+
+
 def leave_one_out_errors(problem: LeastSquares, alphas: Vector, quick: bool) -> Block:
     """Return each row's error when it is left out of the fit, times the root of its weight."""
-    targets = problem.targets
-    errors = np.empty((len(alphas), *targets.shape))
     # With as many columns as rows, one minus a leverage is too small to get by subtraction.
     if problem.n_rows - problem.fit_intercept <= problem.n_columns:
-        values, vectors = _row_spectrum(problem, alphas.min(), quick)
-        inverses = 1 / (values + alphas[:, None])
-        coordinates = vectors.T @ targets
-        for error, inverse, diagonal in zip(errors, inverses, inverses @ vectors.T**2, strict=True):
-            error[:] = vectors @ (inverse[:, None] * coordinates) / _positive(diagonal)[:, None]
-        return errors * problem.source.y_sizes
+        return _row_errors(problem, alphas, quick) * problem.source.y_sizes
+    targets = problem.targets
+    errors = np.empty((len(alphas), *targets.shape))
     values, vectors, cross = _column_spectrum(problem, alphas.min(), quick)
     inverses = 1 / (values + alphas[:, None])
     for rows in cached_blocks(problem.n_rows, problem.n_columns, at_least=256):
-        projected = problem.roots[rows] * problem.project(rows, vectors)
+        projected = problem.project(rows, vectors)
+        projected *= problem.roots[rows]
         of_intercept = problem.weights[rows] / problem.source.total * problem.fit_intercept
         complements = 1 - of_intercept - inverses @ projected.T**2
         residuals = targets[rows] - _along_path(projected, inverses, cross)

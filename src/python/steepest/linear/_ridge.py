@@ -19,12 +19,11 @@ from steepest._base.parameters import (
     check_numbers,
 )
 from steepest._base.types import Floats, Matrix, MatrixLike, Seed, Vector
-from steepest._linalg.centred import CentredMatrix, centred
 from steepest._linalg.lapack import interruptible
 from steepest._validation.data import check_features, check_sample_weight, check_targets
 from steepest.linear._base import LinearPredictor
 from steepest.linear._problem import Solution
-from steepest.linear._ridge_fit import DEFAULTS, solve_ridge
+from steepest.linear._ridge_fit import DEFAULTS, fit_ridge
 from steepest.linear._solvers.base import Settings
 
 SOLVERS = ("auto", "cholesky", "svd", "sparse_cg")
@@ -38,8 +37,18 @@ def _ridge_gaps(found: Solution) -> Vector:
 
 
 class SquaredLossModel(LinearPredictor):
-    def _centred(self, X: Matrix, weights: Vector) -> CentredMatrix:
-        return centred(X, weights, centre=check_flag("fit_intercept", self.fit_intercept))
+    def _begin_fit(self, X: MatrixLike) -> Matrix:
+        """Return X as floats. The solve, which reads them anyway, checks that they are finite."""
+        check_flag("fit_intercept", self.fit_intercept)
+        forget_fit(self)
+        return check_features(self, X, reset=True, finite=False)
+
+    def _check_data(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[Matrix, Floats, Vector]:
+        X = self._begin_fit(X)
+        y = check_targets(y, X.shape[0], several=True)
+        return X, y, check_sample_weight(sample_weight, X.shape[0])
 
     def _keep(self, found: Solution, dtype: DTypeLike, y_ndim: int) -> None:
         with np.errstate(over="ignore"):
@@ -65,14 +74,6 @@ class LeastSquaresRegressor(MultiOutputMixin, RegressorMixin, SquaredLossModel):
         X : array-like or sparse matrix of shape (n_rows, n_features)
         """
         return self._scores(X)
-
-    def _check_data(
-        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None
-    ) -> tuple[Matrix, Floats, Vector]:
-        forget_fit(self)
-        X = check_features(self, X, reset=True)
-        y = check_targets(y, X.shape[0], several=True)
-        return X, y, check_sample_weight(sample_weight, X.shape[0])
 
 
 class LinearRegression(LeastSquaresRegressor):
@@ -144,18 +145,25 @@ class LinearRegression(LeastSquaresRegressor):
         settings = DEFAULTS._replace(tol=check_number("tol", self.tol))
         with thread_limit(self.n_jobs):
             X, y, weights = self._check_data(X, y, sample_weight)
-            matrix = self._centred(X, weights)
             targets = y.reshape(len(y), -1)
-            found = solve_ridge(matrix, targets, weights, np.zeros(1), settings, positive=positive)
+            found = fit_ridge(
+                X,
+                targets,
+                weights,
+                np.zeros(1),
+                settings,
+                centre=self.fit_intercept,
+                positive=positive,
+            )
         self._keep(found, X.dtype, y.ndim)
         if y.ndim == 2:
             self.coef_ = np.atleast_2d(self.coef_)
         if positive:
             self.dual_gap_ = _ridge_gaps(found)
-        elif found.root is not None and not matrix.is_sparse:
+        elif found.root is not None and isinstance(X, np.ndarray):
             values = interruptible(np.linalg.svd, found.root, compute_uv=False)
             self.rank_ = found.rank
-            self.singular_ = np.pad(values, (0, min(X.shape) - len(values)))
+            self.singular_ = np.concatenate([values, np.zeros(min(X.shape) - len(values))])
         return self
 
 
@@ -199,12 +207,13 @@ class RidgeModel(SquaredLossModel):
 
     def _fit_ridge(self, X: Matrix, y: Floats, weights: Vector) -> Self:
         targets = y.reshape(len(y), -1)
-        found = solve_ridge(
-            self._centred(X, weights),
+        found = fit_ridge(
+            X,
             targets,
             weights,
             self._alphas(targets.shape[1]),
             self._settings(),
+            centre=self.fit_intercept,
             positive=self.positive,
             verbose=self.verbose,
         )

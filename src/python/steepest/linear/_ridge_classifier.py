@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import is_multilabel
 
-from steepest._base.estimator import atomic, forget_fit, store_parameters
+from steepest._base.estimator import atomic, store_parameters
 from steepest._base.fields import Fields, optional
 from steepest._base.kinds import FLAG
-from steepest._base.types import Mask, MatrixLike, Seed
-from steepest._validation.data import check_features, check_sample_weight, check_targets, naming
+from steepest._base.types import Floats, Mask, Matrix, MatrixLike, Seed, Vector
+from steepest._validation.data import check_sample_weight, check_targets, naming
 from steepest._validation.labels import (
     check_labels,
     class_factors,
@@ -19,7 +19,7 @@ from steepest._validation.labels import (
     require_some_weight,
 )
 from steepest.linear._base import ClassWeight, LinearClassifier
-from steepest.linear._ridge import RidgeModel
+from steepest.linear._ridge import RidgeModel, SquaredLossModel
 
 
 def _is_label_matrix(y: ArrayLike) -> bool:
@@ -29,7 +29,61 @@ def _is_label_matrix(y: ArrayLike) -> bool:
         return is_multilabel(y)
 
 
-class RidgeClassifier(LinearClassifier, RidgeModel):
+class LeastSquaresClassifier(LinearClassifier, SquaredLossModel):
+    class_weight: ClassWeight
+
+    _saved_fields: ClassVar[Fields] = {
+        "_multilabel": optional(FLAG),
+    }
+
+    def _check_data(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[Matrix, Floats, Vector]:
+        """Learn the classes, and return targets of -1 and 1, and weights with the classes' in."""
+        X = self._begin_fit(X)
+        weights = check_sample_weight(sample_weight, X.shape[0])
+        self._multilabel = _is_label_matrix(y)
+        if self._multilabel:
+            is_member = self._check_label_matrix(y, X.shape[0])
+            self.classes_ = np.arange(is_member.shape[1])
+        else:
+            labels = check_labels(y, X.shape[0])
+            self.classes_ = find_classes(labels)
+            codes = self.classes_.searchsorted(labels)
+            if self.class_weight is not None:
+                factors = class_factors(self.class_weight, self.classes_, codes, weights)
+                weights = weights * factors[codes]
+                require_some_weight(weights)
+            first_scored = 1 if len(self.classes_) == 2 else 0
+            is_member = (np.arange(first_scored, len(self.classes_))[:, None] == codes).T
+        return X, 2.0 * is_member - 1, weights
+
+    def _check_label_matrix(self, y: ArrayLike, n_rows: int) -> Mask:
+        if self.class_weight is not None:
+            raise ValueError("class_weight needs one label for each row. Use sample_weight.")
+        members = check_targets(y, n_rows, several=True)
+        if not np.isin(members, (0, 1)).all():
+            raise ValueError("y has several columns, so it must hold only zeros and ones.")
+        return members == 1
+
+    def predict(self, X: MatrixLike) -> NDArray[Any]:
+        """Return the class of highest score or, after a fit to a matrix, a matrix of labels.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+        """
+        if getattr(self, "_multilabel", False):
+            return (self.decision_function(X) > 0).astype(int)
+        return super().predict(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class RidgeClassifier(LeastSquaresClassifier, RidgeModel):
     """`Ridge` on one-hot labels: the target of a class is 1 in its own rows and -1 in the others.
 
     Parameters
@@ -51,12 +105,6 @@ class RidgeClassifier(LinearClassifier, RidgeModel):
     >>> model.predict([[0.5], [6]]).tolist()
     ['low', 'high']
     """
-
-    class_weight: ClassWeight
-
-    _saved_fields: ClassVar[Fields] = {
-        "_multilabel": optional(FLAG),
-    }
 
     def __init__(
         self,
@@ -85,45 +133,4 @@ class RidgeClassifier(LinearClassifier, RidgeModel):
         sample_weight : array-like of shape (n_rows,), optional
             How many copies of each row to count.
         """
-        forget_fit(self)
-        X = check_features(self, X, reset=True)
-        weights = check_sample_weight(sample_weight, X.shape[0])
-        self._multilabel = _is_label_matrix(y)
-        if self._multilabel:
-            is_member = self._check_label_matrix(y, X.shape[0])
-            self.classes_ = np.arange(is_member.shape[1])
-        else:
-            labels = check_labels(y, X.shape[0])
-            self.classes_ = find_classes(labels)
-            codes = self.classes_.searchsorted(labels)
-            if self.class_weight is not None:
-                factors = class_factors(self.class_weight, self.classes_, codes, weights)
-                weights = weights * factors[codes]
-                require_some_weight(weights)
-            first_scored = 1 if len(self.classes_) == 2 else 0
-            is_member = (np.arange(first_scored, len(self.classes_))[:, None] == codes).T
-        return self._fit_ridge(X, 2.0 * is_member - 1, weights)
-
-    def _check_label_matrix(self, y: ArrayLike, n_rows: int) -> Mask:
-        if self.class_weight is not None:
-            raise ValueError("class_weight needs one label for each row. Use sample_weight.")
-        members = check_targets(y, n_rows, several=True)
-        if not np.isin(members, (0, 1)).all():
-            raise ValueError("y has several columns, so it must hold only zeros and ones.")
-        return members == 1
-
-    def predict(self, X: MatrixLike) -> NDArray[Any]:
-        """Return the class of highest score or, after a fit to a matrix, a matrix of labels.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_rows, n_features)
-        """
-        if getattr(self, "_multilabel", False):
-            return (self.decision_function(X) > 0).astype(int)
-        return super().predict(X)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags
+        return self._fit_ridge(*self._check_data(X, y, sample_weight))

@@ -1,11 +1,13 @@
 """Ridge regression as a problem for the engine."""
 
 import numpy as np
+from sklearn.utils import assert_all_finite
 
 from steepest._base.estimator import warn_unconverged
 from steepest._base.monitor import Monitor
-from steepest._base.types import Block, Vector
-from steepest._linalg.centred import CentredMatrix
+from steepest._base.types import Block, Matrix, Vector
+from steepest._linalg.centred import CentredMatrix, centred
+from steepest._validation.plain import has_finite_sum
 from steepest.linear._losses.regression import Squared
 from steepest.linear._penalties.base import Penalty
 from steepest.linear._penalties.by_score import RidgeByScore
@@ -18,9 +20,38 @@ from steepest.linear._solvers.squares.solvers import (
     SMALL_SIDE,
     STEPS_BEFORE_FACTORISING,
     ActiveSet,
+    Cholesky,
 )
+from steepest.linear._solvers.squares.tall import solve_tall
 
 DEFAULTS = Settings(max_iter=20_000)
+
+
+def checked_centred(X: Matrix, weights: Vector, centre: bool) -> CentredMatrix:
+    """Return X less its means, after the check for NaN and infinity that was put off."""
+    if not has_finite_sum(X if isinstance(X, np.ndarray) else X.data):
+        assert_all_finite(X, input_name="X")
+    return centred(X, weights, centre=centre)
+
+
+def fit_ridge(
+    X: Matrix,
+    y: Block,
+    weights: Vector,
+    alphas: Vector,
+    settings: Settings,
+    *,
+    centre: bool,
+    positive: bool,
+    verbose: object = False,
+) -> Solution:
+    """As `solve_ridge`, for an X that is not yet known to be finite."""
+    if not positive and settings.solver in ("auto", Cholesky.name):
+        found = solve_tall(X, y, weights, np.full(y.shape[1], alphas), centre)
+        if found is not None:
+            return found
+    matrix = checked_centred(X, weights, centre)
+    return solve_ridge(matrix, y, weights, alphas, settings, positive=positive, verbose=verbose)
 
 
 def solve_ridge(

@@ -11,10 +11,6 @@ from steepest._base.types import Block, Csr, Indices, Matrix, Vector, contiguous
 
 
 class Kernels(Protocol):
-    def centred_gram(
-        self, X: Block, means: Vector, roots: Vector, targets: Block, /
-    ) -> tuple[Block, Block]: ...
-
     def sparse_gram(
         self,
         indptr: Indices,
@@ -40,10 +36,6 @@ class Kernels(Protocol):
 
 
 _dispatcher: Dispatcher[Kernels] = Dispatcher("squares")
-
-
-def centred_gram(X: Block, means: Vector, roots: Vector, targets: Block) -> tuple[Block, Block]:
-    return _dispatcher.active().centred_gram(X, means, roots, contiguous(targets, np.float64))
 
 
 def sparse_gram(X: Csr, roots: Vector, *, of_rows: bool) -> Block:

@@ -12,18 +12,6 @@ from steepest._base.types import Block, Indices, Matrix, Vector
 _HEAD_BITS = 20
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def centred_gram(X: Block, means: Vector, roots: Vector, targets: Block) -> tuple[Block, Block]:
-    """With ``B = roots * (X - means)``, return B'B and B' targets."""
-    gram = np.zeros((len(means), len(means)))
-    cross = np.zeros((len(means), targets.shape[1]))
-    for rows in cached_blocks(*X.shape):
-        B = roots[rows, None] * (X[rows] - means)
-        gram += B.T @ B
-        cross += B.T @ targets[rows]
-    return gram, cross
-
-
 def sparse_gram(
     indptr: Indices, indices: Indices, data: Vector, n_columns: int, roots: Vector, of_rows: bool
 ) -> Block:

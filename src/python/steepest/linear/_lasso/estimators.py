@@ -94,8 +94,8 @@ class ElasticModel(RegressorMixin, LinearPredictor):
         if not self.fit_intercept:
             self.intercept_ = 0.0
         self.solver_ = found[0].solver
-        # Checking a start that is already good enough counts as an iteration.
-        n_iter = [max(own.n_iter, 1) for own in found]
+        # Finding that zero is good enough counts as an iteration. Checking a warm start does not.
+        n_iter = [max(own.n_iter, int(starts is None)) for own in found]
         self.n_iter_ = n_iter[0] if is_single else n_iter
         self.dual_gap_ = found[0].gap if is_single else np.array([own.gap for own in found])
         warn_unless_converged(np.array([own.converged for own in found]))

@@ -36,13 +36,13 @@ class Fold(NamedTuple):
 
 
 def splits_of(
-    cv: object, X: Matrix, y: Vector, groups: object
+    cv: object, X: Matrix, y: Vector, metadata: dict[str, object]
 ) -> Iterator[tuple[Indices, Indices]]:
     """A number of folds keeps copies of a row together: one in training would flatter a fit."""
     if cv is not None and not isinstance(cv, Integral):
-        yield from checked_splits(cv, X, y, groups, classifier=False)
+        yield from checked_splits(cv, X, y, classifier=False, **metadata)
         return
-    if groups is not None:
+    if metadata.get("groups") is not None:
         raise ValueError("groups needs a splitter that takes them as cv, such as GroupKFold.")
     distinct, copy_of = np.unique(first_copies(X, y), return_inverse=True)
     count = _N_FOLDS if cv is None else cv

@@ -20,12 +20,13 @@ from steepest.linear._base import Splitter
 from steepest.linear._lasso.estimators import ElasticModel
 from steepest.linear._lasso.folds import held_out_errors, splits_of
 from steepest.linear._lasso.paths import Data, Precompute, enet_path, lasso_path, shares_of
+from steepest.linear._routing import RoutesMetadata
 from steepest.linear._solvers.coordinate.columns import ByColumns
 
 Folds: TypeAlias = int | Splitter | Iterable[tuple[ArrayLike, ArrayLike]] | None
 
 
-class ElasticSearch(ElasticModel):
+class ElasticSearch(RoutesMetadata, ElasticModel):
     eps: float
     alphas: int | ArrayLike
     cv: Folds
@@ -58,6 +59,7 @@ class ElasticSearch(ElasticModel):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        **params: object,
     ) -> Self:
         """Choose the penalty of least held-out squared error, then fit all the rows with it.
 
@@ -69,9 +71,12 @@ class ElasticSearch(ElasticModel):
             Each row's weight, in the fits and in the held-out errors.
         groups : array-like of shape (n_rows,), optional
             The group of each row, for the splitter.
+        **params : dict
+            What the splitter requests, if scikit-learn's metadata routing is on.
         """
         settings = self._settings()
         ratios = self._l1_ratios()
+        metadata = self._route("fit", sample_weight=sample_weight, groups=groups, **params)
         forget_fit(self)
         X = check_features(self, X, reset=True)
         y = check_targets(y, X.shape[0], several=False)
@@ -89,7 +94,7 @@ class ElasticSearch(ElasticModel):
             data = Data(ByColumns(matrix), y, shares)
             grids = data.alpha_grids(self.alphas, ratios, self.eps, options.positive)
             penalties = grids * ratios[:, None], grids * (1 - ratios[:, None])
-            splits = splits_of(self.cv, X, y, groups)
+            splits = splits_of(self.cv, X, y, metadata.splitter)
             errors = held_out_errors(data, splits, penalties, options, monitor)
             if not np.isfinite(errors).any():
                 raise ValueError("The held-out squared errors overflow. Rescale y.")

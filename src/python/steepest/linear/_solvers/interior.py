@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
-from steepest._backends.squares import centred_gram, sparse_gram
+from steepest._backends.gram import shifted_gram
+from steepest._backends.squares import sparse_gram
 from steepest._base.monitor import Monitor
 from steepest._base.types import Block, Vector
 from steepest._linalg.centred import CentredMatrix, DenseCentred, SparseCentred
@@ -57,8 +58,9 @@ def _weighted_gram(matrix: CentredMatrix, roots: Vector) -> tuple[Block, Vector]
     """Return ``A' diag(roots**2) A``, with its jitter, and ``A' roots**2``."""
     if not isinstance(matrix, SparseCentred):
         assert isinstance(matrix, DenseCentred)
-        gram, cross = centred_gram(matrix.X, matrix.means, roots, roots[:, None])
-        return gram + np.diag(_JITTER * gram.diagonal()), cross[:, 0]
+        products = shifted_gram(matrix.X, matrix.means, roots)
+        gram = products[:-1, :-1]
+        return gram + np.diag(_JITTER * gram.diagonal()), products[-1, :-1]
     gram = sparse_gram(matrix.stored, roots, of_rows=False)
     gram += np.diag(_JITTER * gram.diagonal())
     sums, means = matrix.multiply_transposed(roots[:, None] ** 2)[:, 0], matrix.stored_means

@@ -13,7 +13,13 @@ from steepest._linalg.lapack import interruptible
 from steepest.linear._problem import Solution
 from steepest.linear._solvers.squares import factors
 from steepest.linear._solvers.squares.conditioning import with_huge_columns_shrunk
-from steepest.linear._solvers.squares.form import LeastSquares, Source, Targets, rotated_problem
+from steepest.linear._solvers.squares.form import (
+    Gram,
+    LeastSquares,
+    Source,
+    Targets,
+    rotated_problem,
+)
 from steepest.linear._solvers.squares.refinement import refined
 
 # A Cholesky factor serves while the scaled matrix has no eigenvalue below this.
@@ -28,7 +34,7 @@ _LEAST_SCALE = 1e-140
 _TINY_SIDE = 100
 
 
-class _Factor(NamedTuple):
+class Factor(NamedTuple):
     upper: Block
     smallest: float  # about the least eigenvalue of the scaled matrix
 
@@ -40,7 +46,7 @@ def solve_directly(problem: LeastSquares, alphas: Vector, try_cholesky: bool) ->
     """Solve for each target with its own alpha. Where that is 0, give the least norm."""
     shape = (len(alphas), problem.n_columns)
     if problem.n_rows == problem.fit_intercept:
-        return _exact("svd", problem.source.solution(np.zeros(shape).T), 0, np.zeros((1, 1)))
+        return exact("svd", problem.source.solution(np.zeros(shape).T), 0, np.zeros((1, 1)))
     solver = (_Wide if problem.is_wide else _Tall)(problem)
 
     def solve(alpha: float, chosen: Targets) -> Solution:
@@ -58,7 +64,7 @@ def solve_directly(problem: LeastSquares, alphas: Vector, try_cholesky: bool) ->
     return found._replace(coef=coef, intercept=intercept)
 
 
-def _exact(solver: str, found: Solution, rank: int, root: Block) -> Solution:
+def exact(solver: str, found: Solution, rank: int, root: Block) -> Solution:
     return Solution(
         found.coef, found.intercept, 0.0, True, n_iter=1, solver=solver, rank=rank, root=root
     )
@@ -67,14 +73,14 @@ def _exact(solver: str, found: Solution, rank: int, root: Block) -> Solution:
 def reduced(problem: LeastSquares) -> LeastSquares:
     """Return a problem with the solutions of a tall one, and only as many rows as columns."""
     gram, cross = factors.column_gram(problem)
-    factor = _column_cholesky(problem.source, gram, 0.0)
+    factor = column_cholesky(problem.source, gram, 0.0)
     if factor is None or factor.smallest < _ACCURATE:
         return rotated_problem(*factors.column_triangle(problem), problem.source)
     targets = solve_triangular(factor.upper, cross, trans="T", check_finite=False)
     return rotated_problem(factor.upper, targets, problem.source)
 
 
-def _upper_factor(matrix: Block) -> Block | None:
+def upper_factor(matrix: Block) -> Block | None:
     """SciPy's call is the quicker to make, but it holds the GIL and has threads of its own."""
     if len(matrix) <= _TINY_SIDE:
         upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
@@ -85,7 +91,7 @@ def _upper_factor(matrix: Block) -> Block | None:
         return None
 
 
-def _cholesky(matrix: Block, alpha: float, sizes: Vector) -> _Factor | None:
+def _cholesky(matrix: Block, alpha: float, sizes: Vector) -> Factor | None:
     """Return the upper factor of ``matrix + alpha I``, or None if rounding would spoil a solve."""
     scales = np.sqrt(sizes + alpha)
     if alpha < _LEAST_SCALE**2 and scales.min() < _LEAST_SCALE:
@@ -95,17 +101,17 @@ def _cholesky(matrix: Block, alpha: float, sizes: Vector) -> _Factor | None:
     scaled *= inverses[:, None]
     lifts = alpha * inverses * inverses
     scaled.ravel()[:: len(scaled) + 1] += lifts
-    upper = _upper_factor(scaled)
+    upper = upper_factor(scaled)
     if upper is None:
         return None
     smallest = float(lifts.min())
     if smallest < _DOMINANT:
         smallest, _ = lapack.dpocon(upper, 1.0)
     upper *= scales
-    return _Factor(upper, smallest) if smallest >= _WELL_CONDITIONED else None
+    return Factor(upper, smallest) if smallest >= _WELL_CONDITIONED else None
 
 
-def _column_cholesky(source: Source, gram: factors.Gram, alpha: float) -> _Factor | None:
+def column_cholesky(source: Source, gram: Gram, alpha: float) -> Factor | None:
     noise = source.means * (source.noise(alpha) * math.sqrt(source.total) / _WELL_CONDITIONED**0.5)
     return _cholesky(gram.matrix, alpha, gram.sizes + noise * noise)
 
@@ -113,17 +119,16 @@ def _column_cholesky(source: Source, gram: factors.Gram, alpha: float) -> _Facto
 class _Tall:
     def __init__(self, problem: LeastSquares) -> None:
         self.problem = problem
-        self.gram: tuple[factors.Gram, Block] | None = None
         self.triangle: tuple[Block, Block] | None = None
 
     def by_cholesky(self, alpha: float, chosen: Targets) -> Solution | None:
         source = self.problem.source
-        gram, cross = self.gram = self.gram or factors.column_gram(self.problem)
-        factor = _column_cholesky(source, gram, alpha)
+        gram, cross = factors.column_gram(self.problem)
+        factor = column_cholesky(source, gram, alpha)
         if factor is None:
             return None
         found = source.solution(factor.invert(cross[:, chosen]), chosen)
-        found = _exact("cholesky", found, len(cross), factor.upper)
+        found = exact("cholesky", found, len(cross), factor.upper)
         if factor.smallest >= _ACCURATE:
             return found
         return refined(self.problem, alpha, chosen, found, factor.invert)
@@ -143,7 +148,7 @@ class _Tall:
         if is_dependent:
             plain.remove_null_part(vectors)
         found = source.solution(vectors, chosen)
-        found = _exact("svd", found, plain.rank, triangle)
+        found = exact("svd", found, plain.rank, triangle)
         if is_dependent:
             return found
         return refined(problem, alpha, chosen, found, penalised.invert_gram)
@@ -188,17 +193,16 @@ class _Wide:
     def __init__(self, problem: LeastSquares) -> None:
         self.problem = problem
         self.basis = factors.RowBasis(problem)
-        self.gram: factors.Gram | None = None
         self.svd: tuple[Block, Vector, Block] | None = None
 
     def by_cholesky(self, alpha: float, chosen: Targets) -> Solution | None:
-        matrix, sizes = self.gram = self.gram or factors.row_gram(self.problem, self.basis)
+        matrix, sizes = factors.row_gram(self.problem, self.basis)
         factor = _cholesky(matrix, alpha, sizes)
         if factor is None:
             return None
         n_corrections = sum(factor.smallest < level for level in (_DOMINANT, _ACCURATE))
         found = self._solve(alpha, chosen, factor.invert, n_corrections)
-        return _exact("cholesky", found, len(matrix), factor.upper)
+        return exact("cholesky", found, len(matrix), factor.upper)
 
     def by_svd(self, alpha: float, chosen: Targets) -> Solution:
         shrunk, sizes = with_huge_columns_shrunk(self.problem, alpha)
@@ -215,7 +219,7 @@ class _Wide:
         rank = int((values > self.problem.source.rounding_level * values[0]).sum())
         kept, sizes = right[:rank], np.hypot(values[:rank, None], np.sqrt(alpha))
         found = self._solve(alpha, chosen, lambda r: kept.T @ (kept @ r / sizes / sizes), 2)
-        return _exact("svd", found, rank, np.diag(values))
+        return exact("svd", found, rank, np.diag(values))
 
     def _solve(
         self, alpha: float, chosen: Targets, invert: Product, n_corrections: int

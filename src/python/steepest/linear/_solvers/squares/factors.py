@@ -4,53 +4,44 @@ A Gram matrix is quick to form but squares the condition number. A triangle, fro
 factorisation, takes a few times as long and loses nothing.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from steepest._backends.squares import centred_gram, sparse_gram
-from steepest._base.types import Block, Vector
-from steepest._linalg.centred import DenseCentred, SparseCentred
+from steepest._backends.gram import shifted_gram
+from steepest._backends.squares import sparse_gram
+from steepest._base.types import Block
+from steepest._linalg.centred import SparseCentred
 from steepest._linalg.lapack import interruptible
 from steepest.linear._problem import require_finite_squares
-from steepest.linear._solvers.squares.form import LeastSquares
-
-# Past this many columns and targets, BLAS forms a Gram matrix sooner than the kernel does.
-_NARROW = 256
-
-
-class Gram(NamedTuple):
-    matrix: Block
-    # Entry (i, j) is wrong by about EPS * sqrt(sizes[i] * sizes[j]).
-    sizes: Vector
+from steepest.linear._solvers.squares.form import Gram, LeastSquares, has_few_targets
 
 
 def column_gram(problem: LeastSquares) -> tuple[Gram, Block]:
-    """Return B'B and B' targets."""
-    X, roots, targets = problem.matrix, problem.roots[:, 0], problem.targets
+    """Return B'B and B' targets. The problem keeps them."""
+    if problem.column_gram is None:
+        problem.column_gram = _column_gram(problem)
+    return problem.column_gram
+
+
+def _column_gram(problem: LeastSquares) -> tuple[Gram, Block]:
+    X, roots, width = problem.matrix, problem.roots[:, 0], problem.n_columns
     if isinstance(X, SparseCentred):
         matrix = sparse_gram(X.stored, roots, of_rows=False)
         sizes = matrix.diagonal().copy()
         require_finite_squares(sizes)
         weighted_means = np.sqrt(problem.source.total) * X.stored_means
         matrix -= np.outer(weighted_means, weighted_means)
-        return Gram(matrix, sizes), problem.multiply_transposed(targets)
-    if isinstance(X, DenseCentred) and X.n_columns + targets.shape[1] <= _NARROW:
-        matrix, cross = centred_gram(X.X, X.means, roots, targets)
+        return Gram(matrix, sizes), problem.multiply_transposed(problem.targets)
+    if has_few_targets(X.shape, problem.y):
+        shift = np.concatenate([X.means, problem.source.y_means * problem.fit_intercept])
+        products = shifted_gram(np.asarray(X.X), shift, roots, problem.y)
+        cross = products[:width, width:-1]
     else:
-        matrix, cross = _column_gram_by_blocks(problem)
+        products = shifted_gram(np.asarray(X.X), X.means, roots)
+        with np.errstate(over="ignore", invalid="ignore"):
+            cross = problem.multiply_transposed(problem.targets)
+    matrix = products[:width, :width]
     require_finite_squares(matrix.diagonal())
     return Gram(matrix, matrix.diagonal()), cross
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _column_gram_by_blocks(problem: LeastSquares) -> tuple[Block, Block]:
-    matrix = np.zeros((problem.n_columns, problem.n_columns))
-    cross = np.zeros((problem.n_columns, problem.targets.shape[1]))
-    for rows, block in problem.row_blocks(at_least=min(problem.n_columns * 2, 2048)):
-        matrix += interruptible(lambda part: part.T @ part, block)
-        cross += block.T @ problem.targets[rows]
-    return matrix, cross
 
 
 class RowBasis:
@@ -93,9 +84,15 @@ class RowBasis:
         return result
 
 
-@np.errstate(over="ignore", invalid="ignore")
 def row_gram(problem: LeastSquares, basis: RowBasis) -> Gram:
-    """Return H'BB'H."""
+    """Return H'BB'H. The problem keeps it."""
+    if problem.row_gram is None:
+        problem.row_gram = _row_gram(problem, basis)
+    return problem.row_gram
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _row_gram(problem: LeastSquares, basis: RowBasis) -> Gram:
     if isinstance(problem.matrix, SparseCentred):
         matrix = sparse_gram(problem.matrix.stored, problem.roots[:, 0], of_rows=True)
     else:

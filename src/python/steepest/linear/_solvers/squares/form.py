@@ -21,6 +21,10 @@ from steepest.linear._products import column_dots
 # Some of the targets.
 Targets: TypeAlias = Mask | slice
 
+# This many targets, or one for each few columns, add little to a pass for the Gram matrix.
+_FEW_TARGETS = 16
+_COLUMNS_PER_TARGET = 2
+
 
 class Source(NamedTuple):
     """What is known of the original data, in a problem that has some of its rows or a rotation."""
@@ -64,6 +68,12 @@ class Source(NamedTuple):
         return found._replace(coef=coef, intercept=intercept, gap=float(gaps.sum()), gaps=gaps)
 
 
+class Gram(NamedTuple):
+    matrix: Block
+    # Entry (i, j) is wrong by about EPS * sqrt(sizes[i] * sizes[j]).
+    sizes: Vector
+
+
 class ColumnSquares(NamedTuple):
     centred: Vector  # the diagonal of B'B
     # Before the part of the means that products subtract last. These set their rounding.
@@ -100,8 +110,17 @@ class LeastSquares:
         self.n_rows, self.n_columns = matrix.shape
         self.is_sparse = matrix.is_sparse
         self.fit_intercept = matrix.is_centred
-        self.roots = np.sqrt(weights)[:, None]
-        self.targets = self.roots * (y - source.y_means if self.fit_intercept else y)
+        # What the functions of these names in `factors` return, once it is known.
+        self.column_gram: tuple[Gram, Block] | None = None
+        self.row_gram: Gram | None = None
+
+    @cached_property
+    def roots(self) -> Block:
+        return np.sqrt(self.weights)[:, None]
+
+    @cached_property
+    def targets(self) -> Block:
+        return self.roots * (self.y - self.source.y_means if self.fit_intercept else self.y)
 
     @property
     def is_wide(self) -> bool:
@@ -118,6 +137,9 @@ class LeastSquares:
 
     @np.errstate(over="ignore", invalid="ignore")
     def column_squares(self) -> ColumnSquares:
+        if self.column_gram is not None and not self.is_sparse:
+            sizes = self.column_gram[0].sizes
+            return ColumnSquares(sizes, sizes)
         squares = self.matrix.column_squares(self.weights[:, None])[:, 0]
         if not isinstance(self.matrix, SparseCentred):
             return ColumnSquares(squares, squares)
@@ -158,7 +180,8 @@ class LeastSquares:
         matrix = self.matrix
         if not isinstance(matrix, SparseCentred):
             for columns in cached_blocks(self.n_columns, self.n_rows, at_least):
-                yield self.roots * matrix.block(ALL, columns)
+                block = matrix.block(ALL, columns)
+                yield self.roots * block if self._is_weighted else block
             return
         used = np.unique(matrix.stored.indices)
         by_column = matrix.stored[:, used].tocsc()
@@ -176,6 +199,10 @@ class LeastSquares:
         source = self.source
         source = source._replace(y_means=source.y_means[own], y_sizes=source.y_sizes[own])
         return LeastSquares(self.matrix, self.y[:, own], self.weights, source)
+
+
+def has_few_targets(shape: tuple[int, ...], y: Block) -> bool:
+    return y.shape[1] <= max(_FEW_TARGETS, shape[1] // _COLUMNS_PER_TARGET)
 
 
 def least_squares(matrix: CentredMatrix, y: Block, weights: Vector) -> LeastSquares:
