@@ -159,3 +159,35 @@ def test_separable_counts_reach_an_objective_near_zero_in_one_run(rng, monkeypat
     model = SGDClassifier(random_state=0).fit(X, signs)
     losses = np.maximum(1 - signs * model.decision_function(X), 0)
     assert losses.mean() + ALPHA * np.sum(model.coef_**2) / 2 < 0.01
+
+
+@pytest.mark.parametrize("loss", ["hinge", "log_loss"])
+def test_raw_counts_take_one_short_run_to_near_the_minimum(loss, rng, monkeypatch):
+    X = sp.csr_array(rng.poisson(20 / np.arange(1, 1501), (300, 1500)).astype(float))
+    signs = rng.choice([-1, 1], 300)
+    best = LogisticRegression(C=1 / ALPHA / 300).fit(X, signs)
+
+    def objective(model):
+        margins = signs * model.decision_function(X)
+        losses = np.maximum(1 - margins, 0) if loss == "hinge" else np.logaddexp(0, -margins)
+        return losses.mean() + ALPHA * np.sum(model.coef_**2) / 2
+
+    monkeypatch.delattr(guard, "run_epochs")
+    model = SGDClassifier(loss, random_state=0).fit(X, signs)
+    assert model.n_iter_ < 100
+    assert objective(model) < objective(best) + 0.01
+
+
+def test_a_rare_class_is_learnt_though_a_constant_has_a_small_loss(rng):
+    X = rng.normal(size=(2000, 4))
+    y = np.arange(2000) < 6
+    X[y, 0] += 8
+    assert_array_equal(SGDClassifier(random_state=0).fit(100 * X, y).predict(100 * X), y)
+
+
+@pytest.mark.parametrize("unread", [{}, {"eta0": 0.001}, {"power_t": 0.1}])
+@pytest.mark.parametrize("tol", [1e-3, None])
+def test_the_squared_hinge_learns_on_standardised_columns(unread, tol, data):
+    X, y = data[0], data[1] > 0
+    model = SGDClassifier("squared_hinge", tol=tol, max_iter=100, random_state=0, **unread)
+    assert model.fit(X, y).score(X, y) > LogisticRegression().fit(X, y).score(X, y) - 0.02

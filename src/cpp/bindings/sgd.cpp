@@ -178,8 +178,8 @@ sgd::Course course_of(const py::tuple& course, size_t n_rows, size_t n_models) {
   }
   if (const py::object report = course.attr("report"); !report.is_none()) {
     found.report = [function = py::handle(report)](double loss) {
-      const py::gil_scoped_acquire held;
-      function(loss);
+      const Held held;
+      call_python(function, py::make_tuple(loss));
     };
   }
   return found;
@@ -193,6 +193,7 @@ sgd::Rates rates_of(const py::tuple& rates, const sgd::Work&) {
 
 sgd::Rescaling rescaling_of(const py::tuple& plan, const sgd::Work& work) {
   const py::array negligible = array_in(plan, "negligible");
+  const size_t n_judged = negligible.size() ? work.models.size() : 0;
   return {
       .scales = sized<const double>(array_in(plan, "scales"), work.rule.n_columns),
       .bounds = sized<const double>(array_in(plan, "bounds"), work.rule.n_steps),
@@ -200,8 +201,8 @@ sgd::Rescaling rescaling_of(const py::tuple& plan, const sgd::Work& work) {
       .n_stretches = plan.attr("n_stretches").cast<size_t>(),
       .first_rate = plan.attr("first_rate").cast<double>(),
       .last_rate = plan.attr("last_rate").cast<double>(),
-      .negligible =
-          negligible.size() ? sized<const double>(negligible, work.models.size()) : nullptr,
+      .negligible = n_judged ? sized<const double>(negligible, n_judged) : nullptr,
+      .near_zero = sized<const double>(array_in(plan, "near_zero"), n_judged),
   };
 }
 

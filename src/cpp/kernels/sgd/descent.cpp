@@ -333,7 +333,8 @@ class Rescaled : Descent {
       own.is_slowest |= factors_[m] / kRescaledDivisor < plan_.last_rate;
       factors_[m] = std::max(factors_[m] / kRescaledDivisor, plan_.last_rate);
     }
-    if (course_.tol && own.is_slowest && own.n_stalls >= course_.patience) factors_[m] = 0;
+    const bool may_stop = own.is_slowest || own.lowest < plan_.near_zero[m];
+    if (course_.tol && may_stop && own.n_stalls >= course_.patience) factors_[m] = 0;
   }
 
   const Rescaling plan_;

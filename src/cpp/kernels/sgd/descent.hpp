@@ -41,6 +41,7 @@ struct Rescaling {
   double first_rate;
   double last_rate;
   const double* negligible;  // or null
+  const double* near_zero;
 };
 
 struct Failure {

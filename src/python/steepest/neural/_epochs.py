@@ -54,8 +54,9 @@ class Trainer(Training):
         self._state.use_rule(self._optimizer.update.kind)
         if settings.held_out:
             seed = self._state.progress.key % 2**32
-            stratify = self._task.classes is not None
-            self._rows, self._held = split_rows(X, goal, settings.held_out, seed, stratify=stratify)
+            self._rows, self._held = split_rows(
+                X, goal, settings.held_out, seed, self._task.classes
+            )
             self._held_X = kernel_form(X[self._held], self._state)
         self._plan_batches()
         self._best_arrays: tuple[Floats, ...] = ()

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.model_selection import ShuffleSplit, StratifiedShuffleSplit
 
 from steepest._backends.neural.plan import Goal
-from steepest._base.types import Indices, Matrix
+from steepest._base.types import Indices, Labels, Matrix
 from steepest._validation.data import naming
 from steepest._validation.hashing import first_equals, row_hashes
 from steepest.neural._ids import without_padding
@@ -31,16 +31,22 @@ def _first_copies(X: Matrix, goal: Goal) -> Indices:
 
 
 def split_rows(
-    X: Matrix, goal: Goal, share: float, seed: int, *, stratify: bool
+    X: Matrix, goal: Goal, share: float, seed: int, classes: Labels | None
 ) -> tuple[Indices, Indices]:
-    """Return the rows to learn from and those to judge on. Copies of a row stay together."""
+    """Return the rows to learn from and those to judge on. Copies of a row stay together.
+
+    Each of the ``classes``, if there are any, has the same share on both sides.
+    """
     firsts = _first_copies(X, goal)
     distinct = np.unique(firsts)
     labels = goal.targets[distinct]
+    stratify = classes is not None
+    if classes is not None:
+        labels = classes[labels.ravel().astype(int)]
     if stratify and len(distinct) < len(firsts):
         # A class that is all copies of one row cannot be on both sides, so it is learnt.
-        _, classes, counts = np.unique(labels.ravel(), return_inverse=True, return_counts=True)
-        can_split = counts[classes] > 1
+        _, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        can_split = counts[codes] > 1
         distinct = distinct[can_split]
         labels = labels[can_split]
     splitter_class = StratifiedShuffleSplit if stratify else ShuffleSplit

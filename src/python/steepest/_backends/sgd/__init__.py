@@ -182,6 +182,8 @@ class Rescaling(NamedTuple):
     # For each model, a part of the objective too small to judge progress by. If this is empty, the
     # rate stays as it is, and the latest weights are kept in place of the best.
     negligible: Vector = np.empty(0)
+    # For each model with a negligible part, an objective below which it may stop at any rate.
+    near_zero: Vector = np.empty(0)
 
 
 class Record(NamedTuple):

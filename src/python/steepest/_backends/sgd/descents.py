@@ -214,7 +214,8 @@ class _Standings:
         self._is_slowest |= stalled & (rates / _RESCALED_DIVISOR < plan.last_rate)
         rates[stalled] = np.maximum(rates[stalled] / _RESCALED_DIVISOR, plan.last_rate)
         if course.tol is not None:
-            rates[self._is_slowest & (self._n_stalls >= course.patience)] = 0
+            may_stop = self._is_slowest | (self._lowest < plan.near_zero)
+            rates[may_stop & (self._n_stalls >= course.patience)] = 0
 
 
 def descend_rescaled(

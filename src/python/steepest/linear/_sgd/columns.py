@@ -18,6 +18,9 @@ _SAMPLE_ENTRIES = 2**15
 _LEAST_ROWS = 64
 # Rounding must not decide whether a column with as many ones as zeros is shifted.
 _CLEARLY = 1 + 1e-9
+# Among rows that are mostly zero, a mean that makes up to this share of its column's mean square,
+# as a common word's does, is not worth a copy of X.
+_MILD_SHARE = 0.8
 # A fit leaves out the empty columns of a sparse X that has this many, and this share empty.
 _MANY_COLUMNS = 4096
 _EMPTY_SHARE = 0.25
@@ -41,26 +44,28 @@ def _sums(X: Matrix, shares: Vector, squared: bool = False) -> Vector:
     return _column_sums(X, values, shares)
 
 
-def large_means(X: Matrix, shares: Vector) -> Vector:
+def mean_squares(X: Matrix, shares: Vector) -> Vector:
+    squares = _sums(X, shares, squared=True)
+    require_finite_squares(squares)
+    return squares
+
+
+def large_means(X: Matrix, shares: Vector, squares: Vector) -> Vector:
     """Return the mean of each column whose mean exceeds its spread, and zero for the others.
 
     More than half of such a column is non-zero, so a shift at most doubles its entries.
     """
     means = _sums(X, shares)
-    squares = _sums(X, shares, squared=True)
-    require_finite_squares(squares)
     means[2 * means * means <= _CLEARLY * squares] = 0
     return means.astype(X.dtype, copy=False).astype(np.float64, copy=False)
 
 
-def _sizes(X: Matrix, shares: Vector) -> Vector:
+def _sizes(X: Matrix, shares: Vector, squares: Vector) -> Vector:
     if isinstance(X, np.ndarray):
         present = np.einsum("i,ij->j", shares, X != 0)
     else:
         present = _column_sums(X, (X.data != 0).astype(np.float64), shares)
     present[present == 0] = 1
-    squares = _sums(X, shares, squared=True)
-    require_finite_squares(squares)
     return np.sqrt(squares / present)
 
 
@@ -79,10 +84,18 @@ class Columns(NamedTuple):
         return not np.count_nonzero(whole[self.sizes < 1 / _USUAL_FACTOR])
 
 
+def _is_mostly_zero(X: Matrix) -> bool:
+    return bool(count_entries(X) <= _SPARSE_SHARE * X.shape[0] * X.shape[1])
+
+
 def measure_columns(X: Matrix, shares: Vector, centre: bool) -> Columns:
-    offsets = large_means(X, shares) if centre else np.zeros(X.shape[1])
+    squares = mean_squares(X, shares)
+    offsets = large_means(X, shares, squares) if centre else np.zeros(X.shape[1])
+    is_mild = (offsets * offsets <= _MILD_SHARE * squares).all()
+    if not offsets.any() or (is_mild and _is_mostly_zero(X)):
+        return Columns(np.zeros(X.shape[1]), X, _sizes(X, shares, squares))
     centred = subtract_row(X, offsets)
-    return Columns(offsets, centred, _sizes(centred, shares))
+    return Columns(offsets, centred, _sizes(centred, shares, mean_squares(centred, shares)))
 
 
 def without_empty_columns(X: Matrix, coef: Block) -> tuple[Indices, Matrix] | None:
@@ -101,7 +114,7 @@ def without_empty_columns(X: Matrix, coef: Block) -> tuple[Indices, Matrix] | No
 
 def count_entries(X: Matrix) -> int:
     """Count the non-zeros, so that a dense matrix is treated as its sparse form is."""
-    return int(np.count_nonzero(X.data if sp.issparse(X) else X))
+    return int(np.count_nonzero((X.data if sp.issparse(X) else X) != 0))
 
 
 def _sample_step(X: Matrix) -> int:
@@ -116,11 +129,14 @@ def some_rows(X: Matrix) -> Matrix:
 def has_unit_rows(X: Matrix) -> bool:
     """Say whether the rows are mostly zero and of about unit length, such as TF-IDF gives."""
     sample = some_rows(X)
-    if count_entries(sample) > _SPARSE_SHARE * sample.shape[0] * sample.shape[1]:
-        return False
-    values = sample.data if sp.issparse(sample) else sample
-    mean_square = np.square(values, dtype=np.float64).sum() / sample.shape[0]
-    return bool(1 / _USUAL_FACTOR <= mean_square <= _USUAL_FACTOR)
+    return _is_mostly_zero(sample) and 1 / _USUAL_FACTOR <= mean_row_square(sample) <= _USUAL_FACTOR
+
+
+def mean_row_square(X: Matrix) -> float:
+    """Return the mean squared length of a row. That of a large dense X comes from a sample."""
+    rows = some_rows(X) if isinstance(X, np.ndarray) else X
+    values = rows.ravel() if isinstance(rows, np.ndarray) else rows.data
+    return float(np.einsum("i,i", values, values, dtype=np.float64) / rows.shape[0])
 
 
 def is_own_sample(X: Matrix) -> bool:

@@ -64,9 +64,18 @@ class Sample:
         """The total weight of the rows, as each model weighs them."""
         if not self.is_classification:
             return np.array([self.total_weight])
+        return self.total_weight + (self.task.class_weights - 1) * self._class_totals
+
+    @cached_property
+    def _class_totals(self) -> Vector:
         classes = self.task.classes.astype(int)
-        totals = np.bincount(self.targets.astype(int), self.weights, classes.max() + 1)
-        return self.total_weight + (self.task.class_weights - 1) * totals[classes]
+        return np.bincount(self.targets.astype(int), self.weights, classes[-1] + 1)[classes]
+
+    @property
+    def smaller_shares(self) -> Vector:
+        """For each classifier, the share of the weight that its class or the rest has, if less."""
+        own = self.task.class_weights * self._class_totals / np.maximum(self.total_weights, _TINY)
+        return np.minimum(own, 1 - own)
 
     def losses(self, A: Rows, loss: Loss, weights: Block) -> Vector:
         """Return each model's weighted sum of losses, from an epoch at a rate of zero."""

@@ -1,6 +1,6 @@
 """Linear models fitted by stochastic gradient descent."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,7 +8,7 @@ from scipy.special import log_expit, log_softmax
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from steepest._backends.sgd import Task
+from steepest._backends.sgd import Loss, Task
 from steepest._base.estimator import atomic, store_parameters, thread_limit
 from steepest._base.types import (
     Block,
@@ -31,7 +31,7 @@ from steepest._validation.labels import (
 from steepest.linear._base import ClassWeight, LinearClassifier
 from steepest.linear._losses.compiled import UserLoss
 from steepest.linear._sgd.base import SGDModel, Start
-from steepest.linear._sgd.losses import ALL_LOSSES, REGRESSION_LOSSES
+from steepest.linear._sgd.losses import ALL_LOSSES, REGRESSION_LOSSES, losses_by_name
 from steepest.linear._sgd.settings import Schedule, Settings, settings_of
 
 
@@ -92,6 +92,8 @@ class SGDRegressor(RegressorMixin, SGDModel):
     >>> SGDRegressor(random_state=0).fit(X, 2 * X[:, 0] + 1).predict([[1]]).round(1)
     array([3.])
     """
+
+    loss_functions: ClassVar[dict[str, Loss]] = losses_by_name(REGRESSION_LOSSES)
 
     def __init__(
         self,
@@ -229,6 +231,8 @@ class SGDClassifier(LinearClassifier, SGDModel):
     >>> model.predict([[3]]).tolist()
     ['b']
     """
+
+    loss_functions: ClassVar[dict[str, Loss]] = losses_by_name(ALL_LOSSES)
 
     def __init__(
         self,

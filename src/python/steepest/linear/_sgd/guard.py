@@ -23,6 +23,8 @@ from steepest.linear._sgd.columns import (
     has_usual_columns,
     is_own_sample,
     large_means,
+    mean_row_square,
+    mean_squares,
     measure_columns,
     without_empty_columns,
 )
@@ -54,6 +56,10 @@ _USUAL_TARGETS = (0.5, 5.0)
 _STEADY_RATE = 0.1
 # On thousands of rows, a classifier's schedule stops after about this many epochs.
 _USUAL_EPOCHS = 50
+# Its schedule cannot settle if a step still moves a row's score by this many margins by then.
+_WILD_STEP = 4
+# Shorter rows, such as TF-IDF gives, are judged by their columns however few they are.
+_LONG_ROW_SQUARE = 10
 # Fitted steps can be trusted alone with at most this many columns, and this many rows for each.
 _FEW_COLUMNS = 256
 _ROWS_PER_COLUMN = 2
@@ -135,12 +141,22 @@ class _Attempts:
         alpha = settings.rates.alpha
         return (1 / _STEADY_RATE - alpha**0.25) / alpha if train.is_classification else 0
 
+    def _has_wild_steps(self) -> bool:
+        """Say whether the rows are too long for a classifier's schedule, as raw word counts are."""
+        train, settings = self.train, self.settings
+        if not (train.is_classification and settings.may_rescale and settings.tol is not None):
+            return False
+        last_rate = 1 / (settings.rates.alpha * _USUAL_EPOCHS * len(train.rows))
+        square = mean_row_square(self.X)
+        return square > _LONG_ROW_SQUARE and last_rate * square > _WILD_STEP
+
     def best(self) -> Result:
         """Follow the schedule, unless steps that are fitted to the data do better."""
         X, train, settings = self.X, self.train, self.settings
-        needed = self._steps_needed()
+        is_wild = self._has_wild_steps()
+        needed = math.inf if is_wild else self._steps_needed()
         is_hopeless = needed > _USUAL_EPOCHS * len(train.rows)
-        if is_hopeless and settings.shuffle and _has_few_columns(self.X_whole, train):
+        if is_hopeless and settings.shuffle and (is_wild or _has_few_columns(self.X_whole, train)):
             # A user's loss may be undefined at the scores that fitted steps try.
             with contextlib.suppress(ValueError):
                 if self._rescaled.converged and self._rescaled.excess is None:
@@ -162,7 +178,8 @@ class _Attempts:
         # Columns far from zero make steps unstable whatever their spread. The intercept can absorb
         # their means, which changes the path but not the objective.
         n_rows = self.X.shape[0]
-        offsets = large_means(self.X, np.full(n_rows, 1 / n_rows))
+        shares = np.full(n_rows, 1 / n_rows)
+        offsets = large_means(self.X, shares, mean_squares(self.X, shares))
         if not (self.settings.fit_intercept and offsets.any()):
             return None
         state = self.start.copy_for(self.settings)

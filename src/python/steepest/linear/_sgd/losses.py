@@ -14,6 +14,11 @@ from steepest.linear._losses.compiled import ROLES, compile_function, require_fi
 REGRESSION_LOSSES = ("squared_error", "huber", "epsilon_insensitive", "squared_epsilon_insensitive")
 MARGIN_LOSSES = ("hinge", "log_loss", "modified_huber", "squared_hinge", "perceptron")
 ALL_LOSSES = MARGIN_LOSSES + REGRESSION_LOSSES
+_USUAL_EPSILON = 0.1
+
+
+def losses_by_name(names: Sequence[str]) -> dict[str, Loss]:
+    return {name: check_loss(name, _USUAL_EPSILON) for name in names}
 
 
 def check_loss(loss: object, epsilon: object, names: Sequence[str] = ALL_LOSSES) -> Loss:

@@ -23,6 +23,8 @@ from steepest.linear._sgd.state import Descent
 # The share of a typical row's squared error that a step removes: at first, and in a stream.
 _FIRST_STEP = 0.25
 _STREAM_STEP = 0.025
+# Where the slope is bounded, a step that is too long cannot run away, so the first is longer.
+_LONG_FIRST_STEPS = {Kind.HINGE: 2.0, Kind.LOG_LOSS: 2.0, Kind.MODIFIED_HUBER: 1.0}
 # A stretch is the rows between two charges of the penalty. Charging it late is a bias, unless all
 # the steps of a stretch are this short together.
 _LAST_STRETCH = 0.02
@@ -30,8 +32,11 @@ _LEAST_STRETCH = 256
 _MAX_STRETCHES = 64
 # A charge visits every coefficient, so a stretch has at least this many entries for each.
 _ENTRIES_PER_CHARGE = 4
-# Progress below tol times this share of the first objective does not count.
+# Progress below tol times this share of a constant model's objective does not count.
 _NEGLIGIBLE = 1e-3
+_NEGLIGIBLE_TO_CLASSIFIER = 0.5
+# Below tol times this multiple of that objective, a lower rate has little left to gain.
+_NEAR_ZERO = 10
 # Centring leaves at most this share of a constant column, as rounding.
 _ROUNDING = 1e-13
 _LOG_LOSS_CURVATURE = 0.25
@@ -144,12 +149,25 @@ class Rescaled:
         return objectives
 
     def _first_and_last_rate(self) -> tuple[float, float]:
-        first_rate = self.state.rate * _FIRST_STEP / _STREAM_STEP
+        whole_step = self.state.rate / _STREAM_STEP
+        first_step = _FIRST_STEP
+        # An average would keep the noise of long steps.
+        if not self._settings.average:
+            first_step = _LONG_FIRST_STEPS.get(self._settings.loss.kind, _FIRST_STEP)
         stretch = max(len(self._bounds) / self._n_stretches, _LEAST_STRETCH)
-        return first_rate, first_rate * _LAST_STRETCH / (_FIRST_STEP * stretch)
+        return whole_step * first_step, whole_step * _LAST_STRETCH / stretch
 
     def run(self, held_out: Sample | None) -> Record:
         """Lower each model's rate whenever its progress stops. Keep the best weights of each."""
-        negligible = _NEGLIGIBLE * np.abs(self._start_no_worse_than_constant())
+        settings = self._settings
+        objectives = np.abs(self._start_no_worse_than_constant())
+        negligible = _NEGLIGIBLE * objectives
+        near_zero = np.full(len(objectives), -np.inf)
+        # A user's loss may be negative.
+        if self._sample.is_classification and settings.loss.kind != Kind.CUSTOM:
+            # To predict the larger side alone does this much better than to have no opinion.
+            objectives = objectives * 2 * self._sample.smaller_shares
+            negligible = np.maximum(negligible, _NEGLIGIBLE_TO_CLASSIFIER * objectives)
+            near_zero = _NEAR_ZERO * (settings.tol or 0) * objectives
         plan = self._plan(*self._first_and_last_rate())
-        return self._descend(held_out, plan._replace(negligible=negligible))
+        return self._descend(held_out, plan._replace(negligible=negligible, near_zero=near_zero))

@@ -11,6 +11,8 @@ from steepest.linear._sgd.settings import Settings
 
 # With fewer entries, a matrix stays in the cache, and a copy does not repay its making.
 _LEAST_COPIED = 2**17
+# Each pass over a packed matrix reorders the weights. This many entries for each repay that.
+_ENTRIES_TO_PACK = 32
 # Rows that were shuffled as they were stored are read this many at a time.
 _RUN_LENGTH = 16
 # A stored weight is a sum of steps of about one size. After this many, float32 rounds new ones off.
@@ -23,7 +25,7 @@ _FLOAT32_FACTOR = 2.0**20
 
 def float64_rows(X: Matrix) -> Rows:
     """Return X as epochs in float64 read it."""
-    return rows_of(X, once=X.size < _LEAST_COPIED)
+    return rows_of(X, once=X.size < max(_LEAST_COPIED, _ENTRIES_TO_PACK * X.shape[1]))
 
 
 def arranged(X: Matrix, train: Sample, settings: Settings, key: int) -> tuple[Rows, Sample]:

@@ -33,6 +33,10 @@ class Schedule(NamedTuple):
     eta0: float
     power_t: float
 
+    def takes_steps_of(self, other: "Schedule") -> bool:
+        """The "optimal" schedule reads neither eta0 nor power_t."""
+        return self == other or self.learning_rate == other.learning_rate == "optimal"
+
 
 class Settings(NamedTuple):
     loss: Loss
@@ -112,7 +116,7 @@ def settings_of(
         warm_start=check_flag("warm_start", model.warm_start),
         verbose=check_verbose(model.verbose),
         # The perceptron's objective is least at zero, so it cannot judge a model.
-        may_rescale=Schedule(schedule, model.eta0, model.power_t) == default
+        may_rescale=Schedule(schedule, model.eta0, model.power_t).takes_steps_of(default)
         and model.loss != "perceptron",
     )
     if settings.passive and model.loss != passive_loss:
