@@ -268,7 +268,8 @@ class Isomap(Embedder):
         paths = table[indices[:, 0]] + lengths[:, :1]
         most_neighbors = np.isfinite(lengths).sum(axis=1).max()
         for rank in range(1, most_neighbors):
-            others = table[indices[:, rank]] + lengths[:, rank, None]
+            others = table[indices[:, rank]]
+            others += lengths[:, rank, None]
             np.minimum(paths, others, out=paths)
         return paths
 

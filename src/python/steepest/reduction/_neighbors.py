@@ -31,6 +31,7 @@ from steepest.reduction._metrics import Metric, MetricParams, distances
 
 MAX_EDGES = 10**9
 _AXES = 16  # principal components, along which points are cut into cells
+_FEW_CELLS = 4  # which are quicker to read than those components are to find
 _PROBES = 128  # cells that an approximate search reads
 _QUERY_ENTRIES = 1 << 23  # that are copied at a time
 _CANDIDATES = 8  # that an approximate search reads for each neighbour, at least
@@ -60,7 +61,9 @@ def dense_if_full(X: Matrix) -> Matrix:
 
 def _cell_order(points: Block) -> Indices:
     """Return an order in which each cell of consecutive points is compact."""
-    if points.shape[1] > _AXES and len(points) > kernels.CELL:
+    if len(points) <= kernels.CELL:
+        return np.arange(len(points))
+    if points.shape[1] > _AXES and len(points) > _FEW_CELLS * kernels.CELL:
         stride = len(points) // _SAMPLE_ROWS + 1
         sample = points[::stride].astype(np.float64)
         mean = column_means(sample)

@@ -10,7 +10,7 @@ from steepest._base.kinds import Numbers
 from steepest._base.types import Block, Vector
 from steepest._base.warn import warn
 from steepest._linalg.operators import operator
-from steepest._linalg.svd import dense_eigenpairs, top_eigenpairs
+from steepest._linalg.svd import dense_eigenpairs, eigen_solver_for, top_eigenpairs
 from steepest.reduction._base import flip_signs
 
 _MAX_DISTANCE = 1e150  # whose square is still in range
@@ -60,7 +60,7 @@ class Scaling:
             image = squares @ (vectors - vectors.mean(axis=0))
             return (image.mean(axis=0) - image) / 2
 
-        if dense:
+        if dense or eigen_solver_for(size, n_components) == "dense":
             values, vectors = dense_eigenpairs(
                 inner_products(distances, mean_squares), n_components
             )
@@ -89,6 +89,8 @@ class Scaling:
 
     def place(self, distances: Block) -> Block:
         """Return coordinates for points, from their distances to the first ones (Gower, 1968)."""
-        inner = (self.mean_squares - np.square(distances)) / 2
-        inner -= inner.mean(axis=1, keepdims=True)
-        return inner @ (self.coordinates / np.where(self.eigenvalues > 0, self.eigenvalues, 1))
+        gaps = np.square(distances)
+        gaps -= self.mean_squares
+        gaps -= gaps.mean(axis=1, keepdims=True)
+        axes = self.coordinates / np.where(self.eigenvalues > 0, self.eigenvalues, 1)
+        return gaps @ axes / -2
