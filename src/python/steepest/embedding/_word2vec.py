@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from steepest._backends import embedding as kernels
@@ -17,7 +17,7 @@ from steepest._backends import text
 from steepest._backends.text import Terms, Vocabulary
 from steepest._base.config import get_config
 from steepest._base.draws import random_key
-from steepest._base.estimator import atomic, require_fit, store_parameters, thread_limit
+from steepest._base.estimator import Estimator, atomic, require_fit, store_parameters, thread_limit
 from steepest._base.fields import Fields, Part, optional, require
 from steepest._base.kinds import COUNT, Choice, Instance, Integers, Numbers
 from steepest._base.monitor import Monitor, divergence
@@ -43,7 +43,7 @@ _MAX_EXPONENT = 10
 _DIVERGED_LOSS = 100  # for each target, where guessing costs log(2)
 
 
-class Word2Vec(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class Word2Vec(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Word vectors by CBOW or skip-gram, with negative sampling.
 
     Each epoch takes the sentences in a new random order, so a corpus may be sorted.

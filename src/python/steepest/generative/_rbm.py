@@ -7,14 +7,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit, logsumexp
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from steepest._backends import boltzmann as kernels
 from steepest._backends.random import random_permutation
 from steepest._base.blocks import row_blocks
 from steepest._base.draws import generator_for, random_key, random_source
-from steepest._base.estimator import atomic, require_fit, store_parameters
+from steepest._base.estimator import Estimator, atomic, require_fit, store_parameters
 from steepest._base.fields import FEATURES, Field, Fields
 from steepest._base.kinds import COUNT, Count, Numbers, OrNone
 from steepest._base.monitor import Monitor, divergence
@@ -58,7 +58,7 @@ def _hashed_columns(X: Matrix) -> Indices:
     return hashes.astype(int) % n_columns
 
 
-class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A restricted Boltzmann machine with binary units, and scikit-learn's parameters.
 
     X holds the chance that each visible unit is on. A column that leaves [0, 1] is mapped onto it

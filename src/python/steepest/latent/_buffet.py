@@ -5,10 +5,10 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtri, logit
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from steepest._base.draws import generator_for, random_source
-from steepest._base.estimator import atomic, require_fit, store_parameters
+from steepest._base.estimator import Estimator, atomic, require_fit, store_parameters
 from steepest._base.fields import FEATURES, Fields, optional
 from steepest._base.kinds import COUNT, NUMBER, Count, Either, Flags, Numbers
 from steepest._base.parameters import check_integer, check_number
@@ -26,7 +26,7 @@ _PRIOR_RANGE = 1e6  # a given scale lies within this factor of the data's
 _OFFSET_LEVEL = 1e-4  # the chance that noise alone is taken for an offset
 
 
-class IndianBuffet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class IndianBuffet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Each row is a sum of hidden features, an offset and noise. The features' number is inferred.
 
     Parameters

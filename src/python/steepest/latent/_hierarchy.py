@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from steepest._backends import topics as kernels
@@ -16,7 +16,7 @@ from steepest._base.draws import (
     random_key,
     random_source,
 )
-from steepest._base.estimator import atomic, require_fit, store_parameters
+from steepest._base.estimator import Estimator, atomic, require_fit, store_parameters
 from steepest._base.fields import FEATURES, Fields, optional
 from steepest._base.kinds import COUNT, NUMBER, Count, Integers, Numbers, Positions
 from steepest._base.parameters import check_integer, check_numbers, refusal
@@ -36,7 +36,7 @@ class _Placement(NamedTuple):
     bounds: Vector  # on each document's log chance, over all paths
 
 
-class HierarchicalLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class HierarchicalLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A tree of topics, by the nested Chinese restaurant process (Blei et al., 2003).
 
     Each document takes one path from the root to a leaf, and mixes the topics on it.

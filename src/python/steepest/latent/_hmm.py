@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 
 from steepest._backends import markov as kernels
 from steepest._base.draws import generator_for, normalized, random_source
-from steepest._base.estimator import atomic, require_fit
+from steepest._base.estimator import Estimator, atomic, require_fit
 from steepest._base.fields import FEATURES, Fields, optional, require_set
 from steepest._base.kinds import COUNT, FLAG, Numbers
 from steepest._base.parameters import check_choice, check_integer, check_number, refusal
@@ -50,7 +50,7 @@ class _Smoothed(NamedTuple):
     occupancy: Block  # each state's posterior at each step, or its sum for each symbol
 
 
-class BaseHMM(BaseEstimator, Generic[Steps, Emitter]):
+class BaseHMM(Estimator, Generic[Steps, Emitter]):
     """A subclass supplies the emissions: their letters in ``params``, and the methods below."""
 
     n_components: int

@@ -5,13 +5,13 @@ from typing import ClassVar, Self
 
 import numpy as np
 from scipy.special import digamma
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from steepest._base.blocks import row_blocks
 from steepest._base.draws import generator_for, normalized, random_source
 from steepest._base.entries import row_of_entries
-from steepest._base.estimator import atomic, require_fit, store_parameters, thread_limit
+from steepest._base.estimator import Estimator, atomic, require_fit, store_parameters, thread_limit
 from steepest._base.fields import FEATURES, Absent, Field, Fields, optional
 from steepest._base.kinds import COUNT, NUMBER, TEXT, Count, Numbers
 from steepest._base.parameters import (
@@ -40,7 +40,7 @@ _MOST_LOG_PERPLEXITY = 700  # whose exponential is still finite
 _REFINEMENTS = 3  # variational updates of the sampler's mixtures, for `bound_`
 
 
-class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Topics, from a matrix with a row of word counts for each document.
 
     Parameters

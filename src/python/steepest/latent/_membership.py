@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from steepest._base.draws import draw_from_rows, generator_for, normalized, random_source
-from steepest._base.estimator import atomic, require_fit, store_parameters
+from steepest._base.estimator import Estimator, atomic, require_fit, store_parameters
 from steepest._base.fields import FEATURES, Fields, optional, require
 from steepest._base.kinds import COUNT, DATA, FLAG, NUMBER, Count, Items, Numbers, Tuple
 from steepest._base.parameters import check_integer
@@ -27,7 +27,7 @@ _MAX_PROFILES = 1000
 _MISSING = -1  # the code of a missing answer
 
 
-class GradeOfMembership(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class GradeOfMembership(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Each row of a table is partly of several profiles, and each answer comes from one of those.
 
     An answer is any hashable value. None, NaN, pandas' NA and "" are missing.

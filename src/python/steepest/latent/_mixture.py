@@ -5,11 +5,11 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.base import DensityMixin
 
 from steepest._base.blocks import row_blocks
 from steepest._base.draws import generator_for, normalized, random_source
-from steepest._base.estimator import atomic, require_fit, store_parameters
+from steepest._base.estimator import Estimator, atomic, require_fit, store_parameters
 from steepest._base.fields import FEATURES, Field, Fields, optional, require
 from steepest._base.kinds import COUNT, FLAG, NUMBER, AnyShape, Choice, Numbers
 from steepest._base.parameters import check_choice, check_flag, check_integer, check_number
@@ -41,7 +41,7 @@ class Mixture(NamedTuple):
         return self.gaussians.score(X, np.log(self.weights), normalize=True)
 
 
-class GaussianMixture(DensityMixin, BaseEstimator):
+class GaussianMixture(DensityMixin, Estimator):
     """A mixture of Gaussians, fitted by EM, with scikit-learn's parameters.
 
     Parameters

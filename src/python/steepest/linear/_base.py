@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Protocol, Self, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from steepest._base.estimator import require_fit
+from steepest._base.estimator import Estimator, require_fit
 from steepest._base.fields import FEATURES, Fields, require
 from steepest._base.kinds import NUMBER, Array, Either, Kind, Numbers, Sizes, Sparse
 from steepest._base.types import Floats, Indices, Labels, MatrixLike
@@ -43,7 +43,7 @@ class _DenseOrSparseCoef(Kind):
         return sp.csr_matrix(data) if sp.issparse(data) else data
 
 
-class LinearPredictor(BaseEstimator):
+class LinearPredictor(Estimator):
     """A model whose scores are ``X @ coef_.T + intercept_``."""
 
     fit_intercept: bool

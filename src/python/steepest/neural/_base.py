@@ -5,12 +5,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from steepest._backends.neural.plan import Goal
 from steepest._base.draws import random_source
-from steepest._base.estimator import atomic, forget_fit, require_fit
+from steepest._base.estimator import Estimator, atomic, forget_fit, require_fit
 from steepest._base.fields import FEATURES, Field, Fields, Part, optional, require, require_set
 from steepest._base.kinds import COUNT, FLAG, NUMBER, SHAPE, Array, Count, Numbers, OrNone
 from steepest._base.monitor import check_verbose
@@ -67,7 +66,7 @@ def _n_words(layers: Layers, X: Matrix, earlier: State | None, once: bool) -> in
     return int(X.max()) + 1 if takes_ids(layers) and not once else None
 
 
-class NeuralModel(BaseEstimator):
+class NeuralModel(Estimator):
     alpha: float
     max_iter: int
     shuffle: bool

@@ -7,11 +7,11 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, DTypeLike
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from steepest._base.blocks import row_blocks
-from steepest._base.estimator import require_fit
+from steepest._base.estimator import Estimator, require_fit
 from steepest._base.fields import FEATURES, Fields, optional, require
 from steepest._base.kinds import COUNT, FLOAT_TYPE, SHAPE, Numbers
 from steepest._base.monitor import Monitor
@@ -37,7 +37,7 @@ class Length(NamedTuple):
         return self.n_batches * self.n_epochs
 
 
-class UnsupervisedNet(BaseEstimator):
+class UnsupervisedNet(Estimator):
     batch_size: int
     max_iter: int | str
     dtype: DTypeLike

@@ -6,10 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 
 from steepest._backends.update import Update, apply_update
-from steepest._base.estimator import store_parameters
+from steepest._base.estimator import Estimator, store_parameters
 from steepest._base.fields import Fields
 from steepest._base.parameters import (
     check_flag,
@@ -34,7 +33,7 @@ class State:
     count: int = 0
 
 
-class Rule(BaseEstimator, ABC):
+class Rule(Estimator, ABC):
     """What the update rules share."""
 
     learning_rate: float

@@ -3,9 +3,10 @@
 from typing import ClassVar, Protocol
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
+from steepest._base.estimator import Estimator
 from steepest._base.fields import FEATURES, Fields
 from steepest._base.kinds import Numbers
 from steepest._base.parameters import check_integer
@@ -18,7 +19,7 @@ class Shaped(Protocol):
     def shape(self) -> tuple[int, ...]: ...
 
 
-class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     _saved_fields: ClassVar[Fields] = {
         **FEATURES,
     }

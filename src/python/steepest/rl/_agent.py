@@ -5,10 +5,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 
 from steepest._base.draws import random_key
-from steepest._base.estimator import atomic, forget_fit, require_fit
+from steepest._base.estimator import Estimator, atomic, forget_fit, require_fit
 from steepest._base.fields import Fields, Part
 from steepest._base.kinds import COUNT, NUMBER, Integers, Numbers
 from steepest._base.monitor import Monitor
@@ -30,7 +29,7 @@ class Segment(NamedTuple):
     lengths: Indices
 
 
-class Agent(BaseEstimator):
+class Agent(Estimator):
     _OBSERVATIONS: tuple[str, ...] = FINITE
     _ACTIONS: tuple[str, ...] = ("Discrete",)
     _USUAL_DISCOUNT = 0.99

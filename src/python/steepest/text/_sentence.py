@@ -6,10 +6,10 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
-from steepest._base.estimator import atomic
+from steepest._base.estimator import Estimator, atomic
 from steepest._base.fields import Fields, Part, Values
 from steepest._base.monitor import Monitor, check_verbose
 from steepest._base.parameters import refusal
@@ -18,7 +18,7 @@ from steepest._encoder import Name, Pretrained
 from steepest.text._texts import Source, read_texts
 
 
-class SentenceEncoder(TransformerMixin, BaseEstimator):
+class SentenceEncoder(TransformerMixin, Estimator):
     """Turn texts into the unit vectors of a pretrained model. It needs the extra ``encoder``.
 
     The model runs on ONNX Runtime. Its files say how its tokens' vectors are pooled, and how many

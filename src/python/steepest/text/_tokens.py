@@ -6,12 +6,11 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, metadata_routing
 
 from steepest._backends import text as kernels
 from steepest._backends.text import Text, Vocabulary
-from steepest._base.estimator import atomic, require_fit, store_parameters
+from steepest._base.estimator import Estimator, atomic, require_fit, store_parameters
 from steepest._base.fields import Fields, Part
 from steepest._base.parameters import check_choice, check_integer
 from steepest._base.types import Indices, Integers, Labels
@@ -45,7 +44,7 @@ def _padded_rows(starts: Indices, numbers: Indices, max_length: int, keep: str) 
     return rows
 
 
-class TokenVectorizer(BaseEstimator):
+class TokenVectorizer(Estimator):
     r"""Turn texts into a matrix of word ids, with 0 for padding, as an `Embedding` takes it.
 
     Ids start at 1, with the commonest word. Words outside the vocabulary are left out.

@@ -8,11 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 import sklearn
 from numpy.typing import DTypeLike
-from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from steepest._backends.text import Analyzer, Rows, Terms
 from steepest._backends.text.analyzer import analyze, prepare
+from steepest._base.estimator import Estimator
 from steepest._base.parameters import check_choice, refusal
 from steepest.text._options import (
     AccentStripper,
@@ -52,7 +52,7 @@ def _apply_steps(item: Document, steps: list[Preprocessor]) -> Document:
     return item
 
 
-class Vectorizer(BaseEstimator):
+class Vectorizer(Estimator):
     """The kernels do what the hooks describe, unless a subclass overrides one. Then they run."""
 
     input: str

@@ -7,14 +7,13 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, metadata_routing
 
 from steepest._backends.text import Analyzer, Terms
 from steepest._backends.text.analyzer import prepare
 from steepest._backends.text.characters import fold
 from steepest._base.draws import random_key
-from steepest._base.estimator import atomic, forget_fit, require_fit
+from steepest._base.estimator import Estimator, atomic, forget_fit, require_fit
 from steepest._base.fields import FEATURES, Fields, Part, optional
 from steepest._base.kinds import COUNT, NUMBER, Array, Either, Integers, Numbers
 from steepest._base.monitor import check_verbose
@@ -51,7 +50,7 @@ def _is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-class ReviewModel(BaseEstimator):
+class ReviewModel(Estimator):
     ngram_range: tuple[int, int]
     alpha: float | str
     characters: bool | str | tuple[int, int]
