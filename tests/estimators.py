@@ -45,6 +45,7 @@ NUMERIC = [
         max_iter=30,
         random_state=0,
     ),
+    text.TfidfTransformer(),
     reduction.PCA(2),
     reduction.TruncatedSVD(random_state=0),
     reduction.GaussianRandomProjection(2, random_state=0),

@@ -239,7 +239,7 @@ def test_a_fit_that_cannot_work_says_why(options, texts, message, backend):
         {"vocabulary": ["aa", "aa"]},
         {"vocabulary": {"aa": 1}},
         {"vocabulary": []},
-        {"dtype": int},
+        {"dtype": str},
     ],
     ids=str,
 )

@@ -5,6 +5,7 @@ from steepest.text._hashing import HashingVectorizer
 from steepest.text._reviews.classifiers import HashedReviewClassifier, ReviewClassifier
 from steepest.text._reviews.scorers import HashedReviewScorer, ReviewScorer
 from steepest.text._sentence import SentenceEncoder
+from steepest.text._tfidf import TfidfTransformer
 from steepest.text._tokens import TokenVectorizer
 from steepest.text._weighted import BM25Vectorizer, TfidfVectorizer
 
@@ -17,6 +18,7 @@ __all__ = [
     "ReviewClassifier",
     "ReviewScorer",
     "SentenceEncoder",
+    "TfidfTransformer",
     "TfidfVectorizer",
     "TokenVectorizer",
 ]

@@ -93,6 +93,7 @@ class CountVectorizer(Vectorizer):
     max_features: int | None
     vocabulary: GivenVocabulary
     binary: bool
+    fixed_vocabulary_ = False
     _needs_totals = False
     # None if hooks are overridden: what they return is built for each call, as it may not pickle.
     _analyzer_options: AnalyzerOptions | None

@@ -195,13 +195,33 @@ class AnalyzerOptions(Rebuilt):
             unused.append("ngram_range")
         if unused:
             warn(f"{', '.join(unused)} will not be used with analyzer={kind!r}.")
+        if kind == "word" and not self._options.get("signs"):
+            self._warn_of_word_options()
+
+    def _warn_of_word_options(self) -> None:
+        tokenizer, pattern = self._options["tokenizer"], self._options["token_pattern"]
+        if tokenizer is not None and pattern not in (None, DEFAULT_PATTERN):
+            warn("token_pattern will not be used, since there is a tokenizer.")
+        stop_words = self._options["stop_words"]
+        # A user's function may take something other than a string.
+        if not stop_words or tokenizer or self._preprocessor:
+            return
+        if _takes_single_letters(pattern) is not None and ENGLISH_STOP_WORDS.issuperset(stop_words):
+            return
+        found = make_tokenizer(pattern)(self._standard_form("\n".join(stop_words)))
+        missed = {prepare(word, self.analyzer.normalize, False) for word in found}
+        missed -= set(self.analyzer.stop_words.strings())
+        if missed:
+            warn(f"Texts give the stop_words as {sorted(missed)}, which are not stopped. Add them.")
 
     def check_vocabulary(self, vocabulary: GivenVocabulary, first: int = 0) -> Terms:
         """Return a user's terms in order. A mapping numbers them from ``first``."""
         if isinstance(vocabulary, str) or not isinstance(vocabulary, Iterable):
             raise refusal("vocabulary", "a mapping or a list of terms", vocabulary)
         strings = list(vocabulary)
-        if not strings or not all(isinstance(string, str) for string in strings):
+        if not strings:
+            raise ValueError("An empty vocabulary gives no columns. Pass one term or more.")
+        if not all(isinstance(string, str) for string in strings):
             raise refusal("vocabulary", "one string or more", vocabulary)
         if isinstance(vocabulary, Mapping):
             end = first + len(strings)

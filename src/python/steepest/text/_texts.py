@@ -15,6 +15,10 @@ from steepest._io.files import opening
 Document: TypeAlias = Any
 
 
+class _NotAFileError(ValueError, AttributeError):
+    """Bad input, for which programs written for scikit-learn catch an AttributeError."""
+
+
 class Source(NamedTuple):
     """Where each text comes from, and how its bytes are decoded."""
 
@@ -77,9 +81,12 @@ def decode_text(place: str, text: Document, source: Source, any_type: bool) -> D
         with opening(text, pipes=True) as opened:
             text = opened.stream.read()
     elif source.input == "file":
-        if not hasattr(text, "read"):
-            raise ValueError(f"{place} is {reprlib.repr(text)}, not an open file.")
-        text = text.read()
+        try:
+            read = text.read
+        except AttributeError as error:
+            message = f"{place} is {reprlib.repr(text)}, not an open file: {error}."
+            raise _NotAFileError(message) from None
+        text = read()
     if isinstance(text, bytes):
         try:
             return text.decode(source.encoding, source.decode_error)

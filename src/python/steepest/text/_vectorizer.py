@@ -180,11 +180,14 @@ def kernel_dtype(dtype: np.dtype) -> np.dtype:
     return dtype if dtype in FLOATS else np.dtype(np.int64)
 
 
+def sparse_class() -> type[SparseRows]:
+    """The CSR class that scikit-learn is set to return."""
+    wants_array = sklearn.get_config().get("sparse_interface") == "sparray"
+    return sp.csr_array if wants_array else sp.csr_matrix
+
+
 def to_matrix(rows: Rows, n_columns: int, dtype: np.dtype) -> SparseRows:
-    """Wrap a kernel's rows in the CSR class that scikit-learn is set to return."""
-    if sklearn.get_config().get("sparse_interface") == "sparray":
-        return wrap_rows(rows, n_columns, dtype, sp.csr_array)
-    return wrap_rows(rows, n_columns, dtype, sp.csr_matrix)
+    return wrap_rows(rows, n_columns, dtype, sparse_class())
 
 
 def wrap_rows(

@@ -11,8 +11,9 @@ from steepest._backends.text import Rows, Weighting, weigh_counts
 from steepest._base.estimator import store_parameters
 from steepest._base.fields import Fields, optional
 from steepest._base.kinds import NUMBER, Numbers, OrNone
-from steepest._base.parameters import check_choice, check_flag, check_number, refusal
+from steepest._base.parameters import check_choice, check_number
 from steepest._base.types import Vector
+from steepest._base.warn import warn
 from steepest.text._count import CountVectorizer
 from steepest.text._options import (
     DEFAULT_PATTERN,
@@ -22,6 +23,7 @@ from steepest.text._options import (
     Tokenizer,
 )
 from steepest.text._term_counts import TermCounts
+from steepest.text._tfidf import check_idf, inverse_frequencies, tfidf_weighting
 from steepest.text._vectorizer import FLOATS, NORMS
 
 
@@ -36,30 +38,39 @@ class _IdfVectorizer(CountVectorizer):
     @property
     def idf_(self) -> Vector:
         """The inverse document frequency of each term."""
+        return self._fitted_idf().astype(self._result_dtype(), copy=False)
+
+    @idf_.setter
+    def idf_(self, idf: ArrayLike) -> None:
+        if not getattr(self, "use_idf", True):
+            raise ValueError("idf_ would have no effect, since use_idf is False.")
+        self._idf = check_idf(idf, self._fitted_vocabulary().terms.size)
+
+    def _fitted_idf(self) -> Vector:
         self._fitted_vocabulary()
         if self._idf is None:
             raise NotFittedError(f"This {type(self).__name__} has learnt no idf_. Call fit.")
         return self._idf
 
-    @idf_.setter
-    def idf_(self, idf: ArrayLike) -> None:
-        size = self._fitted_vocabulary().terms.size
-        idf = np.array(idf, np.float64)
-        if idf.shape != (size,) or not np.isfinite(idf).all():
-            raise refusal("idf_", f"{size} finite numbers, one for each term", idf)
-        self._idf = idf
-
     def _result_dtype(self) -> np.dtype:
         dtype = super()._result_dtype()
-        if dtype not in FLOATS:
-            raise refusal("dtype", "float64 or float32", self.dtype)
-        return dtype
+        return dtype if dtype in FLOATS else np.dtype(np.float64)
 
     def _weighting(self) -> Weighting:
-        return Weighting(norm=NORMS[check_choice("norm", self.norm, NORMS)])
+        """Check the parameters, and return all of their weighting but the columns' weights."""
+        raise NotImplementedError
+
+    def _fitted_weighting(self) -> Weighting:
+        idf = self._fitted_idf() if getattr(self, "use_idf", True) else None
+        return self._weighting()._replace(column_weights=idf)
+
+    def _weigh(self, rows: Rows) -> None:
+        weigh_counts(rows, self._fitted_weighting())
 
     def _begin(self) -> None:
         self._weighting()
+        if (dtype := super()._result_dtype()) not in FLOATS:
+            warn(f"dtype {dtype} cannot hold weights, so the matrix will be of float64.")
         super()._begin()
 
 
@@ -124,21 +135,11 @@ class TfidfVectorizer(_IdfVectorizer):
         store_parameters(self, locals())
 
     def _weighting(self) -> Weighting:
-        check_flag("use_idf", self.use_idf)
-        check_flag("smooth_idf", self.smooth_idf)
-        logarithmic = check_flag("sublinear_tf", self.sublinear_tf)
-        return super()._weighting()._replace(logarithmic=logarithmic)
+        return tfidf_weighting(self.norm, self.use_idf, self.smooth_idf, self.sublinear_tf)
 
     def _learn_weights(self, term_counts: TermCounts) -> None:
-        smoothing = 1 if self.smooth_idf else 0
-        # A given term that no text holds counts as held by one, so that its weight is finite.
-        text_counts = np.maximum(term_counts.text_counts + smoothing, 1)
-        idf = 1 + np.log(max(term_counts.n_texts + smoothing, 1) / text_counts)
+        idf = inverse_frequencies(term_counts.text_counts, term_counts.n_texts, self.smooth_idf)
         self._idf = idf if self.use_idf else None
-
-    def _weigh(self, rows: Rows) -> None:
-        idf = self.idf_ if self.use_idf else None
-        weigh_counts(rows, self._weighting()._replace(column_weights=idf))
 
 
 class BM25Vectorizer(_IdfVectorizer):
@@ -218,13 +219,11 @@ class BM25Vectorizer(_IdfVectorizer):
     def _weighting(self) -> Weighting:
         k1 = check_number("k1", self.k1)
         b = check_number("b", self.b, 0, 1, "[]")
-        return super()._weighting()._replace(saturation=(k1, b, self._mean_length))
+        norm = NORMS[check_choice("norm", self.norm, NORMS)]
+        return Weighting(saturation=(k1, b, self._mean_length), norm=norm)
 
     def _learn_weights(self, term_counts: TermCounts) -> None:
         self._idf = np.log((term_counts.n_texts + 1) / (term_counts.text_counts + 0.5))
         counts = term_counts.text_counts if self.binary else term_counts.totals
         n_terms = int(counts.sum())
         self._mean_length = n_terms / term_counts.n_texts if n_terms else 1.0
-
-    def _weigh(self, rows: Rows) -> None:
-        weigh_counts(rows, self._weighting()._replace(column_weights=self.idf_))
