@@ -41,6 +41,7 @@ nav:
       - reachability.md
       - reinforcement.md
       - large-data.md
+      - onnx.md
       - c-api.md
       - from-scikit-learn.md
   - Files:

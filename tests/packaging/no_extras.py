@@ -36,4 +36,5 @@ if __name__ == "__main__":
         "jit": lambda: importlib.import_module("steepest.capi"),
     }.items():
         assert_raises_regex(ImportError, f"extra '{extra}'", call)
+    assert_raises_regex(ImportError, "extra 'onnx'", s.register_onnx_converters)
     print("Every family works with no extras.")

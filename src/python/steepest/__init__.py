@@ -5,6 +5,7 @@ import os
 from typing import TYPE_CHECKING
 
 from steepest._base.config import config_context, get_config, set_config, show_config
+from steepest._base.extras import import_extra as _import_extra
 from steepest._base.version import version as _version
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ __all__ = [
     "optimize",
     "plot",
     "reduction",
+    "register_onnx_converters",
     "rl",
     "save",
     "set_config",
@@ -57,6 +59,25 @@ __all__ = [
 def get_include() -> str:
     """Return the folder of ``steepest.h`` and ``steepest_capi.pxd``, for C and Cython."""
     return os.path.join(os.path.dirname(__file__), "include")
+
+
+def register_onnx_converters() -> None:
+    """Let skl2onnx convert steepest's estimators. This needs the extra ``onnx``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skl2onnx import to_onnx
+    >>> from steepest.linear import Ridge
+    >>> register_onnx_converters()
+    >>> X = np.eye(3, dtype=np.float32)
+    >>> [output.name for output in to_onnx(Ridge().fit(X, [1, 2, 3]), X).graph.output]
+    ['variable']
+    """
+    _import_extra("skl2onnx", "onnx")
+    from steepest._onnx.converters import register
+
+    register()
 
 
 def __getattr__(name: str) -> object:

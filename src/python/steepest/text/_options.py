@@ -38,7 +38,7 @@ def _as_ascii(text: str) -> str:
     return unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
 
 
-_STRIPPERS = {None: None, "unicode": _without_accents, "ascii": _as_ascii}
+STRIPPERS = {None: None, "unicode": _without_accents, "ascii": _as_ascii}
 
 
 def standard_form(
@@ -61,7 +61,7 @@ def make_preprocessor(
     strip = strip_accents or None
     lower_again = lower_again and lowercase and not callable(strip)
     if not callable(strip):
-        strip = _STRIPPERS[check_choice("strip_accents", strip, _STRIPPERS)]
+        strip = STRIPPERS[check_choice("strip_accents", strip, STRIPPERS)]
     return functools.partial(
         standard_form, lowercase=lowercase, strip=strip, lower_again=lower_again
     )

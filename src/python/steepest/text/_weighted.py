@@ -27,7 +27,7 @@ from steepest.text._tfidf import check_idf, inverse_frequencies, tfidf_weighting
 from steepest.text._vectorizer import FLOATS, NORMS
 
 
-class _IdfVectorizer(CountVectorizer):
+class IdfVectorizer(CountVectorizer):
     norm: str | None
     _idf: Vector | None = None
 
@@ -74,7 +74,7 @@ class _IdfVectorizer(CountVectorizer):
         super()._begin()
 
 
-class TfidfVectorizer(_IdfVectorizer):
+class TfidfVectorizer(IdfVectorizer):
     """Turn texts into counts of terms, weighted by how rare each term is.
 
     Parameters
@@ -142,7 +142,7 @@ class TfidfVectorizer(_IdfVectorizer):
         self._idf = idf if self.use_idf else None
 
 
-class BM25Vectorizer(_IdfVectorizer):
+class BM25Vectorizer(IdfVectorizer):
     """Turn texts into Okapi BM25 weights.
 
     A term that occurs ``count`` times in a text of ``length`` known terms has the weight
