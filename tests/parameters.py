@@ -295,6 +295,7 @@ DATA = {
     "SpectralEmbedding.random_state": _many_points,
     "LatentDirichletAllocation.init": _as_counts,
     "HierarchicalLDA.n_init": _as_counts,
+    "TfidfTransformer.sublinear_tf": _as_counts,
     "GaussianHMM.algorithm": _overlapping_states,
     "GaussianHMM.n_init": _overlapping_states,
     "DQN.normalize": lambda _, n_steps: (gymnasium.make("CartPole-v1"), n_steps),

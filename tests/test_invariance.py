@@ -123,7 +123,10 @@ REPEATS = table(
     (f"{SGD} {NETS} {REVIEWS} {HASHED_REVIEWS} {MIXTURES}", AsGood()),
     ("ClassicalMDS", Same()),
     ("Isomap SpectralEmbedding TSNE", Depends("Copies take the places of a row's neighbours.")),
-    ("TfidfVectorizer TfidfTransformer BM25Vectorizer", Depends("The smoothing and min_df count documents.")),
+    (
+        "TfidfVectorizer TfidfTransformer BM25Vectorizer",
+        Depends("The smoothing and min_df count documents."),
+    ),
     (f"{TOPICS} GradeOfMembership", Depends("More rows outweigh the prior.")),
     (SEQUENCES, Depends("The rows are steps in time.")),
     (SAMPLERS, Depends("An epoch over more rows takes more steps.")),

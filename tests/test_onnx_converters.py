@@ -12,7 +12,7 @@ from skl2onnx import convert_sklearn, to_onnx
 from skl2onnx.common.data_types import StringTensorType
 from skl2onnx.common.exceptions import MissingShapeCalculator
 from sklearn import linear_model
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import StandardScaler
@@ -42,9 +42,13 @@ CLASSIFIERS = [
     linear.LogisticRegression(),
     linear.LogisticRegressionCV(cv=2),
     linear.RidgeClassifier(),
+    linear.RidgeClassifierCV(),
     linear.LinearSVC(),
     linear.LinearModel("log_loss", alpha=0.01),
-    *(linear.SGDClassifier(loss, random_state=0) for loss in ("hinge", "log_loss", "modified_huber")),
+    *(
+        linear.SGDClassifier(loss, random_state=0)
+        for loss in ("hinge", "log_loss", "modified_huber")
+    ),
     neural.MLPClassifier(**NET),
     neural.MLPClassifier(**NET, dropout=0.3, batch_norm=True, activation="tanh"),
 ]
@@ -180,7 +184,6 @@ def test_several_labels_come_as_a_matrix(estimator):
 @pytest.mark.parametrize("estimator", REGRESSORS, ids=repr)
 def test_a_regressor_gives_its_predictions(estimator):
     model = clone(estimator).fit(X, THIRDS)
-    assert not is_classifier(model)
     assert_close(run(model, X.astype(np.float32))[0], model.predict(X)[:, None])
 
 
@@ -204,6 +207,14 @@ def test_k_means_gives_clusters_and_distances():
     assert_close(distances, np.linalg.norm(far[:, None] - model.cluster_centers_, axis=2))
 
 
+@pytest.mark.skipif(not hasattr(latent, "KMeans"), reason="no KMeans")
+@pytest.mark.parametrize("combine", [make_pipeline, make_union])
+def test_k_means_is_refused_before_another_step(combine):
+    model = combine(latent.KMeans(3, random_state=0), StandardScaler()).fit(X)
+    with pytest.raises(ValueError, match="last step"):
+        run(model, X)
+
+
 @pytest.mark.parametrize("final", [linear.LogisticRegression(), linear_model.LogisticRegression()])
 def test_a_pipeline_of_texts_maps_classes_to_probabilities(final):
     words = make_pipeline(text.CountVectorizer(), text.TfidfTransformer())
@@ -213,6 +224,11 @@ def test_a_pipeline_of_texts_maps_classes_to_probabilities(final):
     labels, maps = text_session(model)(UNSEEN)
     assert_array_equal(labels, model.predict(UNSEEN))
     assert_close(pd.DataFrame(maps)[["no", "yes"]].to_numpy(), model.predict_proba(UNSEEN))
+
+
+def test_sparse_coefficients_convert():
+    model = linear.SGDRegressor(random_state=0).fit(X, SIGNAL).sparsify()
+    assert_close(run(model, X)[0], model.predict(X)[:, None])
 
 
 def test_a_data_frame_of_texts_and_numbers():
@@ -238,5 +254,7 @@ def test_the_outputs_are_those_of_scikit_learns_class(options):
 
 
 def test_importing_steepest_leaves_skl2onnx_alone():
-    code = "import sys, steepest; steepest.register_onnx_converters; print('skl2onnx' in sys.modules)"
+    code = (
+        "import sys, steepest; steepest.register_onnx_converters; print('skl2onnx' in sys.modules)"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

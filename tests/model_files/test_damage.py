@@ -117,7 +117,7 @@ def test_a_missing_field_is_named(source, path):
     metadata, tensors = read(source)
     tree = json.loads(metadata["model"])
     for record, name in list(fields_in(tree))[:60]:
-        if name in ("label_names", "label_states"):  # earlier files have no labels
+        if name in ("label_names", "label_states", "signs"):  # earlier files lack these
             continue
         value = record.pop(name)
         write(path, metadata | {"model": json.dumps(tree)}, tensors)

@@ -39,6 +39,8 @@ _CLASSIFIER_OPTIONS = {
     "nocl": [True, False],
     "output_class_labels": [True, False],
 }
+# What skl2onnx adds for final_types.
+_RENAMING_OPERATORS = ("SklearnIdentity", "SklearnCast")
 _LINEAR = [getattr(linear, name) for name in linear.__all__]
 _PREDICTORS = [
     *(cls for cls in _LINEAR if issubclass(cls, LinearPredictor)),
@@ -126,6 +128,14 @@ def _check_inputs(model: BaseEstimator, inputs: list[Variable]) -> None:
         raise ValueError(f"The input of {name} has {sum(widths)} columns, not {expected}.")
 
 
+def _require_last_step(operator: Operator) -> None:
+    """skl2onnx hands a later step the labels, where a pipeline hands it the distances."""
+    labels = operator.outputs[0]
+    for other in operator.scope_inst.operators.values():
+        if other.type not in _RENAMING_OPERATORS and any(each is labels for each in other.inputs):
+            raise ValueError("KMeans converts to ONNX only as the last step of a pipeline.")
+
+
 def _set_types(operator: Operator) -> None:
     model = operator.raw_operator
     _check_inputs(model, operator.inputs)
@@ -142,6 +152,7 @@ def _set_types(operator: Operator) -> None:
         for class_labels in operator.outputs[2:]:
             class_labels.type = label_type([len(classes)])
     elif _has_labels(model):
+        _require_last_step(operator)
         operator.outputs[0].type = Int64TensorType([n_rows])
 
 

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from onnx import GraphProto, NodeProto, helper, numpy_helper
+from onnx import NodeProto, ValueInfoProto, helper, numpy_helper
 
 Operand: TypeAlias = "Value | ArrayLike"
 
@@ -55,14 +55,14 @@ class Graph:
         outputs = step(*inputs[2:])
         vectors = [(dtype, [None]) for dtype in dtypes]
 
-        def typed(values: Sequence[Value], scalars: Sequence[DTypeLike]) -> list:  # type: ignore[type-arg]
+        def typed(values: Sequence[Value], scalars: Sequence[DTypeLike]) -> list[ValueInfoProto]:
             kinds = [*((dtype, []) for dtype in scalars), *vectors]
             return [
                 helper.make_tensor_value_info(value.name, _element_type(dtype), shape)
                 for value, (dtype, shape) in zip(values, kinds, strict=True)
             ]
 
-        proto: GraphProto = helper.make_graph(
+        proto = helper.make_graph(
             body.nodes, "step", typed(inputs, [np.int64, bool]), typed(outputs, [bool])
         )
         no_limit = np.iinfo(np.int64).max

@@ -10,7 +10,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from steepest._backends.text import Analyzer, Terms
 from steepest._backends.text.analyzer import find_words, prepare
-from steepest._base.fields import Fields, Rebuilt, Values, optional
+from steepest._base.fields import Field, Fields, Rebuilt, Values, optional
 from steepest._base.kinds import COUNT, DATA, FLAG, Items
 from steepest._base.parameters import check_choice, check_flag, check_integer, refusal
 from steepest._base.warn import warn
@@ -108,7 +108,7 @@ class AnalyzerOptions(Rebuilt):
         **dict.fromkeys(OPTIONS, DATA),
         "stem_lengths": optional(Items(COUNT)),
         "lower_again": optional(FLAG),
-        "signs": optional(FLAG),
+        "signs": Field(FLAG, optional=True, default=False),
     }
 
     def __init__(self, options: Values) -> None:

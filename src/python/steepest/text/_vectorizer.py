@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -187,7 +187,8 @@ def sparse_class() -> type[SparseRows]:
 
 
 def to_matrix(rows: Rows, n_columns: int, dtype: np.dtype) -> SparseRows:
-    return wrap_rows(rows, n_columns, dtype, sparse_class())
+    container = cast(Callable[..., SparseRows], sparse_class())
+    return wrap_rows(rows, n_columns, dtype, container)
 
 
 def wrap_rows(
