@@ -54,6 +54,7 @@ NUMERIC = [
     reduction.Isomap(n_neighbors=7),
     reduction.SpectralEmbedding(n_neighbors=9, random_state=0),
     reduction.TSNE(perplexity=5, max_iter=250, init="random", random_state=0),
+    latent.KMeans(2, random_state=0),
     latent.GaussianMixture(2, reg_covar=0.01, random_state=0),
     latent.LatentDirichletAllocation(2, max_iter=5, random_state=0),
     latent.IndianBuffet(max_iter=4, n_init=1, random_state=0),

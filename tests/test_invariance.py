@@ -96,7 +96,7 @@ COLUMN_SCALES = table(
     (f"PCA DaskPCA TruncatedSVD {PROJECTIONS} ClassicalMDS Isomap", Same(1)),
     ("SpectralEmbedding TSNE", Same(error=SOLVED)),
     (MIXTURES, Same(matched={"reg_covar": 2})),
-    ("GaussianHMM IndianBuffet", Same()),
+    ("GaussianHMM IndianBuffet KMeans", Same()),
     ("VAE SelfSupervisedEncoder", Same(error=SOLVED)),
     ("GAN", Same(1, error=SOLVED)),
     (ON_COUNTS, Depends("Counts, symbols and probabilities have no unit.")),
@@ -104,7 +104,7 @@ COLUMN_SCALES = table(
 # A penalty is set against a sum over the rows, unless it is searched for or set against a mean.
 WEIGHTS = table(
     (LASSOS, Same()),
-    ("LinearRegression", Same()),
+    ("LinearRegression KMeans", Same()),
     (RIDGES, Same(matched={"alpha": 1})),
     (RIDGE_SEARCHES, Same(matched={"alphas": 1})),
     (f"{LOGISTIC} LinearSVC", Same(matched={"C": -1}, error=SOLVED)),
@@ -121,6 +121,7 @@ REPEATS = table(
     (RIDGE_SEARCHES, AsGood(0.01, {"alphas": 1})),
     ("LogisticRegressionCV", AsGood(0.03, {"Cs": -1})),
     (f"{SGD} {NETS} {REVIEWS} {HASHED_REVIEWS} {MIXTURES}", AsGood()),
+    ("KMeans", AsGood(1)),
     ("ClassicalMDS", Same()),
     ("Isomap SpectralEmbedding TSNE", Depends("Copies take the places of a row's neighbours.")),
     (
@@ -139,6 +140,7 @@ ORDERS = table(
     (f"{LOGISTIC} LinearSVC LinearModel SpectralEmbedding", Same(error=SOLVED)),
     ("LogisticRegressionCV", AsGood(0.03)),
     (f"{SGD} {NETS} {REVIEWS} {HASHED_REVIEWS} {MIXTURES}", AsGood()),
+    ("KMeans", AsGood(1)),
     (SEQUENCES, Depends("The rows are steps in time.")),
     (
         f"TSNE {TOPICS} GradeOfMembership {SAMPLERS}",

@@ -96,6 +96,7 @@ def test_ctrl_c_ends_long_unsupervised_fits():
             (latent.HierarchicalLDA(max_iter=10**9), X),
             (latent.IndianBuffet(max_iter=10**9), X),
             (latent.GaussianMixture(5, tol=0, max_iter=10**9), X),
+            (latent.KMeans(500, n_init=endless), X),
             (latent.GradeOfMembership(n_init=endless), X),
             (generative.BernoulliRBM(n_gibbs_steps=10**9), X / 2),
             (generative.VAE(max_iter=endless), X),
@@ -111,7 +112,7 @@ def test_ctrl_c_ends_long_unsupervised_fits():
             except KeyboardInterrupt:
                 print(len(vars(model)) == len(model.get_params()), end=" ")
     """
-    assert run(code).split() == ["True"] * 14
+    assert run(code).split() == ["True"] * 15
 
 
 def test_the_interpreter_exits_while_a_daemon_thread_is_in_a_kernel():

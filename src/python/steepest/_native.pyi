@@ -14,6 +14,7 @@ from steepest._backends.dual import DualProblem, DualState, Schedule
 from steepest._backends.embedding import SentenceArguments
 from steepest._backends.equations import Chain as ChainRows
 from steepest._backends.graph import ModelFields, Window
+from steepest._backends.kmeans import Points
 from steepest._backends.markov import Chain
 from steepest._backends.neural import Inputs
 from steepest._backends.neural.memory import Model as NeuralModel
@@ -202,6 +203,16 @@ def policy_rounds(
     max_work: float,
     /,
 ) -> tuple[Vector, float, int]: ...
+
+# kmeans
+
+def choose_seeds(X: Points, weights: Vector, first: float, draws: Block, /) -> Indices: ...
+def run_lloyd(
+    X: Points, weights: Vector, centres: Block, max_iter: int, tol: float, /
+) -> tuple[Indices, float, int, str]: ...
+def nearest_centres(X: Points, centres: Block, /) -> tuple[Indices, Vector]: ...
+def centre_distances(X: Points, centres: Block, /) -> Block: ...
+def move_to_means(X: Points, weights: Vector, labels: Indices, centres: Block, /) -> None: ...
 
 # logistic
 

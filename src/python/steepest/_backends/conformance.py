@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         gram,
         graph,
         improvement,
+        kmeans,
         logistic,
         manifold,
         markov,
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from steepest._backends.graph import jit as graph_jit
     from steepest._backends.graph import reference as graph_reference
     from steepest._backends.improvement import reference as improvement_reference
+    from steepest._backends.kmeans import reference as kmeans_reference
     from steepest._backends.logistic import reference as logistic_reference
     from steepest._backends.manifold import reference as manifold_reference
     from steepest._backends.markov import reference as markov_reference
@@ -68,6 +70,7 @@ if TYPE_CHECKING:
     _gram: list[gram.Kernels] = [gram_reference, _native]
     _graph: list[graph.Kernels] = [graph_reference, graph_jit, _native]
     _improvement: list[improvement.Kernels] = [improvement_reference, _native]
+    _kmeans: list[kmeans.Kernels] = [kmeans_reference, _native]
     _logistic: list[logistic.Kernels] = [logistic_reference, _native]
     _manifold: list[manifold.Kernels] = [manifold_reference, _native]
     _markov: list[markov.Kernels] = [markov_reference, _native]

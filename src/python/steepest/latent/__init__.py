@@ -1,6 +1,7 @@
-"""Models with hidden variables: mixtures, hidden Markov models, topics and features."""
+"""Models with hidden variables: clusters, mixtures, hidden Markov models, topics and features."""
 
 from steepest.latent._buffet import IndianBuffet
+from steepest.latent._clusters import KMeans
 from steepest.latent._hierarchy import HierarchicalLDA
 from steepest.latent._hmm_categorical import CategoricalHMM
 from steepest.latent._hmm_gaussian import GaussianHMM
@@ -16,6 +17,7 @@ __all__ = [
     "GradeOfMembership",
     "HierarchicalLDA",
     "IndianBuffet",
+    "KMeans",
     "LatentDirichletAllocation",
     "tensor_power_method",
 ]

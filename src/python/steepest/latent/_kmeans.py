@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from steepest._backends import gaussians as kernels
+from steepest._backends import kmeans as kernels
 from steepest._base.types import Block, Indices, Vector
 from steepest._linalg.moments import require_finite
-from steepest.latent._gaussians import Statistics
 from steepest.latent._spreads import clustering_units
 
 _SEEDINGS = 3
-_TOLERANCE = 1e-4  # a share of the squared error
+_TIE = 1e-4  # runs whose inertias differ by a smaller share have found the same clusters
+_TOLERANCE = 1e-4
 _MAX_ITER = 300
 _TRIAL_ROWS = 2000
 _TRIAL_ROWS_EACH = 50  # for each centre, where that is more
@@ -21,71 +21,70 @@ def units_for(kind: str, X: Block) -> Vector:
     return np.full_like(units, units.max()) if kind == "spherical" else units
 
 
-def _squared_distances(X: Block, centres: Block, units: Vector) -> Block:
-    scales = np.broadcast_to(2**0.5 / units, centres.shape)
-    offsets = np.zeros(len(centres))
-    scores, _ = kernels.score_gaussians(X, centres, scales, offsets, normalize=False)
-    return -scores
+class Rescaled:
+    """Points in their columns' units, about an origin among them so that no digits are lost."""
 
+    def __init__(self, X: Block, units: Vector) -> None:
+        self._X = X
+        self._units = units
+        middle = min(len(X), 3) // 2
+        self._origin = np.sort(X[:3], axis=0)[middle]  # a median, which one outlier does not move
+        self._points = self._rescaled(X)
 
-def kmeans_plus_plus(X: Block, k: int, units: Vector, source: np.random.RandomState) -> Indices:
-    """Choose rows by k-means++ (Arthur and Vassilvitskii, 2007), each the best of a few draws."""
-    chosen = [source.randint(len(X))]
-    n_candidates = 2 + int(np.log(k))
-    nearest = _squared_distances(X, X[chosen], units)
-    while len(chosen) < k:
-        sums = np.cumsum(nearest, dtype=np.float64)
-        require_finite(sums[-1], X)
-        targets = source.random_sample(n_candidates) * sums[-1]
-        drawn = np.searchsorted(sums[:-1], targets, "right")
-        after = np.minimum(nearest, _squared_distances(X, X[drawn], units))
-        best = np.einsum("ij->j", after, dtype=np.float64).argmin()
-        chosen.append(drawn[best])
-        nearest = after[:, best, None]
-    return np.array(chosen)
+    @np.errstate(over="ignore", invalid="ignore")
+    def _rescaled(self, rows: Block) -> Block:
+        gaps: Block = np.subtract(rows, self._origin, order="C")
+        gaps /= self._units.astype(gaps.dtype)
+        return gaps
 
+    def seeds(self, k: int, source: np.random.RandomState) -> Block:
+        """Return rows that k-means++ chooses."""
+        return self._X[_seed_rows(self._points, k, source)]
 
-def nearest_shares(X: Block, centres: Block, units: Vector) -> Block:
-    """Return a one for each row's nearest centre, among zeros."""
-    shares = _squared_distances(X, centres, units)
-    labels = shares.argmin(axis=1)
-    shares[:] = 0
-    shares[np.arange(len(X)), labels] = 1
-    return shares
+    def nearest_shares(self, centres: Block) -> Block:
+        """Return a one for each row's nearest centre, among zeros."""
+        labels, _ = kernels.nearest_centres(self._points, self._rescaled(centres))
+        shares = np.zeros((len(labels), len(centres)), self._points.dtype)
+        shares[np.arange(len(labels)), labels] = 1
+        return shares
+
+    def centres(self, k: int, source: np.random.RandomState) -> Block:
+        """Return k-means' centres. The best of a few runs on some rows goes on to all of them.
+
+        Seeds drawn from all the rows find a small, far cluster that those rows may lack. So they
+        compete too.
+        """
+        points = self._points
+        size = max(_TRIAL_ROWS, _TRIAL_ROWS_EACH * k)
+        if len(points) <= size:
+            best = _best_run(points, k, source)
+        else:
+            trial = _best_run(points[source.choice(len(points), size, replace=False)], k, source)
+            starts = trial.centres, points[_seed_rows(points, k, source)]
+            best = _run(points, min(starts, key=lambda start: _inertia(points, start)))
+        require_finite(best.inertia, self._X)
+        return self._origin + best.centres * self._units
 
 
 def kmeans(X: Block, k: int, units: Vector, source: np.random.RandomState) -> Block:
-    """Return centres. The best of a few runs on some of the rows goes on to all of them.
-
-    Seeds drawn from all the rows find a small, far cluster that those rows may lack. So they
-    compete too.
-    """
-    size = max(_TRIAL_ROWS, _TRIAL_ROWS_EACH * k)
-    sample = X if len(X) <= size else X[source.choice(len(X), size, replace=False)]
-    centres = X[:k]
-    least_error = np.inf
-    for _ in range(_SEEDINGS):
-        seeds = sample[kmeans_plus_plus(sample, k, units, source)]
-        candidate, error = _lloyd(sample, seeds, units)
-        # Runs that reach the same clusters differ by rounding, which must not choose among them.
-        if error < (1 - _TOLERANCE) * least_error:
-            centres = candidate
-            least_error = error
-    if sample is X:
-        return centres
-    starts = centres, X[kmeans_plus_plus(X, k, units, source)]
-    errors = [_squared_distances(X, start, units).min(axis=1).sum(dtype=float) for start in starts]
-    return _lloyd(X, starts[np.argmin(errors)], units)[0]
+    return Rescaled(X, units).centres(k, source)
 
 
-def _lloyd(X: Block, centres: Block, units: Vector) -> tuple[Block, float]:
-    """Return centres and their squared error, once a step of Lloyd's hardly lowers that."""
-    error = np.inf
-    for _ in range(_MAX_ITER):
-        statistics = Statistics.of(X, nearest_shares(X, centres, units), centres, full=False)
-        centres = statistics.means()
-        before = error
-        error = (statistics.second / units**2).sum()
-        if error >= (1 - _TOLERANCE) * before:
-            break
-    return centres, error
+def _seed_rows(points: Block, k: int, source: np.random.RandomState) -> Indices:
+    return kernels.choose_seeds(points, np.ones(len(points)), k, source)
+
+
+def _inertia(points: Block, centres: Block) -> float:
+    return float(kernels.nearest_centres(points, centres)[1].sum(dtype=np.float64))
+
+
+def _run(points: Block, start: Block) -> kernels.Clustering:
+    return kernels.run_lloyd(points, np.ones(len(points)), start, _MAX_ITER, _TOLERANCE)
+
+
+def _best_run(points: Block, k: int, source: np.random.RandomState) -> kernels.Clustering:
+    best, *others = (_run(points, points[_seed_rows(points, k, source)]) for _ in range(_SEEDINGS))
+    for run in others:
+        if run.inertia < (1 - _TIE) * best.inertia:
+            best = run
+    return best

@@ -21,7 +21,7 @@ from steepest._validation.data import check_dense
 from steepest.latent import _gaussians
 from steepest.latent._em import Limits, run_em
 from steepest.latent._gaussians import Gaussians, Statistics, is_auto, is_full
-from steepest.latent._kmeans import kmeans, kmeans_plus_plus, nearest_shares, units_for
+from steepest.latent._kmeans import Rescaled, units_for
 from steepest.latent._moment_starts import spherical_means
 from steepest.latent._spreads import narrow_spreads
 
@@ -251,17 +251,17 @@ class GaussianMixture(DensityMixin, Estimator):
         if means is None and self.init_params == "random":
             shares = normalized(source.uniform(size=(len(X), k)))
             return Statistics.of(X, shares, np.tile(column_means(X), (k, 1)), full)
-        units = units_for(self.covariance_type, X)
+        rescaled = Rescaled(X, units_for(self.covariance_type, X))
         if means is None:
-            means = self._first_means(X, units, source)
-        return Statistics.of(X, nearest_shares(X, means, units), means, full)
+            means = self._first_means(X, rescaled, source)
+        return Statistics.of(X, rescaled.nearest_shares(means), means, full)
 
-    def _first_means(self, X: Block, units: Vector, source: np.random.RandomState) -> Block:
+    def _first_means(self, X: Block, rescaled: Rescaled, source: np.random.RandomState) -> Block:
         k = self.n_components
         if self.init_params == "kmeans":
-            return kmeans(X, k, units, source)
+            return rescaled.centres(k, source)
         if self.init_params == "k-means++":
-            return X[kmeans_plus_plus(X, k, units, source)]
+            return rescaled.seeds(k, source)
         if self.init_params == "random_from_data":
             return X[source.choice(len(X), k, replace=False)]
         return spherical_means(X, k, source)
