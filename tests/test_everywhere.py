@@ -37,9 +37,11 @@ def test_the_list_has_every_public_estimator():
 
 def impossible_checks(estimator):
     """These two compare a fit with one on the same rows in another order, to seven digits."""
+    names = (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse"))
+    if name_of(estimator) == "KMeans":
+        return dict.fromkeys(names, "Draws go by a row's place, so another order is another seed.")
     if not isinstance(estimator, linear.SGDClassifier | linear.SGDRegressor):
         return {}
-    names = (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse"))
     return dict.fromkeys(names, "One step of weight 2 is not two steps of weight 1.")
 
 

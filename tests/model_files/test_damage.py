@@ -23,6 +23,7 @@ FREE_LENGTHS = {
     "emissionprob_",
     "experience",
     "h_samples_",
+    "labels_",
     "knots",
     "largest_rewards",
     "mse_path_",

@@ -17,7 +17,7 @@ from sklearn.utils import Tags
 from steepest._backends import kmeans as kernels
 from steepest._base.draws import normalized, random_source
 from steepest._base.estimator import atomic, require_fit, store_parameters, warn_unconverged
-from steepest._base.fields import FEATURES, Fields, optional
+from steepest._base.fields import FEATURES, Fields
 from steepest._base.kinds import COUNT, NUMBER, Choice, Numbers, Positions
 from steepest._base.monitor import Monitor
 from steepest._base.parameters import check_choice, check_flag, check_integer, check_number
@@ -68,6 +68,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     inertia_ : float
         The weighted sum of those rows' squared distances from their centres.
     n_iter_ : int
+    n_steps_ : int
+        The number of batches so far.
     algorithm_ : {"elkan", "hamerly", "lloyd"}
         The bounds that saved distances. "lloyd" is none.
 
@@ -91,11 +93,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     _saved_fields: ClassVar[Fields] = {
         **FEATURES,
         "cluster_centers_": Numbers("clusters", "features"),
-        "labels_": optional(Positions(None, among="clusters")),
-        "inertia_": optional(NUMBER),
-        "n_iter_": optional(COUNT),
-        "algorithm_": optional(Choice("elkan", "hamerly", "lloyd")),
-        "_totals": optional(Numbers("clusters")),
+        "labels_": Positions(None, among="clusters"),
+        "inertia_": NUMBER,
+        "n_iter_": COUNT,
+        "n_steps_": COUNT,
+        "algorithm_": Choice("elkan", "hamerly", "lloyd"),
+        "_totals": Numbers("clusters"),
     }
 
     def __init__(
@@ -139,7 +142,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.inertia_ = best.inertia
         self.n_iter_ = best.n_iter
         self.algorithm_ = best.algorithm
-        self._totals: Vector = np.bincount(best.labels, weights, k)
+        self.n_steps_ = 1
+        self._totals: Vector = np.bincount(best.labels, weights, k).astype(float)
         if (n_found := np.count_nonzero(self._totals)) < k:
             warn_unconverged(
                 f"Only {n_found} of n_clusters={k} clusters have rows. "
@@ -189,7 +193,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if self.init == "k-means++":
             rows = kernels.choose_seeds(points, weights, k, source)
         else:
-            too_few = np.count_nonzero(weights) < k
+            too_few = int(np.count_nonzero(weights)) < k
             rows = source.choice(len(weights), k, replace=too_few, p=normalized(weights))
         return X[rows] if isinstance(X, np.ndarray) else X[rows].toarray()
 
@@ -226,6 +230,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         self.labels_, distances = self._nearest(rows, points)
         self.inertia_ = float(weights @ distances)
         self.n_iter_ = 1
+        self.n_steps_ += 1
         return self
 
     def _points(self, X: MatrixLike) -> tuple[Matrix, kernels.Points]:

@@ -14,7 +14,7 @@ def _dense(X: Points) -> Block:
     if not isinstance(X, SparsePoints):
         return X
     shape = len(X.starts) - 1, X.n_columns
-    return sp.csr_array((X.values, X.columns, X.starts), shape).toarray()
+    return np.asarray(sp.csr_array((X.values, X.columns, X.starts), shape).toarray(), np.float64)
 
 
 @np.errstate(over="ignore", invalid="ignore")
