@@ -168,3 +168,9 @@ def test_unpacked_kernels(index_type, dtype, rng):
 def test_inspection_of_indices(row, verdict, backend):
     X = sp.csr_array((np.ones(6), [4, 1, 0, *row], [0, 3, 3, 6]), shape=(3, 5))
     assert sparse.inspect_indices(X) == verdict
+
+
+@pytest.mark.parametrize(("row", "verdict"), [([4, 0, 1], "distinct"), ([2, 0, 2], "repeated")])
+def test_inspection_of_a_wide_matrix(row, verdict, backend):
+    X = sp.csr_array((np.ones(6), [4, 1, 0, *row], [0, 3, 3, 6]), shape=(3, 10**6))
+    assert sparse.inspect_indices(X) == verdict

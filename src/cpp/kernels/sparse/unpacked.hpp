@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <utility>
 
 #include "core/isa.hpp"
 #include "kernels/sparse/batches.hpp"
@@ -13,8 +14,53 @@ namespace steepest::sparse {
 // From best to worst.
 enum class Indices { distinct, repeated, out_of_range };
 
+// Finds a column that a row has twice, among columns that are in range.
+class RepeatFinder {
+ public:
+  RepeatFinder(size_t n_columns, size_t n_entries)
+      : n_columns_(n_columns), uses_stamps_(n_columns <= kStampsPerEntry * n_entries) {}
+
+  template <class Index>
+  bool has_repeat(span<const Index> row) {
+    return uses_stamps_ ? by_stamps(row) : by_bits(row);
+  }
+
+ private:
+  static constexpr size_t kStampsPerEntry = 4;
+
+  // Each column keeps the number of the last row that had it, so nothing needs clearing.
+  template <class Index>
+  bool by_stamps(span<const Index> row) {
+    stamps_.resize(n_columns_);
+    uint32_t* const stamps = stamps_.data();
+    const uint32_t stamp = ++n_rows_;
+    bool repeated = false;
+    for (Index column : row) repeated |= std::exchange(stamps[column], stamp) == stamp;
+    return repeated;
+  }
+
+  // Slower, but small beside a matrix that has few entries for its width.
+  template <class Index>
+  bool by_bits(span<const Index> row) {
+    seen_.resize(n_columns_);
+    bool repeated = false;
+    for (Index column : row) {
+      repeated |= seen_[column];
+      seen_[column] = true;
+    }
+    for (Index column : row) seen_[column] = false;
+    return repeated;
+  }
+
+  size_t n_columns_;
+  bool uses_stamps_;
+  uint32_t n_rows_ = 0;
+  std::vector<uint32_t> stamps_;
+  std::vector<bool> seen_;
+};
+
 template <class Index>
-Indices inspect_row(span<const Index> row, size_t n_columns, std::vector<bool>& seen) {
+Indices inspect_row(span<const Index> row, size_t n_columns, RepeatFinder& finder) {
   if (row.empty()) return Indices::distinct;
   int falls = 0;
   for (size_t k = 1; k < row.size(); ++k) falls |= row[k] <= row[k - 1];
@@ -23,14 +69,7 @@ Indices inspect_row(span<const Index> row, size_t n_columns, std::vector<bool>& 
     return outside(row.front()) || outside(row.back()) ? Indices::out_of_range : Indices::distinct;
   }
   if (std::ranges::any_of(row, outside)) return Indices::out_of_range;
-  seen.resize(n_columns);
-  bool repeated = false;
-  for (Index column : row) {
-    repeated |= seen[column];
-    seen[column] = true;
-  }
-  for (Index column : row) seen[column] = false;
-  return repeated ? Indices::repeated : Indices::distinct;
+  return finder.has_repeat(row) ? Indices::repeated : Indices::distinct;
 }
 
 template <class Index>
@@ -38,11 +77,11 @@ Indices inspect_indices(span<const int64_t> starts, span<const Index> columns, s
   linalg::check_starts(starts, columns.size());
   std::atomic<bool> repeated{false}, out_of_range{false};
   linalg::for_row_parts(starts, [&](Range rows) {
-    std::vector<bool> seen;
+    RepeatFinder finder(n_columns, starts[rows.end] - starts[rows.begin]);
     Indices worst = Indices::distinct;
     for (size_t i = rows.begin; i < rows.end; ++i) {
       const auto row = columns.subspan(starts[i], starts[i + 1] - starts[i]);
-      worst = std::max(worst, inspect_row(row, n_columns, seen));
+      worst = std::max(worst, inspect_row(row, n_columns, finder));
     }
     if (worst == Indices::repeated) repeated = true;
     if (worst == Indices::out_of_range) out_of_range = true;
