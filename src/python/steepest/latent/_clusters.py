@@ -7,7 +7,6 @@ from typing import ClassVar, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import (
-    BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
     ClusterMixin,
     TransformerMixin,
@@ -16,7 +15,13 @@ from sklearn.utils import Tags
 
 from steepest._backends import kmeans as kernels
 from steepest._base.draws import normalized, random_source
-from steepest._base.estimator import atomic, require_fit, store_parameters, warn_unconverged
+from steepest._base.estimator import (
+    Estimator,
+    atomic,
+    require_fit,
+    store_parameters,
+    warn_unconverged,
+)
 from steepest._base.fields import FEATURES, Fields
 from steepest._base.kinds import COUNT, NUMBER, Choice, Numbers, Positions
 from steepest._base.monitor import Monitor
@@ -34,7 +39,7 @@ _RANDOM_RUNS = 10  # n_init="auto", for starts that are poorer than k-means++
 _HEADROOM = 1e4  # over the least number whose square a float can hold
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
     """k-means clustering of dense or sparse rows, with scikit-learn's parameters.
 
     Parameters
