@@ -35,6 +35,7 @@ REFUSED = {
     "multi_class": "crammer_singer",
 }
 _REVIEWS = ("ReviewScorer", "ReviewClassifier", "HashedReviewScorer", "HashedReviewClassifier")
+_OF_ITERATIONS = ("algorithm", "n_iter", "n_oversamples", "random_state", "tol")
 _LASSOS = ("Lasso", "ElasticNet", "LassoCV", "ElasticNetCV")
 
 _LAYERS = [neural.Dense(3), neural.Tanh()]
@@ -304,6 +305,6 @@ DATA = {
     "GaussianHMM.n_init": _overlapping_states,
     "DQN.normalize": lambda _, n_steps: (gymnasium.make("CartPole-v1"), n_steps),
     "Word2Vec.encoding": _as_one_file,
-    "TruncatedSVD.tol": _square,
+    **{f"TruncatedSVD.{own}": _square for own in _OF_ITERATIONS},
 }
 DATA |= {f"{name}.{own}": _wide for name in _LASSOS for own in ("max_iter", "tol", "warm_start")}

@@ -3,8 +3,9 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
-from sklearn import decomposition
+from sklearn import decomposition, random_projection
 
+import steepest
 from steepest.reduction import (
     PCA,
     GaussianRandomProjection,
@@ -207,3 +208,73 @@ def test_a_huge_column_leaves_the_other_components_their_digits(rng, solver, dty
     assert_allclose(model.explained_variance_[1:], variances[:3], rtol=1e-4)
     assert model.noise_variance_ == pytest.approx(variances[3:].mean(), rel=1e-4)
     assert_allclose(np.cov(scores.T), np.eye(4), atol=1e-4)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_no_components_leave_even_noise(form, tmp_path):
+    X = decaying(30, 6)
+    steepest.save(PCA(0, whiten=True).fit(form(X)), tmp_path / "model")
+    model = steepest.load(tmp_path / "model")
+    assert model.transform(form(X)).shape == (30, 0)
+    density = multivariate_normal(X.mean(axis=0), X.var(axis=0, ddof=1).mean())
+    assert_allclose(model.score_samples(X), density.logpdf(X))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_share_that_is_only_just_reached_takes_one_more_component(dtype):
+    X = decaying(150, 8).astype(dtype)
+    shares = PCA().fit(X).explained_variance_ratio_.cumsum()[:-1]
+    assert [PCA(share).fit(X).n_components_ for share in shares] == list(range(2, 9))
+
+
+def test_batches_continue_a_full_fit_of_wide_data_exactly():
+    X = decaying(60, 90) + np.random.default_rng(1).normal(size=(60, 90))
+    model = PCA(2).fit(X[:40])
+    assert model.solver_ == "full"
+    model.partial_fit(X[40:])
+    assert_allclose(model.components_, PCA(2).fit(X).components_, atol=1e-12)
+
+
+@pytest.mark.parametrize(("offset", "solver"), [(0, "covariance_eigh"), (1e6, "randomized")])
+def test_truncated_svd_uses_the_gram_matrix_only_where_it_is_exact(offset, solver):
+    X = decaying(200, 12) + offset
+    model = TruncatedSVD(3, random_state=0)
+    scores = model.fit_transform(X)
+    assert model.solver_ == solver
+    assert_allclose(model.singular_values_, np.linalg.svd(X)[1][:3], rtol=1e-8)
+    assert_allclose(model.explained_variance_, scores.var(axis=0))
+
+
+@pytest.mark.parametrize("n_rows", [1, 40])
+@pytest.mark.parametrize("density", [0.01, 0.5])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_sparse_projection_of_dense_rows_is_the_product(rng, n_rows, density, dtype):
+    X = rng.normal(size=(n_rows, 300)).astype(dtype)
+    model = SparseRandomProjection(7, density=density, random_state=0).fit(X.astype("f4"))
+    assert model.transform(X).dtype == dtype
+    assert_allclose(model.transform(X), X @ model.components_.toarray().T, atol=1e-4)
+
+
+def test_a_seed_gives_scikit_learns_gaussian_projection():
+    ours = GaussianRandomProjection(7, random_state=3).fit(np.eye(9))
+    theirs = random_projection.GaussianRandomProjection(7, random_state=3).fit(np.eye(9))
+    assert_allclose(ours.components_, theirs.components_, rtol=1e-15)
+
+
+@pytest.mark.parametrize("kind", [PCA, TruncatedSVD, GaussianRandomProjection])
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize(("n_rows", "k"), [(1, 1), (50, 1), (50, 5)])
+def test_a_value_that_is_not_finite_is_refused_in_an_unused_column(kind, form, value, n_rows, k):
+    X = decaying(50, 8)
+    model = kind(k, random_state=0).fit(X)
+    model.components_[:, 3] = 0
+    X[0, 3] = value
+    with pytest.raises(ValueError, match=r"NaN|infinity"):
+        model.transform(form(X[:n_rows]))
+
+
+@pytest.mark.parametrize("shape", [(100, 80), (80, 100)])
+def test_randomized_scores_are_white_before_the_iteration_has_converged(rng, shape):
+    model = PCA(3, svd_solver="randomized", iterated_power=1, whiten=True, random_state=0)
+    assert_allclose(np.cov(model.fit_transform(rng.normal(size=shape)).T), np.eye(3), atol=1e-12)

@@ -17,6 +17,12 @@ _SMALLEST_SUM = 1e-20
 _LARGEST_SUM = 1e30
 # The multiplications of a product that takes long enough to need Ctrl-C.
 _LONG_PRODUCT = 10**10
+# The entries that are projected at a time. A centred block stays in cache, unless it would have
+# too few rows for BLAS.
+_CENTRED_ENTRIES = 1 << 15
+_UNCENTRED_ENTRIES = 1 << 20
+_LEAST_ROWS = 192
+_FEW_COMPONENTS = 4
 
 
 def operator(shape: tuple[int, int], forward: Product, backward: Product) -> LinearOperator:
@@ -94,15 +100,16 @@ def project(X: Matrix, components: Block, mean: Vector | None = None) -> Block:
     if sp.issparse(X):
         return _project_sparse(X, components, mean).astype(dtype, copy=False)
     result = np.empty((X.shape[0], len(components)), dtype)
-    for rows in row_blocks(X.shape[0], min(X.shape[1], 4096), entries=1 << 19):
+    entries = _UNCENTRED_ENTRIES if mean is None else _CENTRED_ENTRIES
+    for rows in row_blocks(*X.shape, at_least=_LEAST_ROWS, entries=entries):
         block = X[rows] if mean is None else X[rows] - mean
         np.matmul(block, components.T, out=result[rows])
     return result
 
 
 def _project_sparse(X: Csr, components: Block, mean: Vector | None) -> Block:
-    if X.nnz > X.shape[1]:
+    if X.nnz > X.shape[1] and (mean is not None or len(components) > _FEW_COMPONENTS):
         return shifted(X, mean).matmat(components.T)
-    # With so few entries, transposing the components would cost more than the product.
+    # With so little to do, packing X and transposing the components would cost more than it.
     scores = kernels.score_rows(kernels.offsets_of(X), X.indices, X.data, components)
     return scores if mean is None else scores - components @ mean

@@ -15,6 +15,8 @@ from steepest._linalg.lapack import interruptible
 _WIDE_RANGE = 1e5
 # The least eigenvalue of the Gram matrix of unit columns at which Cholesky's way is accurate.
 _LEAST_GRAM_EIGENVALUE = 1e-8
+# Up to this side, SciPy's LAPACK starts no threads to vie with NumPy's, and is quicker to call.
+_SMALL_FACTOR = 32
 # The extra vectors and the power iterations that refine ARPACK's answer over a wide range.
 _SPARE_VECTORS = 10
 _REFINEMENTS = 10
@@ -34,21 +36,35 @@ _ARPACK_SEED: _ArpackSeed = {"rng": 0} if "rng" in inspect.signature(eigsh).para
 
 
 def check_normalizer(name: object) -> None:
-    check_choice("power_iteration_normalizer", name, ["auto", "QR"])
+    check_choice("power_iteration_normalizer", name, ["auto", "QR", "LU", "none"])
 
 
 def orthonormalize(vectors: Block, passes: int = 1) -> Block:
     """Return a basis with as many columns. One pass leaves them orthogonal to about 1e-7."""
     for _ in range(passes):
+        # Cholesky's way is several times quicker than Householder's, but squares the condition.
         with np.errstate(all="ignore"):
             gram = vectors.T @ vectors
-            lengths = np.sqrt(np.diag(gram))
-            gram /= np.outer(lengths, lengths)
-        # Cholesky's way is several times quicker than Householder's, but squares the condition.
-        if not np.isfinite(gram).all() or np.linalg.eigvalsh(gram)[0] < _LEAST_GRAM_EIGENVALUE:
+            lengths = np.sqrt(gram.diagonal())
+            inverse = _inverse_factor(gram / lengths / lengths[:, None])
+        if inverse is None:
             return interruptible(np.linalg.qr, vectors)[0]
-        vectors = vectors @ (np.linalg.inv(np.linalg.cholesky(gram)) / lengths).T
+        vectors = vectors @ (inverse / lengths).T
     return vectors
+
+
+def _inverse_factor(gram: Block) -> Block | None:
+    """Return the inverse of the Cholesky factor, or None if the matrix is nearly singular."""
+    if len(gram) > _SMALL_FACTOR:
+        if not np.isfinite(gram).all() or np.linalg.eigvalsh(gram)[0] < _LEAST_GRAM_EIGENVALUE:
+            return None
+        return np.linalg.inv(np.linalg.cholesky(gram))
+    factor, failure = scipy.linalg.lapack.dpotrf(gram, lower=True)
+    if failure:
+        return None
+    inverse, _ = scipy.linalg.lapack.dtrtri(factor, lower=True)
+    # Its squares add up to the reciprocals of the eigenvalues.
+    return inverse if np.einsum("ij,ij", inverse, inverse) < 1 / _LEAST_GRAM_EIGENVALUE else None
 
 
 def _from_basis(A: LinearOperator, basis: Block, k: int, transposed: bool) -> tuple[Vector, Block]:
@@ -70,6 +86,11 @@ def randomized_svd(
     shorter_side = min(A.shape)
     basis = source.standard_normal((shorter_side, min(k + n_oversamples, shorter_side)))
     return _iterate(A, basis, k, n_iter)
+
+
+def svd_on_axes(A: LinearOperator, axes: Block) -> tuple[Vector, Block]:
+    """Rotate orthonormal axes, so that A's scores on them are orthogonal, and give their norms."""
+    return _from_basis(A, axes.T, len(axes), transposed=False)
 
 
 def _iterate(A: LinearOperator, basis: Block, k: int, n_iter: int) -> tuple[Vector, Block]:
@@ -107,9 +128,11 @@ def graded_svd(matrix: Block) -> tuple[Vector, Block]:
     """
     wide = matrix.shape[0] < matrix.shape[1]
     tall = np.asarray(matrix.T if wide else matrix, np.float64)
-    # The options ask for pivots among both rows and columns, and for no small value to be dropped.
+    # The options ask for pivots among both rows and columns, for no small value to be dropped, and
+    # for the vectors of one side only.
+    unwanted = {"jobv" if wide else "jobu": 3}
     values, left, right, work, _, info = interruptible(
-        scipy.linalg.lapack.dgejsv, tall, joba=2, jobr=0, jobp=0
+        scipy.linalg.lapack.dgejsv, tall, joba=2, jobr=0, jobp=0, **unwanted
     )
     if info != 0:
         raise np.linalg.LinAlgError("SVD did not converge")
@@ -118,15 +141,26 @@ def graded_svd(matrix: Block) -> tuple[Vector, Block]:
 
 def scatter_eigenpairs(scatter: Block, k: int) -> tuple[Vector, Block]:
     """As `dense_eigenpairs`, for the scatter matrix of columns on any scales."""
-    values, vectors = dense_eigenpairs(scatter, k)
     squares = np.maximum(scatter.diagonal(), 0)
-    if not is_graded(squares) or squares.sum() < _WIDE_RANGE**2 * values[-1]:
-        return np.maximum(values, 0), vectors
+    graded = is_graded(squares)
+    # Among all the eigenvalues of graded columns, one is sure to be too small for the usual way.
+    if not graded or k < len(scatter):
+        values, vectors = dense_eigenpairs(scatter, k)
+        if not graded or squares.sum() < _WIDE_RANGE**2 * values[-1]:
+            return np.maximum(values, 0), vectors
     roots = np.sqrt(squares)
     divisors = np.where(roots > 0, roots, 1)
-    values, vectors = interruptible(np.linalg.eigh, scatter / divisors / divisors[:, None])
-    values, axes = graded_svd(np.sqrt(np.maximum(values, 0))[:, None] * vectors.T * roots)
+    values, axes = graded_svd(_square_root(scatter / divisors / divisors[:, None]) * roots)
     return values[:k] ** 2, axes[:k].T
+
+
+def _square_root(gram: Block) -> Block:
+    """Return a matrix whose columns have these products."""
+    try:
+        return interruptible(np.linalg.cholesky, gram).T
+    except np.linalg.LinAlgError:
+        values, vectors = interruptible(np.linalg.eigh, gram)
+        return np.sqrt(np.maximum(values, 0))[:, None] * vectors.T
 
 
 def dense_eigenpairs(matrix: Block, k: int) -> tuple[Vector, Block]:

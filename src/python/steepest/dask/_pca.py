@@ -118,6 +118,7 @@ class PCA(Distributed, reduction.PCA):
             squares, axes = randomized_svd(
                 scatter, n_components, self.n_oversamples, self._power(7) // 2, source
             )
+        self.solver_ = "arpack" if self.svd_solver == "arpack" else "randomized"
         self._scatter = self._factor = None
         return self._keep(n_rows, mean, total, np.maximum(squares, 0), axes, shards.dtype)
 

@@ -11,7 +11,8 @@ from steepest._base.fields import FEATURES, Fields
 from steepest._base.kinds import Numbers
 from steepest._base.parameters import check_integer
 from steepest._base.types import Block, Matrix, MatrixLike, Vector
-from steepest._validation.data import check_matrix
+from steepest._linalg.operators import project
+from steepest._validation.data import check_features, check_matrix
 
 
 class Shaped(Protocol):
@@ -30,6 +31,17 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         tags.input_tags.pairwise = self._is_pairwise()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def _check_and_project(
+        self, X: MatrixLike, components: Block, mean: Vector | None = None
+    ) -> Block:
+        """A NaN or an infinity spoils all of its row's scores, so clean X is read only once."""
+        checked = check_features(self, X, reset=False, finite=False)
+        with np.errstate(invalid="ignore", over="ignore"):
+            scores = project(checked, components, mean)
+        if not (scores.size and np.isfinite(scores[:, 0]).all()):
+            check_features(self, X, reset=False)
+        return scores
 
     def _is_pairwise(self) -> bool:
         names = (getattr(self, name, None) for name in ("metric", "affinity"))
@@ -74,9 +86,9 @@ def as_dense(X: Matrix) -> Block:
     return X if isinstance(X, np.ndarray) else X.toarray()
 
 
-def check_count(name: str, value: object, most: int, X: Shaped) -> int:
+def check_count(name: str, value: object, most: int, X: Shaped, least: int = 1) -> int:
     """Check a number of components or of neighbours, which the shape of X bounds."""
-    count = check_integer(name, value)
+    count = check_integer(name, value, least)
     if count > most:
         raise ValueError(
             f"{name}={value} must be at most {most}, "
@@ -104,9 +116,8 @@ def check_nonnegative(X: Matrix, meaning: str) -> None:
 
 def flip_signs(rows: Block) -> Block:
     """Make each row's largest entry positive, in place, as scikit-learn does."""
-    columns = np.abs(rows).argmax(axis=1, keepdims=True)
-    largest = np.take_along_axis(rows, columns, axis=1)
-    rows *= np.where(largest < 0, -1, 1)
+    largest = rows[np.arange(len(rows)), np.abs(rows).argmax(axis=1)]
+    rows *= np.copysign(1, largest)[:, None]
     return rows
 
 

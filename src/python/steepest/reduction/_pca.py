@@ -8,18 +8,19 @@ from numpy.typing import DTypeLike
 
 from steepest._base.draws import random_source
 from steepest._base.estimator import atomic, store_parameters
-from steepest._base.fields import Field, Fields
-from steepest._base.kinds import COUNT, NUMBER, Count, Numbers, OrNone
+from steepest._base.fields import Absent, Field, Fields
+from steepest._base.kinds import COUNT, NUMBER, TEXT, Count, Numbers, OrNone
 from steepest._base.parameters import check_choice, check_flag, check_integer, check_number
 from steepest._base.types import Block, Matrix, MatrixLike, Seed, Vector
 from steepest._linalg.moments import Moments, column_means, total_scatter
-from steepest._linalg.operators import shifted, stacked
+from steepest._linalg.operators import project, shifted, stacked
 from steepest._linalg.svd import (
     check_normalizer,
     is_graded,
     lanczos_svd,
     randomized_svd,
     scatter_eigenpairs,
+    svd_on_axes,
 )
 from steepest._validation.data import check_features
 from steepest.reduction._base import (
@@ -42,6 +43,7 @@ from steepest.reduction._rank import rank_by_evidence, rank_by_share
 # Up to this many columns, a model keeps its scatter matrix, and partial_fit is exact.
 KEPT_COLUMNS = 1024
 _SKETCH_ITERATIONS = 4
+_ITERATIVE = ("arpack", "randomized")
 
 
 class PCA(PrincipalAxes):
@@ -65,8 +67,8 @@ class PCA(PrincipalAxes):
         The number of power iterations of "randomized".
     n_oversamples : int
         The spare directions that "randomized" follows.
-    power_iteration_normalizer : {"auto", "QR"}
-        Both keep the iterates orthonormal.
+    power_iteration_normalizer : {"auto", "QR", "LU", "none"}
+        The iterates are kept orthonormal whichever it is.
     random_state : int, RandomState or None
 
     Attributes
@@ -80,6 +82,8 @@ class PCA(PrincipalAxes):
     noise_variance_ : float
         The mean variance of the directions left out.
     n_components_, n_samples_ : int
+    solver_ : str
+        The solver that ran.
 
     Examples
     --------
@@ -98,6 +102,7 @@ class PCA(PrincipalAxes):
     random_state: Seed
     n_samples_: int
     singular_values_: Vector
+    solver_: str
     _total: float
     _scatter: Block | None
     _factor: Block | None
@@ -112,6 +117,7 @@ class PCA(PrincipalAxes):
         "noise_variance_": NUMBER,
         "mean_": Numbers("features"),
         "n_samples_": COUNT,
+        "solver_": Field(TEXT, optional=True, default=Absent.UNSET),
         "_mean": Field(Numbers("features"), name="precise_mean"),
         "_total": Field(NUMBER, name="total_squares"),
         "_scatter": OrNone(Numbers("features", "features")),
@@ -160,15 +166,20 @@ class PCA(PrincipalAxes):
         ndarray of shape (n_samples, n_components)
         """
         X = check_features(self, X, reset=True, finite=False)
-        return self._fit(X)._project(X)
+        self._fit(X)
+        return self._whitened(project(X, self.components_, self.mean_))
 
     def _fit(self, X: Matrix) -> Self:
         """Every solver starts from sums of squares, which show if X is not finite."""
         self._check_parameters()
         count = self._requested_count()
         if count is not None:
-            check_count("n_components", count, min(X.shape), X)
-        solver = choose_solver(self.svd_solver, X, count)
+            least = 1 if self.svd_solver in _ITERATIVE else 0
+            check_count("n_components", count, min(X.shape), X, least)
+        elif self.n_components is None and self.svd_solver == "arpack":
+            # On dense data, ARPACK's limit in scikit-learn is the default.
+            count = max(min(X.shape) - 1, 1) if isinstance(X, np.ndarray) else None
+        solver = choose_solver(self.svd_solver, X, count or None)
         if solver == "covariance_eigh":
             return self._fit_moments(Moments.of(X), X.dtype, min(X.shape))
         with np.errstate(over="ignore", invalid="ignore"):
@@ -176,9 +187,10 @@ class PCA(PrincipalAxes):
         total = total_scatter(X, mean)
         values, axes = self._decompose(X, mean, solver, count or min(X.shape))
         squares = values.astype(np.float64) ** 2
+        self.solver_ = solver
         self._scatter = self._factor = None
         if solver == "full" and X.shape[1] <= KEPT_COLUMNS:
-            self._scatter = (axes.T * squares) @ axes
+            self._factor = np.sqrt(squares)[:, None] * axes
         self._keep(X.shape[0], mean, total, squares, axes, X.dtype)
         if self._noise_is_inexact() and isinstance(X, np.ndarray):
             self._set_noise(scatter_outside(X, mean, axes[: self.n_components_]))
@@ -193,7 +205,10 @@ class PCA(PrincipalAxes):
         if solver == "arpack":
             return lanczos_svd(shifted(X, mean), count, self.tol, source)
         n_iter = self._power(default_power_iterations(X, count))
-        return randomized_svd(shifted(X, mean), count, self.n_oversamples, n_iter, source)
+        centred = shifted(X, mean)
+        values, axes = randomized_svd(centred, count, self.n_oversamples, n_iter, source)
+        # On tall data these values fall short of the scores' norms, which whitening divides by.
+        return (values, axes) if X.shape[0] < X.shape[1] else svd_on_axes(centred, axes)
 
     @atomic
     def partial_fit(self, X: MatrixLike, y: object = None) -> Self:
@@ -214,18 +229,26 @@ class PCA(PrincipalAxes):
         dtype = X.dtype if first else self.components_.dtype
         n_columns = X.shape[1]
         if self._requested_count() is not None:
-            check_count("n_components", self.n_components, n_columns, X)
+            check_count("n_components", self.n_components, n_columns, X, least=0)
         if first and n_columns <= KEPT_COLUMNS:
             return self._fit_moments(Moments.of(X), dtype, n_columns)
-        if not first and self._scatter is not None:
-            earlier = Moments(self.n_samples_, self._mean, self._scatter)
+        if not first and (scatter := self._exact_scatter()) is not None:
+            earlier = Moments(self.n_samples_, self._mean, scatter)
             return self._fit_moments(earlier.merged(Moments.of(X)), dtype, n_columns)
         return self._extend_sketch(X, dtype, first)
 
+    def _exact_scatter(self) -> Block | None:
+        """A "full" fit keeps a square root of the scatter matrix, which it has at no cost."""
+        if self._factor is not None and getattr(self, "solver_", None) == "full":
+            return self._factor.T @ self._factor
+        return self._scatter
+
     def _extend_sketch(self, X: Matrix, dtype: DTypeLike, first: bool) -> Self:
         count = self._requested_count()
-        if count is None:
-            raise ValueError("n_components must be an integer for partial_fit on this model.")
+        if not count:
+            raise ValueError(
+                "n_components must be a positive integer for partial_fit on this model."
+            )
         n_rows = X.shape[0]
         mean = column_means(X)
         total = total_scatter(X, mean)
@@ -245,6 +268,7 @@ class PCA(PrincipalAxes):
         n_iter = self._power(_SKETCH_ITERATIONS)
         source = random_source(self.random_state)
         values, axes = randomized_svd(centred, rank, self.n_oversamples, n_iter, source)
+        self.solver_ = "randomized"
         self._scatter = None
         self._factor = values[:, None] * axes
         return self._keep(n_rows, mean, total, values**2, axes, dtype)
@@ -282,22 +306,24 @@ class PCA(PrincipalAxes):
     def _fit_moments(self, moments: Moments, dtype: DTypeLike, most: int) -> Self:
         n_rows, mean, scatter = moments
         squares, axes = scatter_eigenpairs(scatter, self._requested_count() or most)
+        self.solver_ = "covariance_eigh"
         self._scatter = scatter if len(mean) <= KEPT_COLUMNS else None
         self._factor = None
-        self._keep(n_rows, mean, np.trace(scatter), squares, axes.T, dtype)
+        self._keep(n_rows, mean, scatter.trace(), squares, axes.T, dtype)
         if self._noise_is_inexact() and is_graded(scatter.diagonal()):
             all_squares, _ = scatter_eigenpairs(scatter, len(mean))
             self._set_noise(all_squares[self.n_components_ :].sum())
         return self
 
-    def _count_kept(self, squares: Vector, n_rows: int, n_columns: int) -> int:
+    def _count_kept(self, squares: Vector, ratios: Vector, n_rows: int, n_columns: int) -> int:
         if self.n_components is None:
             return len(squares)
         if isinstance(self.n_components, str):
             if n_rows < n_columns:
                 raise ValueError("n_components='mle' needs as many rows as columns.")
             return rank_by_evidence(squares / _degrees_of_freedom(n_rows), n_rows)
-        return self._requested_count() or rank_by_share(squares, self.n_components)
+        count = self._requested_count()
+        return rank_by_share(ratios, self.n_components) if count is None else count
 
     def _keep(
         self,
@@ -309,13 +335,14 @@ class PCA(PrincipalAxes):
         dtype: DTypeLike,
     ) -> Self:
         """``squares`` are the top eigenvalues of the scatter matrix, whose trace is ``total``."""
-        count = self._count_kept(squares, n_rows, len(mean))
+        ratios = (squares / (total or 1)).astype(dtype)
+        count = self._count_kept(squares, ratios, n_rows, len(mean))
         squares = squares[:count]
         self.components_ = flip_signs(np.array(axes[:count], dtype, order="C"))
         self.singular_values_ = np.sqrt(squares).astype(dtype)
         variances = squares / _degrees_of_freedom(n_rows)
         self.explained_variance_ = variances_as(variances, self.components_.dtype)
-        self.explained_variance_ratio_ = (squares / (total or 1)).astype(dtype)
+        self.explained_variance_ratio_ = ratios[:count]
         self.mean_ = mean.astype(dtype)
         self._mean = mean
         self._total = float(total)

@@ -4,8 +4,7 @@ import numpy as np
 
 from steepest._base.blocks import row_blocks
 from steepest._base.estimator import require_fit
-from steepest._base.types import Block, Matrix, MatrixLike, Vector
-from steepest._linalg.operators import project
+from steepest._base.types import Block, MatrixLike, Vector
 from steepest._validation.data import check_features
 from steepest.reduction._base import Reducer, as_dense, check_reduced
 
@@ -36,10 +35,9 @@ class PrincipalAxes(Reducer):
         ndarray of shape (n_samples, n_components)
         """
         require_fit(self, "components_")
-        return self._project(check_features(self, X, reset=False))
+        return self._whitened(self._check_and_project(X, self.components_, self.mean_))
 
-    def _project(self, X: Matrix) -> Block:
-        scores = project(X, self.components_, self.mean_)
+    def _whitened(self, scores: Block) -> Block:
         return scores / self._scales() if self.whiten else scores
 
     def inverse_transform(self, X: MatrixLike) -> Block:
@@ -60,7 +58,7 @@ class PrincipalAxes(Reducer):
     def _scales(self) -> Vector:
         """Return what whitening divides each coordinate by."""
         spreads = np.sqrt(self.explained_variance_).astype(self.components_.dtype)
-        if not self.whiten:
+        if not self.whiten or not spreads.size:
             return np.ones_like(spreads)
         eps = np.finfo(spreads.dtype).eps
         floor = eps * spreads[0] or 1

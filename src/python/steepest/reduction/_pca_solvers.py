@@ -4,6 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from steepest._base.blocks import row_blocks
+from steepest._base.parameters import refusal
 from steepest._base.types import Block, Matrix, Vector
 from steepest._linalg.lapack import interruptible
 from steepest._linalg.svd import graded_svd, is_graded
@@ -26,7 +27,7 @@ def choose_solver(solver: str, X: Matrix, count: int | None) -> str:
     if solver == "auto":
         solver = _default_solver(X, count)
     if solver == "full" and sp.issparse(X):
-        raise ValueError("svd_solver='full' would make sparse X dense. Use 'auto'.")
+        raise refusal("svd_solver", "one that does not make sparse X dense, such as 'auto'", solver)
     if count is None and solver != "full" and min(X.shape) > MAX_COVARIANCE:
         raise ValueError(f"n_components must be an integer for X of shape {X.shape}.")
     if solver == "covariance_eigh" and X.shape[1] > MAX_COVARIANCE:
@@ -54,12 +55,20 @@ def full_svd(X: Block, mean: Vector, count: int) -> tuple[Vector, Block]:
     centred = np.subtract(X, mean, out=np.empty(X.shape, X.dtype), casting="same_kind")
     if X.shape[0] > 2 * X.shape[1]:
         centred = interruptible(np.linalg.qr, centred, mode="r")
-    _, values, axes = interruptible(np.linalg.svd, centred, full_matrices=False)
+    values, axes = _right_svd(centred)
     extremes = values[[0, count - 1]].astype(np.float64) ** 2
     column_squares = np.einsum("ij,ij->j", centred, centred, dtype=np.float64)
     if is_graded(column_squares) and (extremes[1] == 0 or is_graded(extremes)):
         return graded_svd(centred)
     return values, axes
+
+
+def _right_svd(matrix: Block) -> tuple[Vector, Block]:
+    """LAPACK is quicker on a tall matrix than on its transpose."""
+    wide = matrix.shape[0] < matrix.shape[1]
+    tall = matrix.T if wide else matrix
+    left, values, right = interruptible(np.linalg.svd, tall, full_matrices=False)
+    return values, left.T if wide else right
 
 
 def scatter_outside(X: Block, mean: Vector, axes: Block) -> float:

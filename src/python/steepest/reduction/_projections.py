@@ -6,14 +6,16 @@ from typing import ClassVar, NamedTuple, Self, TypedDict, Unpack
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
+from sklearn.exceptions import DataDimensionalityWarning
 
+from steepest._backends.sparse import offsets_of, score_rows
 from steepest._base.blocks import cached_blocks, row_blocks
 from steepest._base.draws import random_source
 from steepest._base.estimator import atomic, forget_fit, require_fit, store_parameters
 from steepest._base.fields import Fields, optional
 from steepest._base.kinds import NUMBER, Count, Either, Numbers, Sparse
 from steepest._base.parameters import check_flag, check_integer, check_number, refusal
-from steepest._base.types import Block, Indices, Integers, Matrix, MatrixLike, Seed, Vector
+from steepest._base.types import Block, Csr, Indices, Integers, Matrix, MatrixLike, Seed, Vector
 from steepest._base.warn import warn
 from steepest._linalg.lapack import interruptible
 from steepest._linalg.operators import project
@@ -24,6 +26,11 @@ from steepest.reduction._base import Reducer, as_dense, check_reduced, is_auto
 _LEAST_EPS = 1e-6
 _MAX_COMPONENTS = 10**7
 _PAIR_ENTRIES = 1 << 20  # that are compared at a time
+# BLAS multiplies this many times as fast as a sparse product. That repays a dense copy of a sparse
+# projection, if it is small and there are more than a few rows.
+_BLAS_LEAD = 16
+_MOST_DENSE_ENTRIES = 1 << 20
+_FEW_ROWS = 16
 
 
 def johnson_lindenstrauss_min_dim(
@@ -169,7 +176,8 @@ class _RandomProjection(Reducer):
         source = random_source(self.random_state)
         X = check_features(self, X, reset=True)
         self.n_components_ = self._n_features_out = self._dimension(*X.shape)
-        self.components_ = self._draw((self.n_components_, X.shape[1]), source).astype(X.dtype)
+        components = self._draw((self.n_components_, X.shape[1]), source)
+        self.components_ = components.astype(X.dtype, copy=False)
         if check_flag("compute_inverse_components", self.compute_inverse_components):
             self.inverse_components_ = self._inverse()
         return self
@@ -179,7 +187,8 @@ class _RandomProjection(Reducer):
         if not is_auto(self.n_components):
             count = check_integer("n_components", self.n_components, 1, _MAX_COMPONENTS)
             if count > n_columns:
-                warn(f"n_components={count} is more than X's {n_columns} columns.")
+                message = f"n_components={count} is more than X's {n_columns} columns."
+                warn(message, DataDimensionalityWarning)
             return count
         count = int(johnson_lindenstrauss_min_dim(n_rows, eps=eps))
         if not 1 <= count <= n_columns:
@@ -264,9 +273,10 @@ class GaussianRandomProjection(_RandomProjection):
         store_parameters(self, locals())
 
     def _draw(self, shape: tuple[int, int], source: np.random.RandomState) -> Matrix:
-        components = np.empty(shape)
+        components = np.empty(shape, order="F")  # as a product with sparse rows reads it
         for rows in row_blocks(*shape):
-            components[rows] = source.normal(0, shape[0] ** -0.5, components[rows].shape)
+            draws = source.standard_normal(components[rows].shape)
+            np.multiply(draws, shape[0] ** -0.5, out=components[rows])
         return components
 
     def transform(self, X: MatrixLike) -> Block:
@@ -281,7 +291,7 @@ class GaussianRandomProjection(_RandomProjection):
         ndarray of shape (n_samples, n_components)
         """
         require_fit(self, "components_")
-        return project(check_features(self, X, reset=False), self.components_)
+        return self._check_and_project(X, self.components_)
 
 
 class SparseRandomProjection(_RandomProjection):
@@ -317,6 +327,7 @@ class SparseRandomProjection(_RandomProjection):
 
     density: float | str
     dense_output: bool
+    components_: Csr
 
     _saved_fields: ClassVar[Fields] = {
         "density_": NUMBER,
@@ -345,8 +356,13 @@ class SparseRandomProjection(_RandomProjection):
         size = n_components * n_features
         n_stored = generator.binomial(size, self.density_)
         places = generator.choice(size, n_stored, replace=False)
-        values = generator.choice([-1, 1], n_stored) / np.sqrt(self.density_ * n_components)
-        return sp.csr_array((values, np.divmod(places, n_features)), shape=shape)
+        values = (2 * generator.integers(2, size=n_stored) - 1) / np.sqrt(
+            self.density_ * n_components
+        )
+        order = places.argsort()
+        places = places[order]
+        starts = places.searchsorted(np.arange(n_components + 1) * n_features)
+        return sp.csr_array((values[order], places % n_features, starts), shape=shape)
 
     def transform(self, X: MatrixLike) -> Matrix:
         """Project the rows.
@@ -363,6 +379,17 @@ class SparseRandomProjection(_RandomProjection):
         require_fit(self, "components_")
         X = check_features(self, X, reset=False)
         if isinstance(X, np.ndarray):
-            return np.vstack([X[rows] @ self.components_.T for rows in cached_blocks(*X.shape)])
-        projected = sp.csr_array(X @ self.components_.T)
-        return projected.toarray() if self.dense_output else projected
+            return self._project_dense(X)
+        projected = X @ self.components_.T
+        return projected.toarray() if self.dense_output else sp.csr_array(projected)
+
+    def _project_dense(self, X: Block) -> Block:
+        components = self.components_
+        size = math.prod(components.shape)
+        if size <= min(_MOST_DENSE_ENTRIES, _BLAS_LEAD * components.nnz) and len(X) > _FEW_ROWS:
+            return project(X, components.toarray())
+        arrays = offsets_of(components), components.indices, components.data
+        result = np.empty((len(X), self.n_components_), np.result_type(X.dtype, components.dtype))
+        for rows in cached_blocks(*X.shape):
+            result[rows] = score_rows(*arrays, X[rows]).T
+        return result

@@ -8,11 +8,10 @@ from steepest._base.types import Vector
 _NEGLIGIBLE = 1e-15  # of the largest variance
 
 
-def rank_by_share(variances: Vector, share: float) -> int:
-    """The fewest components that explain more than this share."""
-    explained = np.cumsum(variances)
-    too_few = int(np.searchsorted(explained, share * explained[-1], "right"))
-    return min(too_few + 1, len(variances))
+def rank_by_share(ratios: Vector, share: float) -> int:
+    """The fewest components whose ratios of the variance add up to more than this share."""
+    too_few = int(np.searchsorted(np.cumsum(ratios), share, "right"))
+    return min(too_few + 1, len(ratios))
 
 
 @np.errstate(divide="ignore")

@@ -1,18 +1,53 @@
 """The truncated singular value decomposition."""
 
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
 
 from steepest._base.draws import random_source
 from steepest._base.estimator import atomic, require_fit, store_parameters
-from steepest._base.fields import Fields
-from steepest._base.kinds import Count, Numbers
+from steepest._base.fields import Absent, Field, Fields
+from steepest._base.kinds import TEXT, Count, Numbers
 from steepest._base.parameters import check_choice, check_integer, check_number
-from steepest._base.types import Block, MatrixLike, Seed
-from steepest._linalg.moments import column_means, total_scatter
+from steepest._base.types import Block, Matrix, MatrixLike, Seed, Vector
+from steepest._linalg.moments import column_means, mean_and_scatter, total_scatter
 from steepest._linalg.operators import project, shifted
-from steepest._linalg.svd import check_normalizer, lanczos_svd, randomized_svd
+from steepest._linalg.svd import check_normalizer, dense_eigenpairs, lanczos_svd, randomized_svd
 from steepest._validation.data import check_features
 from steepest.reduction._base import Reducer, check_count, check_reduced, flip_signs, variances_as
+
+# Up to this many columns, the Gram matrix is quicker than an iteration.
+_FEW_COLUMNS = 128
+# It gives ten digits of an eigenvalue that is this share of the largest.
+_LEAST_SHARE = 1e-6
+
+
+class _Decomposition(NamedTuple):
+    solver: str
+    values: Vector
+    axes: Block
+    variances: Vector
+    total_variance: float
+    scores: Block | None = None
+
+
+@np.errstate(all="ignore")
+def _by_gram_matrix(X: Matrix, count: int) -> _Decomposition | None:
+    """Return None where that would be slow or inexact, or X is not finite."""
+    if not isinstance(X, np.ndarray) or X.shape[1] > min(_FEW_COLUMNS, len(X)):
+        return None
+    mean, scatter = mean_and_scatter(X)
+    covariance = scatter / len(X)
+    products = covariance + mean[:, None] * mean
+    if not np.isfinite(scatter.trace() + products.trace()):
+        return None
+    squares, vectors = dense_eigenpairs(products, count)
+    if squares[-1] <= _LEAST_SHARE * squares[0]:
+        return None
+    axes = flip_signs(vectors.T.copy())
+    variances = np.maximum(np.einsum("ij,ij->i", axes @ covariance, axes), 0)
+    values = np.sqrt(squares) * np.sqrt(len(X))
+    return _Decomposition("covariance_eigh", values, axes, variances, covariance.trace())
 
 
 class TruncatedSVD(Reducer):
@@ -23,12 +58,13 @@ class TruncatedSVD(Reducer):
     n_components : int
         The number of dimensions to keep.
     algorithm : {"randomized", "arpack"}
+        Dense data with up to 128 columns needs neither as a rule: an exact answer is quicker.
     n_iter : int
         The number of power iterations of "randomized".
     n_oversamples : int
         The spare directions that "randomized" follows.
-    power_iteration_normalizer : {"auto", "QR"}
-        Both keep the iterates orthonormal.
+    power_iteration_normalizer : {"auto", "QR", "LU", "none"}
+        The iterates are kept orthonormal whichever it is.
     random_state : int, RandomState or None
     tol : float
         The tolerance of "arpack". 0 is machine precision.
@@ -40,6 +76,8 @@ class TruncatedSVD(Reducer):
     singular_values_ : ndarray of shape (n_components,)
     explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
         The variance along each axis, and its share of the total.
+    solver_ : {"randomized", "arpack", "covariance_eigh"}
+        The solver that ran.
 
     Examples
     --------
@@ -61,6 +99,7 @@ class TruncatedSVD(Reducer):
         "singular_values_": Numbers("components"),
         "explained_variance_": Numbers("components"),
         "explained_variance_ratio_": Numbers("components"),
+        "solver_": Field(TEXT, optional=True, default=Absent.UNSET),
     }
 
     def __init__(
@@ -76,6 +115,7 @@ class TruncatedSVD(Reducer):
     ) -> None:
         store_parameters(self, locals())
 
+    @atomic
     def fit(self, X: MatrixLike, y: object = None) -> Self:
         """Find the top singular vectors.
 
@@ -85,7 +125,7 @@ class TruncatedSVD(Reducer):
         y : None
             Ignored.
         """
-        self.fit_transform(X)
+        self._fit(check_features(self, X, reset=True, finite=False))
         return self
 
     @atomic
@@ -102,30 +142,43 @@ class TruncatedSVD(Reducer):
         -------
         ndarray of shape (n_samples, n_components)
         """
-        algorithm = check_choice("algorithm", self.algorithm, ["randomized", "arpack"])
-        n_iter = check_integer("n_iter", self.n_iter, 0)
-        tol = check_number("tol", self.tol)
-        n_oversamples = check_integer("n_oversamples", self.n_oversamples)
+        X = check_features(self, X, reset=True, finite=False)
+        scores = self._fit(X)
+        return (
+            project(X, self.components_) if scores is None else scores.astype(X.dtype, copy=False)
+        )
+
+    def _fit(self, X: Matrix) -> Block | None:
+        """Return the coordinates of the rows if the solver found them on its way."""
+        check_choice("algorithm", self.algorithm, ["randomized", "arpack"])
+        check_integer("n_iter", self.n_iter, 0)
+        check_number("tol", self.tol)
+        check_integer("n_oversamples", self.n_oversamples)
         check_normalizer(self.power_iteration_normalizer)
         source = random_source(self.random_state)
-        X = check_features(self, X, reset=True)
-        n_rows, n_columns = X.shape
-        count = min(check_count("n_components", self.n_components, n_columns, X), n_rows)
-        total = total_scatter(X, column_means(X)) / n_rows
+        count = min(check_count("n_components", self.n_components, X.shape[1], X), X.shape[0])
+        found = _by_gram_matrix(X, count) or self._by_iteration(X, count, source)
+        self.solver_ = found.solver
+        self.components_ = found.axes.astype(X.dtype, order="C", copy=False)
+        self.singular_values_ = found.values.astype(X.dtype)
+        self.explained_variance_ = variances_as(found.variances, X.dtype)
+        ratios = found.variances / (found.total_variance or 1)
+        self.explained_variance_ratio_ = ratios.astype(X.dtype)
+        self._n_features_out = count
+        return found.scores
+
+    def _by_iteration(self, X: Matrix, count: int, source: np.random.RandomState) -> _Decomposition:
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = column_means(X)
+        total = total_scatter(X, mean) / X.shape[0]  # refuses X unless it is finite
         matrix = shifted(X, None)
-        if algorithm == "arpack":
-            values, axes = lanczos_svd(matrix, count, tol, source)
+        if self.algorithm == "arpack":
+            values, axes = lanczos_svd(matrix, count, self.tol, source)
         else:
-            values, axes = randomized_svd(matrix, count, n_oversamples, n_iter, source)
+            values, axes = randomized_svd(matrix, count, self.n_oversamples, self.n_iter, source)
         axes = flip_signs(axes)
         scores = matrix.matmat(axes.T)
-        variances = scores.var(axis=0)
-        self.components_ = axes.astype(X.dtype, order="C", copy=False)
-        self.singular_values_ = values.astype(X.dtype)
-        self.explained_variance_ = variances_as(variances, X.dtype)
-        self.explained_variance_ratio_ = (variances / (total or 1)).astype(X.dtype)
-        self._n_features_out = count
-        return scores.astype(X.dtype, copy=False)
+        return _Decomposition(self.algorithm, values, axes, scores.var(axis=0), total, scores)
 
     def transform(self, X: MatrixLike) -> Block:
         """Return the coordinates of the rows along the components.
@@ -139,7 +192,7 @@ class TruncatedSVD(Reducer):
         ndarray of shape (n_samples, n_components)
         """
         require_fit(self, "components_")
-        return project(check_features(self, X, reset=False), self.components_)
+        return self._check_and_project(X, self.components_)
 
     def inverse_transform(self, X: MatrixLike) -> Block:
         """Return the rows that have these coordinates.
