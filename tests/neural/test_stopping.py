@@ -69,3 +69,15 @@ def test_a_small_last_batch_joins_the_one_before(rest, rng):
     X = rng.normal(size=(20 + rest, 2))
     net = Network([BatchNorm(1), Dense()], batch_size=10, shuffle=False, random_state=0)
     assert net.fit(X, X[:, 0]).running_statistics_[0] == pytest.approx(X[10:].mean(axis=0))
+
+
+def test_a_class_too_rare_to_hold_out_is_refused(rng):
+    y = ["common"] * 19 + ["rare"]
+    with pytest.raises(ValueError, match="validation_fraction"):
+        MLPClassifier(early_stopping=True, random_state=0).fit(rng.normal(size=(20, 2)), y)
+
+
+def test_a_lone_class_is_always_predicted(rng):
+    X = rng.normal(size=(20, 2))
+    model = MLPClassifier(max_iter=1, tol=None, random_state=0).fit(X, ["only"] * 20)
+    assert set(model.predict(100 * X)) == {"only"}

@@ -36,3 +36,10 @@ def test_descend(clip_norm, learn, rng):
         return *found, state.model.arrays[0]
 
     assert_parity(call)
+
+
+@pytest.mark.parametrize("width", [1, 17, 64])
+def test_unit_chances(width, rng):
+    products, bias = rng.normal(0, 5, (5, width)), rng.normal(size=width)
+    products[:2, 0] = -1e4, 1e4
+    assert_parity(lambda: boltzmann.unit_chances(products.copy(), bias), accumulated(8))

@@ -26,8 +26,19 @@ void contrastive_steps(const py::array& weights, const py::array& visible_bias,
   });
 }
 
+void unit_chances(const py::array& fields, const py::array& bias) {
+  with_float_type(fields, [&]<class T>(T) {
+    const auto matrix = matrix_of<T>(fields);
+    const T* values = sized<const T>(bias, matrix.columns);
+    without_gil([&] { boltzmann::unit_chances(matrix, values); });
+  });
+}
+
 }  // namespace
 
-void bind(py::module_& module) { module.def("contrastive_steps", contrastive_steps); }
+void bind(py::module_& module) {
+  module.def("contrastive_steps", contrastive_steps);
+  module.def("unit_chances", unit_chances);
+}
 
 }  // namespace steepest::bindings::for_boltzmann

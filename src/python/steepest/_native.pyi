@@ -102,6 +102,7 @@ def walk(
 # boltzmann
 
 def contrastive_steps(*arguments: *StepArguments) -> None: ...
+def unit_chances(fields: Block, bias: Vector, /) -> None: ...
 
 # buffet
 

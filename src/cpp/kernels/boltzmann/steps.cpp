@@ -177,6 +177,21 @@ void contrastive_steps(const Machine<T>& machine, MatrixView<const T> rows,
   }
 }
 
+template <class T>
+void unit_chances(MatrixView<T> fields, const T* bias) {
+  const size_t width = linalg::padded(fields.columns);
+  Array<T> padded(width, T{0});
+  for (size_t i = 0; i < fields.rows; ++i) {
+    T* row = fields.row(i);
+    for (size_t j = 0; j < fields.columns; ++j) padded[j] = row[j] + bias[j];
+    STEEPEST_DISPATCH(linalg::activate, Activation{Activation::sigmoid},
+                      MatrixView<T>{padded.data(), 1, width});
+    std::copy_n(padded.data(), fields.columns, row);
+  }
+}
+
+template void unit_chances(MatrixView<float>, const float*);
+template void unit_chances(MatrixView<double>, const double*);
 template void contrastive_steps(const Machine<float>&, MatrixView<const float>, const Schedule&);
 template void contrastive_steps(const Machine<double>&, MatrixView<const double>, const Schedule&);
 

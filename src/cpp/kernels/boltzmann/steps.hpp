@@ -28,4 +28,8 @@ template <class T>
 void contrastive_steps(const Machine<T>& machine, MatrixView<const T> rows,
                        const Schedule& schedule);
 
+// Adds the bias to each row of fields, and turns these log odds into chances.
+template <class T>
+void unit_chances(MatrixView<T> fields, const T* bias);
+
 }  // namespace steepest::boltzmann

@@ -42,6 +42,7 @@ _MAX_BATCH_SIZE = 10**6
 _MAX_ANNEALING_STEPS = 10**8
 _FIRST_WEIGHT_SCALE = 0.01
 _WATCHED_ROWS = 200  # whose error makes the loss curve
+_WATCHED_STRIDE = 4  # at least, so that watching costs little beside training
 _BLOCK_ENTRIES = 2**21  # of X, in one call of the kernel
 
 
@@ -92,7 +93,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
     h_samples_ : ndarray
         The hidden units of the chains.
     loss_curve_ : list of float
-        After each epoch, the mean squared error of reconstructing up to 200 training rows.
+        After each epoch, the mean squared error of reconstructing up to 200 of the training rows.
 
     Examples
     --------
@@ -201,7 +202,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
             self._start(rows)
         machine = self._share_with_machine(batch_size)
         n_rows = rows.shape[0]
-        watched = _dense(rows[:: n_rows // _WATCHED_ROWS + 1])
+        watched = _dense(rows[:: max(n_rows // _WATCHED_ROWS + 1, _WATCHED_STRIDE)])
         with Monitor(self.verbose, "training", "rows", total=n_epochs * n_rows) as monitor:
             for epoch in range(1, n_epochs + 1):
                 for block in self._shuffled_blocks(rows, batch_size):
@@ -261,6 +262,8 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         return Frame(np.where(outside, low, 0), np.where(outside & (high > low), high - low, 1))
 
     def _chances(self, X: Matrix) -> Matrix:
+        if self._limits is None or (self._limits.min() >= 0 and self._limits.max() <= 1):
+            return X
         return self._frame().apply(X, X.dtype).astype(X.dtype, copy=False)
 
     def _in_own_units(self, chances: Block) -> Block:
@@ -275,11 +278,14 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         require_fit(self, "components_")
         return self._chances(check_features(self, X, reset=False))
 
+    def _hidden_chances(self, X: Matrix) -> Block:
+        return kernels.unit_chances(X @ self.components_.T, self.intercept_hidden_)
+
     def _reconstruction_error(self, X: Block) -> float:
-        energy = self._energy()
         with np.errstate(all="ignore"):
-            hidden = expit(energy.hidden_fields(X))
-            return float(np.mean((expit(energy.visible_fields(hidden)) - X) ** 2))
+            products = self._hidden_chances(X) @ self.components_
+            errors = kernels.unit_chances(products, self.intercept_visible_) - X
+            return float(np.einsum("ij,ij", errors, errors)) / errors.size
 
     def transform(self, X: MatrixLike) -> Block:
         """Return the chance that each hidden unit is on.
@@ -289,7 +295,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         X : array or sparse matrix of shape (n_samples, n_features)
             The visible units.
         """
-        return expit(self._energy().hidden_fields(self._checked(X)))
+        return self._hidden_chances(self._checked(X))
 
     def inverse_transform(self, X: MatrixLike) -> Block:
         """Return the chance that each visible unit is on, given the hidden ones, in X's units.

@@ -167,7 +167,7 @@ class Frame(NamedTuple):
 
     @property
     def is_identity(self) -> bool:
-        return not self.centre.any() and bool((self.scale == 1).all())
+        return not (np.count_nonzero(self.centre) or np.count_nonzero(self.scale != 1))
 
     def misfits(self, summary: Summary, band: Band, slack: float, may_shift: bool) -> Mask:
         """Return which columns lie outside the band, when that is widened ``slack`` times."""

@@ -58,6 +58,7 @@ class Trainer(Training):
                 X, goal, settings.held_out, seed, self._task.classes
             )
             self._held_X = kernel_form(X[self._held], self._state)
+        self._total_weight = float(goal.weights[self._rows].sum())
         self._plan_batches()
         self._best_arrays: tuple[Floats, ...] = ()
         self._best_score = -math.inf
@@ -113,9 +114,9 @@ class Trainer(Training):
         rows = self._rows
         if self._settings.shuffle:
             rows = rows[shuffled_order(progress, len(rows))]
-        scheduled = self._settings.rule._rates(first_step, self._n_batches, horizon)
-        rates = scheduled * progress.rate_factor
-        rates /= (model.t_ + 1) ** self._settings.power
+        rates = self._settings.rule._rates(first_step, self._n_batches, horizon)
+        if progress.rate_factor != 1 or self._settings.power:
+            rates = rates * progress.rate_factor / (model.t_ + 1) ** self._settings.power
         if self._joins_last:
             cut = (self._n_batches - 1) * self._batch_size
             sums = self._steps(rows[:cut], self._batch_size, rates[:-1]) if cut else np.zeros(2)
@@ -123,10 +124,11 @@ class Trainer(Training):
         else:
             sums = self._steps(rows, self._batch_size, rates)
         progress.n_epochs += 1
-        if not np.isfinite(sums).all():
+        loss, penalty = sums.tolist()
+        if not (math.isfinite(loss) and math.isfinite(penalty)):
             raise self._divergence("loss")
-        loss, self._penalty = (sums / self._goal.weights[self._rows].sum()).tolist()
-        self._loss = loss * self._per_output
+        self._loss = loss / self._total_weight * self._per_output
+        self._penalty = penalty / self._total_weight
         model.loss_ = self._loss_in_units_of_y()
         model.t_ += len(rows)
 

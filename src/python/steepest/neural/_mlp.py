@@ -1,7 +1,7 @@
 """Multi-layer perceptrons, with scikit-learn's parameters."""
 
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -215,6 +215,8 @@ class MLPClassifier(ClassifierMixin, Perceptron):
     >>> MLPClassifier(learning_rate_init=0.05, random_state=0).fit(X, y).predict(X)
     array([0, 1, 1, 0])
     """
+
+    loss: ClassVar[str] = "log_loss"
 
     def __init__(
         self,

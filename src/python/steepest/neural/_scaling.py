@@ -44,6 +44,16 @@ def _remeasured(summary: Summary, columns: Mask, X: Matrix, weights: Vector, ban
     return Summary(*table)._replace(weight=summary.weight)
 
 
+def _read(views: list[Floats]) -> Vector:
+    return np.concatenate([view.ravel() for view in views])
+
+
+def _write(views: list[Floats], values: Vector) -> None:
+    for view in views:
+        view[...] = values[: view.size].reshape(view.shape)
+        values = values[view.size :]
+
+
 class Side(NamedTuple):
     """The scaling of X or of y, and the statistics of the rows that it was chosen for."""
 
@@ -83,7 +93,8 @@ class Side(NamedTuple):
         summary = self.summary.merged(summarize(X, weights, few, width, robust=False))
         # A scale that came from a few rows was a guess.
         guessed = (frame.scale != 1) & (seen < _FEW_ROWS)
-        guessed &= ~np.isclose(summary.sizes(may_shift)[1], frame.scale, atol=0)
+        if guessed.any():
+            guessed &= ~np.isclose(summary.sizes(may_shift)[1], frame.scale, atol=0)
         suspects = guessed | frame.misfits(summary, band, slack, may_shift)
         if not seen and width == X.shape[1] and 0 < suspects.mean() <= _FEW_SUSPECTS:
             summary = _remeasured(summary, suspects, X, weights, band)
@@ -177,14 +188,6 @@ class Scaling:
                 views += model.statistics_of(fold.stage)
         return views
 
-    def _read(self) -> Vector:
-        return np.concatenate([view.ravel() for view in self._views()])
-
-    def _write(self, values: Vector) -> None:
-        for view in self._views():
-            view[...] = values[: view.size].reshape(view.shape)
-            values = values[view.size :]
-
     @np.errstate(over="ignore", invalid="ignore")
     def _absorb(self, inputs: Frame, targets: Frame) -> None:
         if self._logarithmic:
@@ -195,20 +198,23 @@ class Scaling:
 
     def fold(self) -> None:
         """Make the weights those of the user's X and y."""
-        self.kept = self._read() if self._views() else None
-        self._absorb(self.inputs.frame, self.targets.frame)
+        views = self._views()
+        self.kept = _read(views) if views else None
+        if views:
+            self._absorb(self.inputs.frame, self.targets.frame)
 
     def unfold(self) -> None:
         """Make the weights those of the scaled X and y."""
         if self.kept is None:
             return
-        current = self._read()
-        self._write(self.kept)
+        views = self._views()
+        current = _read(views)
+        _write(views, self.kept)
         self._absorb(self.inputs.frame, self.targets.frame)
-        if np.array_equal(self._read(), current):
-            self._write(self.kept)
+        if np.array_equal(_read(views), current):
+            _write(views, self.kept)
         else:
-            self._write(current)
+            _write(views, current)
             frames = self.inputs.frame, self.targets.frame
             self._absorb(*(Frame(-centre / scale, 1 / scale) for centre, scale in frames))
 

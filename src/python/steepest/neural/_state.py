@@ -170,11 +170,8 @@ class State(Rebuilt):
         self.progress.rule = kind
 
     def is_finite(self) -> bool:
-        arrays = *self.model.arrays[:GRADIENT], self.model.statistics
-        return all(
-            math.isfinite(array.min(initial=0)) and math.isfinite(array.max(initial=0))
-            for array in arrays
-        )
+        arrays = self.model.arrays[:GRADIENT], self.model.statistics
+        return all(np.isfinite(array).all() for array in arrays if array.size)
 
     def fork(self, dtype: DTypeLike | None = None) -> "State":
         """Return a copy to train on, without any gradient that has not been applied."""

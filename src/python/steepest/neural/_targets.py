@@ -5,12 +5,13 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import entr, expit, kl_div, log_expit, log_softmax, softmax
+from scipy.special import entr, expit, kl_div, log_expit, log_softmax
 from sklearn.metrics import accuracy_score, r2_score
 
 from steepest._base.fields import Fields, require
 from steepest._base.kinds import COUNT, Array, Choice, OrNone
 from steepest._base.types import Block, Floats, Labels, MatrixLike, Vector
+from steepest._linalg.softmax import softmax_of_rows
 from steepest._validation.data import check_targets, naming
 from steepest._validation.labels import check_labels, class_codes, find_classes
 
@@ -65,7 +66,9 @@ class Task:
             n_outputs = check_targets(y, n_rows, several=True).size // n_rows
             return cls(loss or "binary_cross_entropy", n_outputs, None)
         name, labels = ("y", y) if classes is None else ("classes", classes)
-        found = find_classes(check_labels(labels, None, name), name)
+        checked = check_labels(labels, None, name)
+        # scikit-learn's perceptron takes a lone class, as a small fold may have.
+        found = np.unique(checked) if loss is None else find_classes(checked, name)
         if loss == "cross_entropy" or (loss is None and len(found) > 2):
             return cls("cross_entropy", len(found), found)
         if len(found) > 2:
@@ -115,7 +118,9 @@ class Task:
     def predictions(self, outputs: Block) -> Floats | Labels:
         if self.classes is not None:
             binary = self.n_outputs == 1
-            return self.classes.take(outputs[:, 0] > 0 if binary else outputs.argmax(1))
+            return self.classes.take(
+                outputs[:, 0] > 0 if binary else outputs.argmax(1), mode="clip"
+            )
         if self.regresses:
             numbers = _means(outputs) if self.loss == "poisson" else outputs
             return numbers[:, 0] if self.n_outputs == 1 else numbers
@@ -123,10 +128,13 @@ class Task:
 
     def probabilities(self, outputs: Block, *, log: bool) -> Block:
         if self.loss == "cross_entropy":
-            return (log_softmax if log else softmax)(outputs, axis=1)
+            return log_softmax(outputs, axis=1) if log else softmax_of_rows(outputs)
         if self.classes is not None:
-            outputs = np.hstack([-outputs, outputs])
-        return (log_expit if log else expit)(outputs)
+            outputs = np.concatenate([-outputs, outputs], axis=1)
+        if not log:
+            return expit(outputs)
+        # A probability that rounds to 1 has the logarithm 0, but one that underflows keeps its own.
+        return np.where(outputs > 0, np.log(expit(np.abs(outputs))), log_expit(outputs))
 
     def score(self, outputs: Block, targets: Targets, weights: Vector) -> float | None:
         """R^2 or accuracy, or None if the targets are probabilities between 0 and 1."""

@@ -1,5 +1,6 @@
 """What every way of training shares: the scaled problem, and its figures in the user's units."""
 
+import functools
 import math
 from typing import TYPE_CHECKING
 
@@ -40,15 +41,19 @@ class Training:
         self._loss = math.inf  # of the last pass over the rows
         self._penalty = 0.0
 
-    @np.errstate(over="ignore")
+    @functools.cached_property
+    def _loss_factors(self) -> list[float]:
+        with np.errstate(over="ignore"):
+            return self._task.loss_factors(self._scaling.targets.frame.scale).tolist()
+
     def _loss_in_units_of_y(self) -> float:
-        factors = self._task.loss_factors(self._scaling.targets.frame.scale)
-        if (factors == factors[0]).all():
-            return float((self._loss + self._penalty) * factors[0])
+        factors = self._loss_factors
+        if min(factors) == max(factors):
+            return float(self._loss + self._penalty) * factors[0]
         # The kernels sum over the targets, so targets of different scales take another pass.
         outputs = self._state.engine.predict(self._X)[self._rows]
         _, shown = self._mean_loss(outputs, self._rows)
-        return shown + float(self._penalty * factors.mean())
+        return shown + float(self._penalty) * sum(factors) / len(factors)
 
     @np.errstate(over="ignore", invalid="ignore")
     def _mean_loss(self, outputs: Block, rows: Indices) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from numpy.typing import DTypeLike
 
 from steepest._backends.dispatch import Dispatcher
 from steepest._backends.sizes import round_up
-from steepest._base.types import Block, Vector, aligned_zeros
+from steepest._base.types import Block, Vector, aligned_zeros, contiguous
 
 PAD = 16
 
@@ -57,8 +57,17 @@ StepArguments: TypeAlias = tuple[Unpack[Machine], Block, Unpack[Schedule]]  # no
 class Kernels(Protocol):
     def contrastive_steps(self, *arguments: *StepArguments) -> None: ...
 
+    def unit_chances(self, fields: Block, bias: Vector, /) -> None: ...
+
 
 _dispatcher: Dispatcher[Kernels] = Dispatcher("boltzmann")
+
+
+def unit_chances(products: Block, bias: Vector) -> Block:
+    """Return the sigmoid of ``products + bias``. It may overwrite the products."""
+    fields = contiguous(products, None)
+    _dispatcher.active().unit_chances(fields, contiguous(bias, fields.dtype))
+    return fields
 
 
 def contrastive_steps(machine: Machine, X: Block, schedule: Schedule) -> None:

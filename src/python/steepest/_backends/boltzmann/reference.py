@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from steepest._backends.boltzmann import Machine, Schedule, StepArguments
 from steepest._backends.random.reference import coarse_uniform, random_bits, random_word
-from steepest._base.types import Block
+from steepest._base.types import Block, Vector
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -17,6 +17,11 @@ def contrastive_steps(*arguments: *StepArguments) -> None:
     batch_size = len(machine.chains)
     for t, first in enumerate(range(0, len(X), batch_size), schedule.n_steps):
         _step(machine, X[first : first + batch_size], schedule, random_word(schedule.key, t))
+
+
+def unit_chances(fields: Block, bias: Vector, /) -> None:
+    """Turn each row's log odds, less the bias, into chances."""
+    expit(fields + bias, out=fields)
 
 
 def _step(machine: Machine, data: Block, schedule: Schedule, key: int) -> None:

@@ -21,6 +21,7 @@ from steepest._base.monitor import Monitor
 from steepest._base.parameters import check_choice, check_flag, check_integer, check_number
 from steepest._base.types import Block, Indices, Matrix, MatrixLike, Seed, Vector
 from steepest._base.warn import warn
+from steepest._linalg.softmax import softmax_of_rows
 from steepest._validation.data import check_features, check_sample_weight
 from steepest._validation.labels import (
     check_labels,
@@ -70,12 +71,7 @@ def _probabilities(scores: Block) -> Block:
         with np.errstate(over="ignore", under="ignore", divide="ignore"):
             odds = np.exp(scores)
             return np.column_stack([1 / (1 + odds), 1 / (1 + 1 / odds)])
-    # NumPy is slow to reduce short rows, so each class gets a row here.
-    terms = scores.T.copy()
-    terms -= terms.max(axis=0)
-    np.exp(terms, out=terms)
-    terms /= terms.sum(axis=0)
-    return terms.T.copy()
+    return softmax_of_rows(scores)
 
 
 class LogisticModel(LinearClassifier, Sparsifiable):

@@ -4,7 +4,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import log_expit, log_softmax
+from scipy.special import expit, log_expit, log_softmax
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
@@ -20,6 +20,7 @@ from steepest._base.types import (
     Vector,
     contiguous,
 )
+from steepest._linalg.softmax import softmax_of_rows
 from steepest._validation.data import check_sample_weight, check_targets
 from steepest._validation.labels import (
     check_labels,
@@ -363,9 +364,10 @@ class SGDClassifier(LinearClassifier, SGDModel):
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
         """
+        scores = self._both_scores(X)
         if self.loss == "log_loss":
-            return np.exp(self.predict_log_proba(X))
-        shares = self._both_scores(X).clip(-1, 1) + 1
+            return expit(scores) if scores.shape[1] == 2 else softmax_of_rows(log_expit(scores))
+        shares = scores.clip(-1, 1) + 1
         shares[~shares.any(axis=1)] = 1
         return shares / shares.sum(axis=1, keepdims=True)
 

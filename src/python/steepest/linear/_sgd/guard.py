@@ -150,13 +150,20 @@ class _Attempts:
         square = mean_row_square(self.X)
         return square > _LONG_ROW_SQUARE and last_rate * square > _WILD_STEP
 
+    def _trusts_fitted_steps(self) -> bool:
+        """Say whether a run of them that converges leaves a hopeless schedule nothing to add."""
+        if _has_few_columns(self.X_whole, self.train):
+            return True
+        # On such rows a regressor's schedule creeps for hundreds of epochs.
+        return not self.train.is_classification and has_unit_rows(self.X_whole)
+
     def best(self) -> Result:
         """Follow the schedule, unless steps that are fitted to the data do better."""
         X, train, settings = self.X, self.train, self.settings
         is_wild = self._has_wild_steps()
         needed = math.inf if is_wild else self._steps_needed()
         is_hopeless = needed > _USUAL_EPOCHS * len(train.rows)
-        if is_hopeless and settings.shuffle and (is_wild or _has_few_columns(self.X_whole, train)):
+        if is_hopeless and settings.shuffle and (is_wild or self._trusts_fitted_steps()):
             # A user's loss may be undefined at the scores that fitted steps try.
             with contextlib.suppress(ValueError):
                 if self._rescaled.converged and self._rescaled.excess is None:

@@ -23,6 +23,8 @@ from steepest.linear._sgd.state import Descent
 # The share of a typical row's squared error that a step removes: at first, and in a stream.
 _FIRST_STEP = 0.25
 _STREAM_STEP = 0.025
+# With more columns than rows, a step on one row disturbs the others little.
+_FIRST_WIDE_STEP = 1.0
 # Where the slope is bounded, a step that is too long cannot run away, so the first is longer.
 _LONG_FIRST_STEPS = {Kind.HINGE: 2.0, Kind.LOG_LOSS: 2.0, Kind.MODIFIED_HUBER: 1.0}
 # A stretch is the rows between two charges of the penalty. Charging it late is a bias, unless all
@@ -148,14 +150,19 @@ class Rescaled:
         self._weights[useless, -1] = score
         return objectives
 
+    def _first_step(self) -> float:
+        kind = self._settings.loss.kind
+        # An average would keep the noise of long steps.
+        if self._settings.average:
+            return _FIRST_STEP
+        if kind == Kind.SQUARED_ERROR and len(self._scales) > len(self._bounds):
+            return _FIRST_WIDE_STEP
+        return _LONG_FIRST_STEPS.get(kind, _FIRST_STEP)
+
     def _first_and_last_rate(self) -> tuple[float, float]:
         whole_step = self.state.rate / _STREAM_STEP
-        first_step = _FIRST_STEP
-        # An average would keep the noise of long steps.
-        if not self._settings.average:
-            first_step = _LONG_FIRST_STEPS.get(self._settings.loss.kind, _FIRST_STEP)
         stretch = max(len(self._bounds) / self._n_stretches, _LEAST_STRETCH)
-        return whole_step * first_step, whole_step * _LAST_STRETCH / stretch
+        return whole_step * self._first_step(), whole_step * _LAST_STRETCH / stretch
 
     def run(self, held_out: Sample | None) -> Record:
         """Lower each model's rate whenever its progress stops. Keep the best weights of each."""
