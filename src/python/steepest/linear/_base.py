@@ -14,6 +14,7 @@ from steepest._base.kinds import NUMBER, Array, Either, Kind, Numbers, Sizes, Sp
 from steepest._base.types import Floats, Indices, Labels, MatrixLike
 from steepest._validation.data import check_features
 from steepest._validation.labels import best_classes
+from steepest._validation.sparse import is_sparse
 from steepest.linear._products import linear_scores
 
 # A weight for each label, or "balanced".
@@ -37,10 +38,10 @@ class _DenseOrSparseCoef(Kind):
         kind.check(self.store(value, place), place, sizes)
 
     def store(self, value: object, place: str) -> object:
-        return sp.csr_array(value) if sp.issparse(value) else value
+        return sp.csr_array(value) if is_sparse(value) else value
 
     def restore(self, data: object, place: str) -> object:
-        return sp.csr_matrix(data) if sp.issparse(data) else data
+        return sp.csr_matrix(data) if is_sparse(data) else data
 
 
 class LinearPredictor(Estimator):
@@ -85,7 +86,7 @@ class Sparsifiable(LinearPredictor):
         The model predicts the same. More fitting makes ``coef_`` dense again.
         """
         require_fit(self, "coef_")
-        self.coef_ = sp.csr_matrix(self.coef_)
+        self.__dict__["coef_"] = sp.csr_matrix(self.coef_)
         return self
 
     def densify(self) -> Self:
@@ -95,8 +96,8 @@ class Sparsifiable(LinearPredictor):
         return self
 
     def _dense_coef(self) -> Floats:
-        coef: Any = self.coef_
-        return self._shaped(coef.toarray()) if sp.issparse(coef) else coef
+        coef: object = self.coef_
+        return self._shaped(coef.toarray()) if is_sparse(coef) else self.coef_
 
     def _shaped(self, coef: Floats) -> Floats:
         """Return a row for each score as ``coef_`` has them. A regressor's is a vector."""
