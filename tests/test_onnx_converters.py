@@ -198,7 +198,6 @@ def test_a_projection_is_accurate_far_from_the_origin(estimator):
     assert_close(run(model, far)[0], model.transform(far))
 
 
-@pytest.mark.skipif(not hasattr(latent, "KMeans"), reason="no KMeans")
 def test_k_means_gives_clusters_and_distances():
     far = X + 1e8
     model = latent.KMeans(3, random_state=0).fit(far)
@@ -207,7 +206,6 @@ def test_k_means_gives_clusters_and_distances():
     assert_close(distances, np.linalg.norm(far[:, None] - model.cluster_centers_, axis=2))
 
 
-@pytest.mark.skipif(not hasattr(latent, "KMeans"), reason="no KMeans")
 @pytest.mark.parametrize("combine", [make_pipeline, make_union])
 def test_k_means_is_refused_before_another_step(combine):
     model = combine(latent.KMeans(3, random_state=0), StandardScaler()).fit(X)

@@ -56,11 +56,10 @@ _TRANSFORMERS: dict[type, Formula] = {
     reduction.PCA: models.project,
     reduction.TruncatedSVD: models.project,
 }
-_CLUSTERERS = [latent.KMeans] if hasattr(latent, "KMeans") else []
 
 
 def _has_labels(model: BaseEstimator) -> bool:
-    return is_classifier(model) or type(model) in _CLUSTERERS
+    return is_classifier(model) or isinstance(model, latent.KMeans)
 
 
 def _n_columns(model: BaseEstimator) -> int:
@@ -179,7 +178,7 @@ def _classifier_outputs(scope: Scope, model: BaseEstimator, x: Value) -> list[Va
 def _outputs(scope: Scope, model: BaseEstimator, x: Value) -> list[Value]:
     if is_classifier(model):
         return _classifier_outputs(scope, model, x)
-    if type(model) in _CLUSTERERS:
+    if isinstance(model, latent.KMeans):
         distances = models.distances(model, x)
         return [distances.apply("ArgMin", axis=1, keepdims=0), distances]
     return [_TRANSFORMERS.get(type(model), models.regress)(model, x)]
@@ -209,7 +208,7 @@ def _convert(scope: Scope, operator: Operator, container: ModelComponentContaine
 
 
 def register() -> None:
-    for cls in [*_PREDICTORS, *_TRANSFORMERS, *_CLUSTERERS]:
+    for cls in [*_PREDICTORS, *_TRANSFORMERS, latent.KMeans]:
         # LinearModel is a classifier or not by its loss.
         options = _CLASSIFIER_OPTIONS if cls in _PREDICTORS else None
         update_registered_converter(

@@ -8,6 +8,7 @@ from onnx import numpy_helper
 from sklearn.base import BaseEstimator
 
 from steepest._onnx.graph import Value
+from steepest.latent import KMeans
 from steepest.linear import LinearModel, SGDClassifier
 from steepest.linear._base import LinearPredictor
 from steepest.linear._losses.regression import Poisson
@@ -110,7 +111,7 @@ def project(model: PCA | TruncatedSVD, x: Value) -> Value:
     return (x - _matrix(model.mean_)) @ (axes / model._scales())
 
 
-def distances(model: BaseEstimator, x: Value) -> Value:
+def distances(model: KMeans, x: Value) -> Value:
     """The distance to each centre, measured from their mean so that few digits cancel."""
     centres = _matrix(model.cluster_centers_)
     origin = centres.mean(axis=0)

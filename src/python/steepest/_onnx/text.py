@@ -189,18 +189,17 @@ def count_known(model: CountVectorizer, texts: Value) -> Value:
 
 
 def count_hashed(model: HashingVectorizer, texts: Value) -> Value:
-    model.transform([])  # checks the parameters
-    if model.norm is None and model._result_dtype().kind in "bu":
-        raise _refusal(model, f"dtype={model._result_dtype()} and no norm")
+    n_columns, signed, binary, norm, dtype = model._settings()
+    if dtype.kind in "bu":
+        raise _refusal(model, f"dtype={dtype} and no norm")
     terms = _terms(model, model._new_options(), texts)
     hashes = terms.strings.apply("MurmurHash3", domain=RUNTIME_DOMAIN, positive=0, seed=0)
     hashes = hashes.astype(np.int64)
-    n_columns = int(model.n_features)
-    signs = (hashes > -1).choose(1, -1 if model.alternate_sign and not model.binary else 1)
+    signs = (hashes > -1).choose(1, -1 if signed and not binary else 1)
     counts = _table(texts, n_columns, terms.rows, abs(hashes) % n_columns, signs)
-    if model.binary:
+    if binary:
         counts = counts.apply("Sign")
-    return _weigh(counts, Weighting(norm=NORMS[model.norm]))
+    return _weigh(counts, Weighting(norm=norm))
 
 
 def weigh_counts(model: TfidfTransformer, counts: Value) -> Value:

@@ -1,7 +1,7 @@
 """Counts of terms in hashed columns, with no vocabulary."""
 
 from collections.abc import Iterable
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -23,6 +23,14 @@ from steepest.text._options import (
 )
 from steepest.text._texts import Document
 from steepest.text._vectorizer import FLOATS, NORMS, SparseRows, Vectorizer, kernel_dtype, to_matrix
+
+
+class _Settings(NamedTuple):
+    n_columns: int
+    signed: bool
+    binary: bool
+    norm: int
+    dtype: np.dtype
 
 
 class HashingVectorizer(TransformerMixin, Vectorizer, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -92,9 +100,8 @@ class HashingVectorizer(TransformerMixin, Vectorizer, auto_wrap_output_keys=None
         """
         options = self._new_options()
         options.warn_of_unused_options()
-        if X is not None:
-            options.read("X", X, self._source())
-        self.transform([])
+        options.read("X", [] if X is None else X, self._source())
+        self._settings()
         return self
 
     def partial_fit(self, X: Iterable[Document] | None = None, y: object = None) -> Self:
@@ -117,13 +124,7 @@ class HashingVectorizer(TransformerMixin, Vectorizer, auto_wrap_output_keys=None
         X : iterable
             Texts, or the files or file names that ``input`` says.
         """
-        n_columns = check_integer("n_features", self.n_features, 1, MAX_COLUMNS)
-        signed = check_flag("alternate_sign", self.alternate_sign)
-        binary = check_flag("binary", self.binary)
-        norm = NORMS[check_choice("norm", self.norm, NORMS)]
-        dtype = self._result_dtype()
-        if norm and dtype not in FLOATS:
-            dtype = np.dtype(np.float64)
+        n_columns, signed, binary, norm, dtype = self._settings()
         options = self._new_options()
         texts = options.read("X", X, self._source())
         rows = kernels.count_hashed(options.analyzer, texts, n_columns, signed, kernel_dtype(dtype))
@@ -133,6 +134,17 @@ class HashingVectorizer(TransformerMixin, Vectorizer, auto_wrap_output_keys=None
         if norm:
             kernels.weigh_counts(rows, kernels.Weighting(norm=norm))
         return to_matrix(rows, n_columns, dtype)
+
+    def _settings(self) -> _Settings:
+        norm = NORMS[check_choice("norm", self.norm, NORMS)]
+        dtype = self._result_dtype()
+        return _Settings(
+            n_columns=check_integer("n_features", self.n_features, 1, MAX_COLUMNS),
+            signed=check_flag("alternate_sign", self.alternate_sign),
+            binary=check_flag("binary", self.binary),
+            norm=norm,
+            dtype=np.dtype(np.float64) if norm and dtype not in FLOATS else dtype,
+        )
 
     def _lowers_again(self) -> bool:
         return self._lower_again

@@ -84,6 +84,12 @@ def make_tokenizer(pattern: Any) -> Callable[[str], list[str]]:
     return functools.partial(_scan_words, single_letters=single_letters)
 
 
+@functools.lru_cache(maxsize=8)
+def _stop_terms(stop_words: frozenset[str], normalize: bool) -> Terms:
+    """Cached, since a vectoriser with no fit needs them for every call."""
+    return Terms.of({prepare(word, normalize, False) for word in stop_words})
+
+
 class AnalyzerOptions(Rebuilt):
     """The options of a vectoriser that decide its terms, fixed when it is fitted.
 
@@ -154,7 +160,7 @@ class AnalyzerOptions(Rebuilt):
         # Stripping leaves its text decomposed, and scikit-learn's terms are too.
         normalize = not self._strip or bool(self._preprocessor)
         lowercase = self._lowercase and self._prepare is None
-        stops = Terms.of({prepare(word, normalize, False) for word in stop_words})
+        stops = _stop_terms(stop_words, normalize)
         sizes = check_ngram_range(options["ngram_range"])
         return Analyzer(
             unit,

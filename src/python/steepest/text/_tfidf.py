@@ -5,12 +5,12 @@ from typing import ClassVar, Self
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from steepest._backends.text import Weighting, weigh_counts
-from steepest._base.estimator import atomic, forget_fit, require_fit, store_parameters
+from steepest._base.estimator import Estimator, atomic, forget_fit, require_fit, store_parameters
 from steepest._base.fields import FEATURES, Fields, optional
 from steepest._base.kinds import FLOAT_TYPE, Numbers
 from steepest._base.parameters import check_choice, check_flag, refusal
@@ -46,8 +46,16 @@ def check_idf(idf: ArrayLike, n_terms: int) -> Vector:
     return checked
 
 
+def _copied(counts: Csr) -> SparseRows:
+    copy = sparse_class()(counts)  # SciPy's own copy checks the indices again
+    copy.data, copy.indices, copy.indptr = (
+        array.copy() for array in (counts.data, counts.indices, counts.indptr)
+    )
+    return copy
+
+
 class TfidfTransformer(  # type: ignore[call-arg]
-    OneToOneFeatureMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
+    OneToOneFeatureMixin, TransformerMixin, Estimator, auto_wrap_output_keys=None
 ):
     """Weigh a matrix of counts by how rare each term is, as `TfidfVectorizer` does.
 
@@ -114,7 +122,7 @@ class TfidfTransformer(  # type: ignore[call-arg]
         y : None
             Ignored.
         """
-        return self._weigh(sparse_class()(self._fit(X), copy=True))
+        return self._weigh(_copied(self._fit(X)))
 
     def transform(self, X: MatrixLike, copy: bool = True) -> SparseRows:
         """Return a CSR matrix of weights.
@@ -129,7 +137,7 @@ class TfidfTransformer(  # type: ignore[call-arg]
         counts = self._counts(X, reset=False)
         container = sparse_class()
         if check_flag("copy", copy) or not counts.data.flags.writeable:
-            return self._weigh(container(counts, copy=True))
+            return self._weigh(_copied(counts))
         if isinstance(X, container) and np.may_share_memory(X.data, counts.data):
             return self._weigh(X)
         return self._weigh(container(counts))

@@ -1,6 +1,8 @@
 """What the four vectorisers share."""
 
+import copy
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import TypeAlias, TypeVar, cast
 
@@ -32,6 +34,7 @@ Container = TypeVar("Container", bound=SparseRows)
 
 NORMS = {None: 0, "l1": 1, "l2": 2}
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_MAX_INT32 = np.iinfo(np.int32).max
 _NO_TERMS = Terms.of([])
 # The methods through which scikit-learn's vectorisers make terms, and which a subclass may replace.
 _HOOKS = (
@@ -136,10 +139,7 @@ class Vectorizer(Estimator):
         raise NotImplementedError
 
     def _overrides_hooks(self) -> bool:
-        cls = type(self)
-        return any(
-            name in vars(self) or getattr(cls, name) is not _DEFAULTS[name] for name in _HOOKS
-        )
+        return _hooks_of(type(self)) != _OWN_HOOKS or not vars(self).keys().isdisjoint(_HOOKS)
 
     def _new_options(self) -> AnalyzerOptions:
         if self._overrides_hooks():
@@ -172,7 +172,8 @@ class Vectorizer(Estimator):
         return tags
 
 
-_DEFAULTS = {name: getattr(Vectorizer, name) for name in _HOOKS}
+_hooks_of = operator.attrgetter(*_HOOKS)
+_OWN_HOOKS = _hooks_of(Vectorizer)
 
 
 def kernel_dtype(dtype: np.dtype) -> np.dtype:
@@ -191,6 +192,12 @@ def to_matrix(rows: Rows, n_columns: int, dtype: np.dtype) -> SparseRows:
     return wrap_rows(rows, n_columns, dtype, container)
 
 
+@functools.lru_cache
+def _empty_row(container: Callable[..., SparseRows], n_columns: int) -> SparseRows:
+    """A row to copy and fill: SciPy's constructor takes longer than counting one text."""
+    return container((1, n_columns))
+
+
 def wrap_rows(
     rows: Rows, n_columns: int, dtype: np.dtype, container: Callable[..., Container]
 ) -> Container:
@@ -199,9 +206,14 @@ def wrap_rows(
         for count in (data.min(), data.max()):
             if not np.iinfo(dtype).min <= count <= np.iinfo(dtype).max:
                 raise ValueError(f"dtype {dtype} cannot hold the count {count}.")
-    if indptr[-1] <= np.iinfo(np.int32).max:
+    if indptr[-1] <= _MAX_INT32:
         indptr = indptr.astype(np.int32)
-    shape = (len(indptr) - 1, n_columns)
-    matrix = container((data.astype(dtype, copy=False), indices, indptr), shape=shape)
+    data = data.astype(dtype, copy=False)
+    n_rows = len(indptr) - 1
+    if n_rows == 1:
+        matrix = cast(Container, copy.copy(_empty_row(container, n_columns)))
+        vars(matrix).update(data=data, indices=indices, indptr=indptr)
+    else:
+        matrix = container((data, indices, indptr), shape=(n_rows, n_columns))
     matrix.has_canonical_format = True
     return matrix
