@@ -30,6 +30,7 @@ SAME_RESULT = {
     "power_iteration_normalizer": "QR",
     "SpectralEmbedding.eigen_solver": "lobpcg",
     "spool_folder": ".",
+    "verbose_interval": 1,
 }
 REFUSED = {
     "multi_class": "crammer_singer",

@@ -50,7 +50,7 @@ class GaussianMixture(Distributed, latent.GaussianMixture):
     n_components, covariance_type, tol, reg_covar : see `steepest.latent.GaussianMixture`
     max_iter, n_init, init_params, weights_init : see `steepest.latent.GaussianMixture`
     means_init, precisions_init, random_state : see `steepest.latent.GaussianMixture`
-    warm_start, verbose : see `steepest.latent.GaussianMixture`
+    warm_start, verbose, verbose_interval : see `steepest.latent.GaussianMixture`
 
     Attributes
     ----------

@@ -1,9 +1,11 @@
 """Several Gaussians with one of the four kinds of covariance."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import lapack
 
 from steepest._backends import gaussians as kernels
 from steepest._base.parameters import check_choice
@@ -16,7 +18,8 @@ KINDS = ("full", "tied", "diag", "spherical")
 MAX_ENTRIES = 10**9  # of all covariance matrices together
 LEAST_DIVISOR = 1e-300  # stands in for a weight of zero
 _MOST_ASYMMETRY = 1e-5  # of a correlation
-_JITTERS = 10.0 ** np.arange(-15, -2)  # shares of a variance, tried in turn
+_SMALL_TRIANGLE = 32
+_JITTERS = [0, *10.0 ** np.arange(-15, -2)]  # shares of a variance, tried in turn
 
 
 def check_kind(value: object, k: int, d: int) -> str:
@@ -44,7 +47,8 @@ def for_each(values: Floats, kind: str, k: int, d: int) -> Floats:
     """Return a matrix or a diagonal for each component."""
     if kind == "spherical":
         values = values[:, None]
-    return np.broadcast_to(values, (k, d, d) if is_full(kind) else (k, d))
+    shape = (k, d, d) if is_full(kind) else (k, d)
+    return values if values.shape == shape else np.broadcast_to(values, shape)
 
 
 def check_positive_definite(name: str, value: ArrayLike, kind: str, k: int, d: int) -> Floats:
@@ -83,12 +87,39 @@ def is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
+def _invert_upper(triangles: Floats) -> Floats:
+    """Invert by halves. A general inverse would take several times the work."""
+    side = triangles.shape[-1]
+    if side <= _SMALL_TRIANGLE:
+        # An upper triangle is inverted without pivots, whose choice would depend on the units.
+        return np.linalg.inv(triangles)
+    top, bottom = slice(side // 2), slice(side // 2, side)
+    inverses = np.zeros(triangles.shape, triangles.dtype)
+    inverses[..., top, top] = first = _invert_upper(triangles[..., top, top])
+    inverses[..., bottom, bottom] = last = _invert_upper(triangles[..., bottom, bottom])
+    inverses[..., top, bottom] = -first @ triangles[..., top, bottom] @ last
+    return inverses
+
+
+def _small_factors(covariances: Floats) -> Floats:
+    """NumPy's wrappers of LAPACK would take longer than the work."""
+    factors = np.empty(covariances.shape)
+    stack = (-1, *covariances.shape[-2:])
+    for factor, covariance in zip(factors.reshape(stack), covariances.reshape(stack), strict=True):
+        upper, failure = lapack.dpotrf(covariance.T)
+        if failure:
+            raise np.linalg.LinAlgError
+        factor[:] = lapack.dtrtri(upper, overwrite_c=True)[0]
+    return factors
+
+
 def precision_factors(covariances: Floats, kind: str) -> Floats:
     """Return the upper triangles U with U U' the precision, or raise LinAlgError."""
     if is_full(kind):
+        if covariances.shape[-1] <= _SMALL_TRIANGLE:
+            return _small_factors(covariances)
         lower = interruptible(np.linalg.cholesky, covariances)
-        # An upper triangle is inverted without pivots, whose choice would depend on the units.
-        return np.triu(interruptible(np.linalg.inv, lower.mT))
+        return interruptible(_invert_upper, lower.mT)
     if covariances.min() <= 0:
         raise np.linalg.LinAlgError
     return covariances**-0.5
@@ -105,7 +136,7 @@ class Gaussians(NamedTuple):
         cls, kind: str, means: Block, covariances: Floats, floor_name: str, floor: float
     ) -> "Gaussians":
         """With a floor above zero, a matrix that rounding has left singular is raised a little."""
-        jitters = [0, *_JITTERS] if floor > 0 and is_full(kind) else [0]
+        jitters = _JITTERS if floor > 0 and is_full(kind) else [0]
         for jitter in jitters:
             lifted = covariances * (1 + jitter * np.eye(means.shape[1])) if jitter else covariances
             try:
@@ -120,9 +151,9 @@ class Gaussians(NamedTuple):
         """See `score_gaussians`. The scores are log weights plus log densities."""
         k, d = self.means.shape
         factors = for_each(self.factors, self.kind, k, d)
-        diagonals = np.diagonal(factors, axis1=1, axis2=2) if is_full(self.kind) else factors
+        diagonals = factors.diagonal(0, 1, 2) if is_full(self.kind) else factors
         log_determinants = np.log(diagonals, dtype=float).sum(axis=1)
-        offsets = log_weights + log_determinants - d / 2 * np.log(2 * np.pi)
+        offsets = log_weights + log_determinants - d / 2 * math.log(math.tau)
         with np.errstate(over="ignore"):
             scores, totals = kernels.score_gaussians(X, self.means, factors, offsets, normalize)
         require_finite(totals if normalize else scores.max(axis=1), X)
@@ -153,8 +184,7 @@ class Statistics(NamedTuple):
         centres = centres.astype(X.dtype)
         moments = kernels.weighted_moments(X, shares, centres, full)
         require_finite(moments, X)
-        second = moments[:, 1:, :-1]
-        second = (second + second.mT) / 2 if full else second[:, 0]
+        second = moments[:, 1:, :-1] if full else moments[:, 1, :-1]
         weights = moments[:, 0, -1]
         first = moments[:, 0, :-1]
         return cls(centres.astype(np.float64), weights, first, second)
@@ -178,7 +208,8 @@ class Statistics(NamedTuple):
         if self.second.ndim == 2:
             return np.maximum(self.second - 2 * half * moves, 0)
         cross = half[:, :, None] * moves[:, None]
-        return self.second - (cross + cross.mT)
+        cross += moves[:, :, None] * half[:, None]
+        return np.subtract(self.second, cross, out=cross)
 
 
 def pooled(scatters: Floats, weights: Vector, kind: str) -> Floats:

@@ -70,6 +70,8 @@ class GaussianMixture(DensityMixin, Estimator):
         Seeds the fit, and the samples.
     verbose : bool
         Whether to show a progress bar.
+    verbose_interval : int
+        Has no effect: the bar keeps its own pace.
 
     Attributes
     ----------
@@ -102,6 +104,7 @@ class GaussianMixture(DensityMixin, Estimator):
     random_state: Seed
     warm_start: bool
     verbose: int
+    verbose_interval: int
     _floors: Vector  # what a fit adds to each column's variances
 
     _saved_fields: ClassVar[Fields] = {
@@ -135,6 +138,7 @@ class GaussianMixture(DensityMixin, Estimator):
         random_state: Seed = None,
         warm_start: bool = False,
         verbose: int = 0,
+        verbose_interval: int = 10,
     ) -> None:
         store_parameters(self, locals())
 
@@ -170,6 +174,7 @@ class GaussianMixture(DensityMixin, Estimator):
             warn(f"X has only {n_distinct} distinct points, for n_components={k}.")
         _gaussians.check_kind(self.covariance_type, k, X.shape[1])
         check_choice("init_params", self.init_params, _STARTS)
+        check_integer("verbose_interval", self.verbose_interval)
         if is_auto(self.reg_covar):
             self._floors = _REG_COVAR * narrow_spreads(X) ** 2
         else:
@@ -238,6 +243,8 @@ class GaussianMixture(DensityMixin, Estimator):
             covariances = _gaussians.inverse_of(precisions, kind)
         if weights is None or means is None or covariances is None:
             guess = self._maximize(self._first_statistics(X, means, source))
+            if weights is None and means is None and covariances is None:
+                return guess
             weights = guess.weights if weights is None else weights
             means = guess.gaussians.means if means is None else means
             covariances = guess.gaussians.covariances if covariances is None else covariances

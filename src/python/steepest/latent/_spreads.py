@@ -65,9 +65,10 @@ class _Sample:
         """Return a quantile of the widths of short runs of values, as a standard deviation."""
         lags = np.maximum(np.sqrt(self.counts).astype(np.int64) // 2, 1)
         widths = np.full(self._values.shape, np.nan)
-        for lag in np.unique(lags):
-            values = self._values[lags == lag]
-            widths[lags == lag, :-lag] = values[:, lag:] - values[:, :-lag]
+        for lag in set(lags.tolist()):
+            columns = lags == lag
+            values = self._values[columns]
+            widths[columns, :-lag] = values[:, lag:] - values[:, :-lag]
         widths.sort(axis=1)
         places = (quantile * (self.counts - lags - 1)).astype(np.int64)
         spans = widths[np.arange(len(widths)), places] / lags * (self.counts - 1)
@@ -77,8 +78,11 @@ class _Sample:
     def remainders(self) -> Vector:
         """Return the share of the values' variance that the best cut in two leaves."""
         gaps = self._values - self._values[:, :1]
-        gaps /= np.nanmax(gaps, axis=1, keepdims=True)
-        gaps = np.nan_to_num(gaps - np.nanmean(gaps, axis=1, keepdims=True))
+        padding = np.isnan(gaps)
+        gaps[padding] = 0
+        gaps /= gaps.max(axis=1, keepdims=True)
+        gaps -= (gaps.sum(axis=1) / self.counts)[:, None]
+        gaps[padding] = 0
         below = np.arange(1, gaps.shape[1] + 1)
         above = np.maximum(self.counts[:, None] - below, 1)
         explained = np.cumsum(gaps, axis=1) ** 2 * (1 / below + 1 / above)
@@ -87,6 +91,8 @@ class _Sample:
     def as_units(self, spreads: Vector) -> Vector:
         """Return a safe unit for every column. A constant one borrows that of the others."""
         spreads = np.maximum(spreads, np.maximum(_LEAST_SHARE * self._deviations, self._least))
+        if len(spreads) == len(self._varying):
+            return spreads
         units = np.full(len(self._varying), np.median(spreads) if len(spreads) else 1.0)
         units[self._varying] = spreads
         return units

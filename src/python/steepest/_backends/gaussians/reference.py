@@ -30,10 +30,15 @@ def weighted_moments(X: Block, weights: Block, centres: Block, full: bool) -> Fl
     """Return a matrix for each centre, whose first row is the weighted sum of (gap, 1).
 
     If ``full``, that of gap[j] (gap, 1) follows for each j, and otherwise that of (gap^2, 1).
+    The products of the gaps are symmetric to the last bit.
     """
     moments = []
     for centre, shares in zip(centres, weights.T, strict=True):
         gaps = np.c_[X - centre, np.ones(len(X))]
-        second = (gaps[:, :-1].T * shares) @ gaps if full else shares @ gaps**2
+        if full:
+            products = (gaps.T * shares) @ gaps
+            second = ((products + products.T) / 2)[:-1]
+        else:
+            second = shares @ gaps**2
         moments.append(np.vstack([shares @ gaps, second]))
     return np.array(moments)
