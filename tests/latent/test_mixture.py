@@ -122,9 +122,10 @@ def test_warm_starts_of_one_step_converge_when_one_fit_does():
     assert not model.fit(X + 1).converged_
 
 
-def test_wide_precisions_invert_the_covariances(rng):
-    X = rng.normal(size=(400, 75)) @ (np.eye(75) + rng.normal(size=(75, 75)) / 20)
-    model = GaussianMixture(2, random_state=0).fit(np.r_[X, X + 50])
-    np.testing.assert_allclose(model.precisions_ @ model.covariances_, [np.eye(75)] * 2, atol=1e-9)
+@pytest.mark.parametrize("d", [75, 711])
+def test_wide_precisions_invert_the_covariances(rng, d):
+    X = rng.normal(size=(100, d))
+    model = GaussianMixture(2, reg_covar=0.1, random_state=0).fit(np.r_[X, X + 50])
+    np.testing.assert_allclose(model.precisions_ @ model.covariances_, [np.eye(d)] * 2, atol=1e-9)
     np.testing.assert_array_equal(model.covariances_, model.covariances_.mT)
     assert not np.tril(model.precisions_cholesky_, -1).any()

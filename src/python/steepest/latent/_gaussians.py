@@ -18,7 +18,7 @@ KINDS = ("full", "tied", "diag", "spherical")
 MAX_ENTRIES = 10**9  # of all covariance matrices together
 LEAST_DIVISOR = 1e-300  # stands in for a weight of zero
 _MOST_ASYMMETRY = 1e-5  # of a correlation
-_SMALL_TRIANGLE = 32
+_BRIEF_SIDE = 700  # SciPy's LAPACK cannot be interrupted, and factors such a matrix in a moment
 _JITTERS = [0, *10.0 ** np.arange(-15, -2)]  # shares of a variance, tried in turn
 
 
@@ -87,39 +87,34 @@ def is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-def _invert_upper(triangles: Floats) -> Floats:
-    """Invert by halves. A general inverse would take several times the work."""
-    side = triangles.shape[-1]
-    if side <= _SMALL_TRIANGLE:
-        # An upper triangle is inverted without pivots, whose choice would depend on the units.
-        return np.linalg.inv(triangles)
+def _invert_upper(triangle: Block) -> Block:
+    """Invert by halves, in products that Ctrl-C can leave. None pivots, so units do not matter."""
+    side = len(triangle)
+    if side <= _BRIEF_SIDE:
+        return np.asarray(lapack.dtrtri(triangle)[0])
     top, bottom = slice(side // 2), slice(side // 2, side)
-    inverses = np.zeros(triangles.shape, triangles.dtype)
-    inverses[..., top, top] = first = _invert_upper(triangles[..., top, top])
-    inverses[..., bottom, bottom] = last = _invert_upper(triangles[..., bottom, bottom])
-    inverses[..., top, bottom] = -first @ triangles[..., top, bottom] @ last
-    return inverses
+    inverse = np.zeros((side, side))
+    inverse[top, top] = first = _invert_upper(triangle[top, top])
+    inverse[bottom, bottom] = last = _invert_upper(triangle[bottom, bottom])
+    inverse[top, bottom] = -first @ triangle[top, bottom] @ last
+    return inverse
 
 
-def _small_factors(covariances: Floats) -> Floats:
-    """NumPy's wrappers of LAPACK would take longer than the work."""
-    factors = np.empty(covariances.shape)
-    stack = (-1, *covariances.shape[-2:])
-    for factor, covariance in zip(factors.reshape(stack), covariances.reshape(stack), strict=True):
-        upper, failure = lapack.dpotrf(covariance.T)
-        if failure:
-            raise np.linalg.LinAlgError
-        factor[:] = lapack.dtrtri(upper, overwrite_c=True)[0]
-    return factors
+def _precision_factor(covariance: Block) -> Block:
+    if len(covariance) > _BRIEF_SIDE:
+        lower = interruptible(np.linalg.cholesky, covariance)
+        return np.asarray(interruptible(_invert_upper, lower.T))
+    upper, failure = lapack.dpotrf(covariance.T)
+    if failure:
+        raise np.linalg.LinAlgError
+    return np.asarray(lapack.dtrtri(upper, overwrite_c=True)[0])
 
 
 def precision_factors(covariances: Floats, kind: str) -> Floats:
     """Return the upper triangles U with U U' the precision, or raise LinAlgError."""
     if is_full(kind):
-        if covariances.shape[-1] <= _SMALL_TRIANGLE:
-            return _small_factors(covariances)
-        lower = interruptible(np.linalg.cholesky, covariances)
-        return interruptible(_invert_upper, lower.mT)
+        matrices = covariances.reshape(-1, *covariances.shape[-2:])
+        return np.array([_precision_factor(each) for each in matrices]).reshape(covariances.shape)
     if covariances.min() <= 0:
         raise np.linalg.LinAlgError
     return covariances**-0.5
