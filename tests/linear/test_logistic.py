@@ -121,13 +121,14 @@ def test_dual_descent_and_newton_agree_on_text_like_rows(fit_intercept, rng):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("n_classes", [2, 5])
 @pytest.mark.parametrize("noise", [0.1, 1e-5])
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 @recent_peer
 def test_a_large_matrix_of_correlated_columns_far_from_the_origin(dtype, n_classes, noise, rng):
     hidden = rng.normal(size=(7000, 40))
     y = labelled(rng, hidden, n_classes)
     X = (1e4 * (hidden[:, :1] + noise * hidden + 3)).astype(dtype)
     model = LogisticRegression().fit(X, y)
-    exact = peer.LogisticRegression(solver="newton-cholesky", tol=1e-9)
+    exact = peer.LogisticRegression(C=1.0, solver="newton-cholesky", tol=1e-9)
     rotated = np.linalg.svd(X - X.mean(axis=0, dtype=float), full_matrices=False)
     Z = rotated.U * rotated.S
     assert model.coef_.dtype == dtype

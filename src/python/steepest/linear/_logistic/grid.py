@@ -76,6 +76,25 @@ def _mean(values: Vector) -> float:
     return float(values[0] if (values == values[0]).all() else values.mean())
 
 
+def _next_start(
+    path: list[tuple[float, Solution]], alpha: float, is_smooth: bool
+) -> Solution | None:
+    """Guess the model at ``alpha`` from the last two fits, whose penalties were stronger.
+
+    Under a weak, smooth penalty the model is nearly linear in alpha.
+    """
+    if len(path) < 2 or not is_smooth:
+        return path[-1][1] if path else None
+    (earlier_alpha, earlier), (last_alpha, last) = path
+    if not last_alpha - alpha < earlier_alpha - last_alpha:
+        return last
+    share = (last_alpha - alpha) / (earlier_alpha - last_alpha)
+    return Solution(
+        last.coef + share * (last.coef - earlier.coef),
+        last.intercept + share * (last.intercept - earlier.intercept),
+    )
+
+
 class Choice(NamedTuple):
     alpha: float
     C: float
@@ -99,11 +118,12 @@ class Grid(NamedTuple):
         alphas = self.strengths.alphas
         fits = {}
         for row, ratio in enumerate(self.ratios.tolist()):
-            # Each fit starts from that of the next stronger penalty.
-            fit = None
+            path: list[tuple[float, Solution]] = []
             for place in np.argsort(-alphas).tolist():
-                penalty = penalty_of(float(alphas[place]), ratio)
-                fit = task.solve(matrix, penalty, self.settings, fit, Monitor())
+                alpha = float(alphas[place])
+                start = _next_start(path, alpha, is_smooth=ratio == 0)
+                fit = task.solve(matrix, penalty_of(alpha, ratio), self.settings, start, Monitor())
+                path = [*path[-1:], (alpha, fit)]
                 out[row, place] = model_of(fit)
                 fits[row, place] = fit._replace(coef=np.empty((0, 0)))
                 monitor.advance()
