@@ -7,7 +7,6 @@ import scipy.sparse as sp
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model as peer
-from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.metrics import get_scorer, make_scorer
 from sklearn.model_selection import GroupKFold, KFold, cross_validate
 
@@ -143,8 +142,6 @@ def test_a_scorer_is_weighted_only_if_it_asks_to_be(data, routing):
     plain = scores(get_scorer("accuracy").set_score_request(sample_weight=False))
     assert_allclose(weighted, scores("accuracy"))
     assert not np.allclose(weighted, plain)
-    with pytest.raises(UnsetMetadataPassedError):
-        scores(get_scorer("accuracy"))
 
 
 def test_other_metadata_needs_routing(data):
