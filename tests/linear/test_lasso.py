@@ -212,3 +212,11 @@ def test_groups_go_to_the_splitter(rng):
     assert_array_equal(found.mse_path_, expected.mse_path_)
     with pytest.raises(ValueError, match="groups needs"):
         LassoCV().fit(X, y, groups=groups)
+
+
+def test_a_tolerance_below_the_objectives_rounding_still_gains_digits(rng):
+    X = rng.normal(size=(300, 100)) * np.geomspace(1, 1e-3, 100) @ rng.normal(size=(100, 100))
+    y = X @ rng.normal(size=100) + rng.normal(size=300)
+    expected = np.linalg.solve(X.T @ X + 3 * np.eye(100), X.T @ y)
+    model = ElasticNet(0.01, l1_ratio=0, fit_intercept=False, tol=1e-11).fit(X, y)
+    assert np.abs(model.coef_ - expected).max() < 1e-9 * np.abs(expected).max()

@@ -16,12 +16,10 @@ class Cholesky {
     for (size_t a = 0; a < size; ++a) {
       const span<double> own = from_diagonal(a);
       for (size_t b = a; b < size; ++b) own[b - a] = entry(a, b);
-      for (size_t k = 0; k < a; ++k) {
-        const span<double> earlier = from_diagonal(k).subspan(a - k);
-        add_scaled(earlier, -earlier[0], own.data());
-      }
+      STEEPEST_DISPATCH(eliminate, upper_.data() + a, size, a, own.size(), own.data());
       const double pivot = std::sqrt(std::max(own[0], 0.0) + kDamping);
-      for (double& value : own) value /= pivot;
+      const double inverse = 1 / pivot;
+      for (double& value : own) value *= inverse;
       own[0] = pivot;
       pacer.did(a * own.size());
     }
@@ -45,7 +43,7 @@ class Cholesky {
     const span<double> spilled = from_diagonal(gone);
     for (size_t a = gone + 1; a < size_; ++a) {
       const span<double> own = from_diagonal(a), other = spilled.subspan(a - gone);
-      const double length = std::hypot(own[0], other[0]);
+      const double length = std::sqrt(own[0] * own[0] + other[0] * other[0]);
       const double cosine = own[0] / length, sine = other[0] / length;
       for (size_t b = 0; b < own.size(); ++b) {
         const double rotated = cosine * own[b] + sine * other[b];

@@ -49,4 +49,8 @@ Moments moments(const Column& column, const double* weights);
 template <class Target>
 double copy_scaled(const Column& column, double factor, const double* roots, float* copy);
 
+// Subtracts from `to` each of the rows, times its own first element. They are `stride` apart.
+template <class Target>
+void eliminate(const double* rows, size_t stride, size_t n_rows, size_t width, double* to);
+
 }  // namespace steepest::coordinate

@@ -87,6 +87,26 @@ STEEPEST_INLINE double sum_over(const Column& column, const Term term) {
   return column.single ? sum_dense<float>(column, term) : sum_dense<double>(column, term);
 }
 
+// Eliminates from `N` vectors at a time, which stay in registers. Returns the first place left.
+template <size_t N>
+STEEPEST_INLINE size_t eliminate_runs(const double* rows, size_t stride, size_t n_rows, size_t at,
+                                      size_t width, double* to) {
+  for (; at + N * kWidth <= width; at += N * kWidth) {
+    Vector<double> sums[N] = {};
+    for (size_t k = 0; k < n_rows; ++k) {
+      const double* row = rows + k * stride;
+#pragma GCC unroll 8
+      for (size_t v = 0; v < N; ++v) sums[v] += row[0] * load(row + at + v * kWidth);
+    }
+#pragma GCC unroll 8
+    for (size_t v = 0; v < N; ++v) {
+      double* place = to + at + v * kWidth;
+      store(place, load(place) - sums[v]);
+    }
+  }
+  return at;
+}
+
 }  // namespace
 }  // namespace steepest::STEEPEST_ISA
 
@@ -148,6 +168,19 @@ double copy_scaled(const Column& column, double factor, const double* roots, flo
   });
 }
 
+template <class>
+void eliminate(const double* rows, size_t stride, size_t n_rows, size_t width, double* to) {
+  size_t at = eliminate_runs<8>(rows, stride, n_rows, 0, width, to);
+  at = eliminate_runs<3>(rows, stride, n_rows, at, width, to);
+  at = eliminate_runs<1>(rows, stride, n_rows, at, width, to);
+  for (; at < width; ++at) {
+    double sum = 0;
+    for (size_t k = 0; k < n_rows; ++k) sum += rows[k * stride] * rows[k * stride + at];
+    to[at] -= sum;
+  }
+}
+
+template void eliminate<Target>(const double*, size_t, size_t, size_t, double*);
 template double dot<Target>(const Column&, const double*);
 template void add<Target>(const Column&, double, double*);
 template double coupled_dot<Target>(const Column&, const Coupling&);

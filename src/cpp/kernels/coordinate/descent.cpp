@@ -12,8 +12,9 @@ constexpr size_t kMemory = 6;       // the sweeps that an extrapolation combines
 constexpr size_t kWholePeriod = 4;  // the other sweeps pass over the coefficients that are zero
 // Runs of conjugate gradients take turns with sweeps, which are quicker to settle near copies.
 constexpr size_t kFirstSweeps = 2, kLaterSweeps = 6;
-// A Cholesky factor of side n takes as long as reading n^3 over this many sparse entries.
-constexpr size_t kCholeskySpeed = 24;
+// A Cholesky factor of side n takes as long as reading n^3 over this many sparse entries,
+// and this many more for each of its own.
+constexpr size_t kCholeskySpeed = 40, kCholeskyOverhead = 4;
 
 struct Sweep {
   Point end;
@@ -133,32 +134,32 @@ class Descent : Model {
 
   size_t work_to_factor() const {
     const size_t side = std::ranges::count_if(unknowns_, [&](auto& u) { return !is_held(u); });
-    return side * side * (side / kCholeskySpeed + kColumnOverhead / 2);
+    return side * side * (side / kCholeskySpeed + kCholeskyOverhead);
   }
 
   // Takes Newton steps on the unknowns that are not zero. A step stops where one of them reaches
   // zero, and the next goes on without it.
   void solve_support() {
     std::vector<const Unknown*> support;
-    std::vector<double> roots;
+    std::vector<double> scales;
     for (const Unknown& unknown : unknowns_) {
       if (is_held(unknown) || hessian_[unknown.member].curvature == 0) continue;
       support.push_back(&unknown);
-      roots.push_back(std::sqrt(curvature_of(unknown)));
+      scales.push_back(1 / std::sqrt(curvature_of(unknown)));
     }
     Cholesky factor(support.size(), [&](size_t a, size_t b) {
       const double entry = hessian_.entry(support[a]->member, support[b]->member);
-      return (entry + (a == b ? support[a]->penalty.l2 : 0)) / roots[a] / roots[b];
+      return (entry + (a == b ? support[a]->penalty.l2 : 0)) * scales[a] * scales[b];
     });
     for (bool stopped = true; stopped;) {
       std::vector<double> steps(support.size());
       for (size_t a = 0; a < support.size(); ++a) {
         if (is_held(*support[a])) continue;
         const double kink = std::copysign(support[a]->penalty.l1, value_of(*support[a], point_));
-        steps[a] = -(smooth_slope(*support[a]) + kink) / roots[a];
+        steps[a] = -(smooth_slope(*support[a]) + kink) * scales[a];
       }
       factor.solve(steps);
-      for (size_t a = 0; a < support.size(); ++a) steps[a] /= roots[a];
+      for (size_t a = 0; a < support.size(); ++a) steps[a] *= scales[a];
       stopped = step_to_boundary(support, steps, factor);
       pacer_.did(support.size() * hessian_.size());
     }

@@ -10,6 +10,8 @@ namespace {
 constexpr size_t kDenseSpeed = 4;
 // If the mean explains more of a column's squares than this, it is subtracted before rounding.
 constexpr double kMostlyMean = 0.5;
+// If it explains less than this, the column is centred already.
+constexpr double kCentred = 1e-20;
 // If centring leaves less of them than this, it leaves only rounding.
 constexpr double kConstant = 1e-28;
 constexpr size_t kLargestGram = 2048;
@@ -90,7 +92,7 @@ void Hessian::copy_column(Member& member, float* space, Array<float>& spare) con
   }
 
   Moments left = raw;
-  if (column.rows == nullptr && mean != 0) {
+  if (column.rows == nullptr && mean * raw.sum > kCentred * raw.squares) {
     const double origin = std::exchange(column.origin, column.origin + mean);
     member.mean = column.origin - origin;
     left = STEEPEST_DISPATCH(moments, column, diagonal);

@@ -26,6 +26,8 @@ constexpr double kLastDigits = 4 * DBL_EPSILON;
 // A matrix this small is solved to rounding, which takes only a step more.
 constexpr size_t kTiny = 1 << 12;
 constexpr size_t kMostHalvings = 30;
+// A path is extrapolated by no more than this multiple of its last stretch.
+constexpr double kLongestReach = 2;
 
 }  // namespace
 
@@ -185,15 +187,41 @@ size_t Lasso::step(const WorkingSet& working, const Aim& aim) {
   return n_sweeps;
 }
 
+// While no sign changes, the lasso's solution is linear in l1. Returns whether the line through the
+// last two solutions gave a better start.
+bool Lasso::extrapolate() {
+  if (recent_.size() < 2) return false;
+  const Solved &earlier = recent_[0], &last = recent_[1];
+  const double reach = (penalty_.l1 - last.l1) / (last.l1 - earlier.l1);
+  if (!(reach > 0 && reach <= kLongestReach)) return false;
+  const double before = objective();
+  for (size_t j : candidates_) {
+    const double next = last.coef[j] + reach * (last.coef[j] - earlier.coef[j]);
+    coef_[j] = next * last.coef[j] > 0 ? next : 0;
+  }
+  update_residuals();
+  if (objective() < before) return true;
+  coef_ = last.coef;
+  update_residuals();
+  return false;
+}
+
 Outcome Lasso::solve(const Penalty& penalty, const Limits& limits) {
   penalty_ = penalty;
-  update_slopes(screened_);
-  screened_.clear();
   candidates_.clear();
   for (size_t j = 0; j < coef_.size(); ++j) {
     if (lengths_[j] > 0) candidates_.push_back(j);
   }
-  const bool penalised = penalty.l1 > 0 || penalty.l2 > 0;
+  update_slopes(extrapolate() ? candidates_ : screened_);
+  screened_.clear();
+  const Outcome outcome = minimize(limits);
+  if (recent_.size() == 2) recent_.erase(recent_.begin());
+  recent_.push_back({penalty.l1, coef_});
+  return outcome;
+}
+
+Outcome Lasso::minimize(const Limits& limits) {
+  const bool penalised = penalty_.l1 > 0 || penalty_.l2 > 0;
   double gain = INFINITY;
   for (size_t n_iter = 0, n_idle = 0;;) {
     const double value = objective(), noise = kRounding * std::sqrt(value) * magnitude_;

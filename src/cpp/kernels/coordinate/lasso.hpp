@@ -38,12 +38,18 @@ class Lasso {
     std::vector<size_t> columns;
     size_t n_entering;
   };
+  struct Solved {
+    double l1;
+    std::vector<double> coef;
+  };
 
+  bool extrapolate();
   void update_residuals();
   void update_slopes(span<const size_t> chosen);
   double objective() const;
   double trusted_slope(size_t j) const;
   Certificate certify() const;
+  Outcome minimize(const Limits& limits);
   void screen(const Certificate& certificate);
   WorkingSet choose_working_set(uint64_t key) const;
   size_t step(const WorkingSet& working, const Aim& aim);
@@ -56,6 +62,7 @@ class Lasso {
   std::vector<double> coef_, slopes_, lengths_;
   std::vector<size_t> members_;                // each column's place in the Hessian
   std::vector<size_t> candidates_, screened_;  // the screened columns are provably zero
+  std::vector<Solved> recent_;                 // the last two solutions, the earlier first
   Array<double> residuals_, weighted_residuals_;
   double intercept_ = 0, loss_ = 0, null_loss_ = 0;
   double magnitude_ = 0;  // of the terms of the residuals, which sets their rounding

@@ -37,7 +37,7 @@ def follow(
     if held_out is None:
         targets = np.where(weights > 0, targets, 0)
     # Halved, the differences between targets cannot overflow.
-    middles = np.take_along_axis(targets, weights.argmax(axis=1)[:, None], 1) * matrix.is_centred
+    middles = targets[np.arange(len(targets)), weights.argmax(axis=1), None] * matrix.is_centred
     halves = targets / 2 - middles / 2
     largest = np.abs(halves).max(axis=1, keepdims=True, where=weights > 0, initial=0)
     sizes = np.ldexp(1.0, np.frexp(largest)[1] - 1)
