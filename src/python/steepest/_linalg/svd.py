@@ -130,9 +130,9 @@ def graded_svd(matrix: Block) -> tuple[Vector, Block]:
     tall = np.asarray(matrix.T if wide else matrix, np.float64)
     # The options ask for pivots among both rows and columns, for no small value to be dropped, and
     # for the vectors of one side only.
-    unwanted = {"jobv" if wide else "jobu": 3}
+    jobu, jobv = (0, 3) if wide else (3, 0)
     values, left, right, work, _, info = interruptible(
-        scipy.linalg.lapack.dgejsv, tall, joba=2, jobr=0, jobp=0, **unwanted
+        scipy.linalg.lapack.dgejsv, tall, joba=2, jobr=0, jobp=0, jobu=jobu, jobv=jobv
     )
     if info != 0:
         raise np.linalg.LinAlgError("SVD did not converge")
