@@ -79,5 +79,6 @@ def test_a_class_too_rare_to_hold_out_is_refused(rng):
 
 def test_a_lone_class_is_always_predicted(rng):
     X = rng.normal(size=(20, 2))
-    model = MLPClassifier(max_iter=1, tol=None, random_state=0).fit(X, ["only"] * 20)
+    model = MLPClassifier(early_stopping=True, random_state=0).fit(X, ["only"] * 20)
+    assert model.n_iter_ < model.max_iter
     assert set(model.predict(100 * X)) == {"only"}

@@ -183,7 +183,9 @@ class Trainer(Training):
             self._held_losses.append(shown)
             self._scores.append(score)
         gained = self._is_gain(score - self._best_score, of_loss=False)
-        if self._goal.loss != "squared_error":
+        # The loss of a lone class falls for ever, with nothing to learn.
+        is_lone = self._task.classes is not None and len(self._task.classes) == 1
+        if self._goal.loss != "squared_error" and not is_lone:
             gained |= self._is_gain(self._least_held_loss - loss, of_loss=True)
         self._least_held_loss = min(self._least_held_loss, loss)
         if (score, -loss) > (self._best_score, -self._loss_at_best_score):
