@@ -226,7 +226,7 @@ def test_only_features_fixed_beforehand_keep_the_guarantee():
         (make_pipeline(Normalizer(), StandardScaler()), False),
     ]:
         pipeline = make_pipeline(step, sk.LogisticRegression())
-        search = GridSearchCV(pipeline, {"logisticregression__C": [1, 2]}, cv=2).fit(X, y)
+        search = GridSearchCV(pipeline, {"logisticregression__tol": [1e-3, 1e-4]}, cv=2).fit(X, y)
         result, best = report(search, X, y), search.best_estimator_
         assert {bound.applies for bound in result.bounds.values()} == {applies}
         assert ("StandardScaler learnt" in str(result)) != applies
