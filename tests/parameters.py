@@ -189,6 +189,8 @@ NEEDS = {
     "PCA.n_oversamples": _RANDOMIZED | {"n_oversamples": 1},
     "nesterovs_momentum": _BY_SGD,
     "perp_tol": {"evaluate_every": 1, "learning_method": "batch"},
+    "SGDClassifier.eta0": {"learning_rate": "constant"},
+    "SGDClassifier.power_t": {"learning_rate": "invscaling"},
     "MLPClassifier.power_t": _BY_SGD | {"learning_rate": "invscaling"},
     "MLPRegressor.power_t": _BY_SGD | {"learning_rate": "invscaling"},
     "radius": {"n_neighbors": None, "radius": 1.5},
