@@ -37,9 +37,19 @@ def test_alpha_is_the_inverse_of_c(data):
         LogisticRegressionCV(alphas=[4], Cs=[2]).fit(*data)
 
 
-def test_alphas_bring_the_newer_shapes_and_cs_keep_the_older(data):
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_default_search_has_the_shapes_of_the_installed_scikit_learn(data):
+    ours = LogisticRegressionCV().fit(*data)
+    theirs = peer.LogisticRegressionCV().fit(*data)
+    assert type(ours.scores_) is type(theirs.scores_)
+    assert np.shape(ours.C_) == np.shape(theirs.C_)
+
+
+def test_alphas_bring_the_newer_shapes(data):
     new = LogisticRegressionCV(alphas=[8, 0, 0.5], scoring="neg_log_loss").fit(*data)
-    old = LogisticRegressionCV(Cs=[1 / 8, np.inf, 2], scoring="neg_log_loss").fit(*data)
+    old = LogisticRegressionCV(
+        Cs=[1 / 8, np.inf, 2], scoring="neg_log_loss", use_legacy_attributes=True
+    ).fit(*data)
     assert (new.scores_.shape, new.coefs_paths_.shape) == ((5, 1, 3), (5, 1, 3, 1, 5))
     assert_array_equal(new.scores_[:, 0], old.scores_[1])
     assert_array_equal([new.alphas_, new.Cs_], [old.alphas_, old.Cs_])

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import __version__ as sklearn_version
 from sklearn.metrics import get_scorer
 
 from steepest._base.estimator import atomic, store_parameters, thread_limit
@@ -23,6 +24,8 @@ from steepest.linear._logistic.grid import Grid, Strengths, fold_rows, model_of
 from steepest.linear._logistic.task import penalty_of
 from steepest.linear._problem import Solution
 from steepest.linear._routing import Metadata, RoutesMetadata
+
+_SKLEARN_HAS_OLDER_SHAPES = tuple(map(int, sklearn_version.split(".")[:2])) < (1, 10)
 
 
 class _Data(NamedTuple):
@@ -50,7 +53,8 @@ class LogisticRegressionCV(RoutesMetadata, LogisticModel):
     refit : bool
         Fit all the rows with the best penalty. If False, average each fold's best model instead.
     use_legacy_attributes : bool or None
-        None is True unless ``alphas`` is given. If True, the attributes have older shapes:
+        None follows the installed scikit-learn: it is True before 1.10, unless ``alphas`` is
+        given. If True, the attributes have older shapes:
         ``C_`` and ``l1_ratio_`` repeat for each row of ``coef_``, and ``scores_`` and
         ``coefs_paths_`` are dicts by class, whose axes are fold, C and any ``l1_ratios``.
     penalty, fit_intercept, dual, solver, tol, max_iter : see `LogisticRegression`
@@ -226,7 +230,7 @@ class LogisticRegressionCV(RoutesMetadata, LogisticModel):
 
     def _has_older_shapes(self) -> bool:
         if _is_unset(self.use_legacy_attributes):
-            return self.alphas is None
+            return _SKLEARN_HAS_OLDER_SHAPES and self.alphas is None
         return check_flag("use_legacy_attributes", self.use_legacy_attributes)
 
     def _grid(self) -> Grid:
