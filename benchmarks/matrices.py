@@ -1,5 +1,6 @@
-"""The sparse matrices of real text on which the linear models are timed, with labels of 0 and 1."""
+"""The matrices on which the linear models are timed. Those of text have labels of 0 and 1."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -41,3 +42,11 @@ def tenfold(X, y):
     variants.data *= rng.random(variants.nnz, dtype=np.float32) < _KEPT
     variants.eliminate_zeros()
     return normalize(variants, copy=False), np.tile(y, 10)
+
+
+@functools.cache
+def dense_data(dtype):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200_000, 200))
+    y = X @ rng.normal(size=200) + rng.normal(size=200_000)
+    return X.astype(dtype, copy=False), y.astype(dtype)

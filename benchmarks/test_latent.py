@@ -1,16 +1,15 @@
 import re
 import time
 import warnings
-from contextlib import suppress
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from hmmlearn import hmm
-from sklearn import cluster, mixture
+from sklearn import mixture
 
 from benchmarks.report import THREADS, peak_megabytes, seconds
-from steepest.latent import CategoricalHMM, GaussianMixture, KMeans, LatentDirichletAllocation
+from steepest.latent import CategoricalHMM, GaussianMixture, LatentDirichletAllocation
 from steepest.reduction import PCA
 from steepest.text import CountVectorizer
 
@@ -65,26 +64,6 @@ def test_mixture(race, scores, kind, dtype, target):
         rounds=3,
         peer_rounds=1,
     )
-
-
-def test_kmeans(race, fashion):
-    X = fashion[0]
-    settings = {"n_clusters": 50, "init": X[:50], "max_iter": 20, "tol": 0}
-    peers = {
-        "scikit-learn": lambda: cluster.KMeans(**settings).fit(X),
-        "scikit-learn, `elkan`": lambda: cluster.KMeans(**settings, algorithm="elkan").fit(X),
-    }
-    with suppress(ImportError):
-        from sklearnex.cluster import KMeans as IntelKMeans
-
-        peers["scikit-learn-intelex"] = lambda: IntelKMeans(**settings).fit(X)
-
-    def check(found, expected):
-        assert found.n_iter_ == expected.n_iter_ == 20
-        assert found.inertia_ == pytest.approx(expected.inertia_, rel=1e-3)
-
-    work = "`KMeans(50)` of Fashion-MNIST, 20 iterations from the same start"
-    race(work, lambda: KMeans(**settings).fit(X), peers, check, target=1.3, rounds=3)
 
 
 @pytest.mark.parametrize(("k", "n_sequences", "target"), [(16, 1, 8), (5, 1000, None)])

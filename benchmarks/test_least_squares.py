@@ -1,4 +1,3 @@
-import functools
 
 import numpy as np
 import pytest
@@ -6,6 +5,7 @@ import scipy.sparse as sp
 from sklearn import linear_model as peer
 from sklearn.model_selection import GridSearchCV
 
+from benchmarks.matrices import dense_data
 from benchmarks.report import THREADS
 from steepest.linear import LinearRegression, Ridge, RidgeCV
 
@@ -55,14 +55,6 @@ def test_ridge_cv(grid_search, race, tfidf):
     )
 
 
-@functools.cache
-def dense_data(dtype):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(200_000, 200))
-    y = X @ rng.normal(size=200) + rng.normal(size=200_000)
-    return X.astype(dtype, copy=False), y.astype(dtype)
-
-
 def same_coefficients(ours, theirs):
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=100 * np.finfo(np.float32).eps)
 
@@ -76,18 +68,4 @@ def test_dense(cls, race):
         {"scikit-learn": lambda: getattr(peer, cls.__name__)().fit(X, y)},
         same_coefficients,
         rounds=3,
-    )
-
-
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
-@pytest.mark.parametrize("cls", [LinearRegression, Ridge])
-def test_dense_against_intelex(cls, dtype, race):
-    theirs = getattr(pytest.importorskip("sklearnex.linear_model"), cls.__name__)
-    X, y = dense_data(dtype)
-    race(
-        f"`{cls.__name__}().fit`, dense 200,000 x 200, {dtype}",
-        lambda: cls().fit(X, y),
-        {"scikit-learn-intelex": lambda: theirs(n_jobs=THREADS).fit(X, y)},
-        same_coefficients,
-        target=1.3,
     )

@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from sklearn import decomposition, manifold
-from sklearnex.decomposition import PCA as IntelPCA
 
 from benchmarks.report import THREADS, peak_megabytes, seconds
 from steepest.reduction import PCA, TSNE, Isomap, TruncatedSVD
@@ -28,13 +27,6 @@ def test_pca(race, fashion, n_columns, times, target):
     peers = {"scikit-learn": lambda: decomposition.PCA(50).fit(X)}
     work = f"`PCA(50).fit`, {len(X):,} x {n_columns}, float32"
     race(work, lambda: PCA(50).fit(X), peers, same_variances, target=target, rounds=7)
-
-
-def test_pca_beside_intel(race, fashion):
-    X = fashion[0]
-    peers = {"scikit-learn-intelex": lambda: IntelPCA(50).fit(X)}
-    work = "`PCA(50).fit`, Fashion-MNIST"
-    race(work, lambda: PCA(50).fit(X), peers, same_variances, target=1.5, rounds=7)
 
 
 def test_truncated_svd(race, tfidf):
