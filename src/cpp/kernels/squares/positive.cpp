@@ -78,7 +78,8 @@ class Rotated {
     for (size_t k = place; k < free_.size(); ++k) {
       double* own = column(free_[k]);
       rotate(own);
-      const double length = std::hypot(own[k], own[k + 1]);
+      // With two arguments this would need a symbol of glibc 2.35, and narrow where the wheel runs.
+      const double length = std::hypot(own[k], own[k + 1], 0.0);
       rotations.push_back({own[k] / length, own[k + 1] / length});
       own[k] = length;
       own[k + 1] = 0;
