@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 import numpy as np
 import scipy.sparse as sp
 
-from steepest._base.types import AnyArray, Matrix
+from steepest._base.types import AnyArray, Csr, Matrix
 
 if TYPE_CHECKING:
     import pandas as pd
     import polars as pl
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_INDICES = (np.dtype(np.int32), np.dtype(np.int64))
 _REAL_KINDS = "biuf"
 
 
@@ -90,6 +91,16 @@ def _float_table(X: object) -> Table | None:
         return None
     keeps_type = array is X and array.dtype in _FLOATS
     return Table(array if keeps_type else array.astype(np.float64), None)
+
+
+def is_plain_csr(X: object) -> TypeGuard[Csr]:
+    """Say whether X has rows, in arrays that a kernel takes. Their contents are not looked at."""
+    if not isinstance(X, sp.csr_array | sp.csr_matrix) or X.ndim != 2:
+        return False
+    if X.data.dtype not in _FLOATS or X.indices.dtype not in _INDICES:
+        return False
+    is_flat = all(array.ndim == 1 and array.flags.carray for array in (X.data, X.indices))
+    return is_flat and X.shape[0] > 0 and X.indptr.shape == (X.shape[0] + 1,)
 
 
 def plain_table(X: object, *, sparse: bool, finite: bool) -> Table | None:

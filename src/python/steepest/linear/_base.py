@@ -11,9 +11,10 @@ from sklearn.utils import Tags
 from steepest._base.estimator import Estimator, require_fit
 from steepest._base.fields import FEATURES, Fields, require
 from steepest._base.kinds import NUMBER, Array, Either, Kind, Numbers, Sizes, Sparse
-from steepest._base.types import Floats, Indices, Labels, MatrixLike
+from steepest._base.types import Csr, Floats, Indices, Labels, MatrixLike
 from steepest._validation.data import check_features
 from steepest._validation.labels import best_classes
+from steepest._validation.plain import has_finite_sum, is_plain_csr
 from steepest._validation.sparse import is_sparse
 from steepest.linear._products import linear_scores
 
@@ -59,8 +60,26 @@ class LinearPredictor(Estimator):
 
     def _scores(self, X: MatrixLike) -> Floats:
         require_fit(self, "coef_")
+        scores = self._scores_in_one_pass(X) if is_plain_csr(X) else None
+        if scores is not None:
+            return scores
         checked = check_features(self, X, reset=False)
         return linear_scores(checked, self.coef_, self.intercept_)
+
+    def _scores_in_one_pass(self, X: Csr) -> Floats | None:
+        """Return None if anything is amiss, which the full checks then name.
+
+        Those take longer than the product. Its kernel checks each index as it reads it, and an
+        entry that is not finite spoils its row's score.
+        """
+        if type(self.coef_) is not np.ndarray or hasattr(self, "feature_names_in_"):
+            return None
+        try:
+            with np.errstate(all="ignore"):
+                scores = linear_scores(X, self.coef_, self.intercept_)
+        except ValueError:
+            return None
+        return scores if has_finite_sum(scores) else None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -62,8 +62,7 @@ class PackedMatrix(reference.PackedMatrix):
 
 
 def score_rows(indptr: Indices, indices: Indices, data: Vector, weights: Block) -> Block:
-    if indices.size and indices.max() >= weights.shape[1]:
-        raise ValueError("a column has no weight")
+    reference.check_rows(indptr, indices, data, weights.shape[1])
     scores = np.empty((len(indptr) - 1, len(weights)))
     _gather(indptr, indices, data, weights.T, scores)
     return scores

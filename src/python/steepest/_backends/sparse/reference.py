@@ -73,8 +73,19 @@ def inspect_indices(indptr: Indices, indices: Indices, n_columns: int) -> str:
     return "repeated" if (places[1:] == places[:-1]).any() else "distinct"
 
 
+def check_rows(indptr: Indices, indices: Indices, data: Vector, n_columns: int) -> None:
+    """Raise ValueError unless these are the arrays of a CSR matrix."""
+    if indptr[0] != 0 or indptr[-1] != len(indices) or (indptr[1:] < indptr[:-1]).any():
+        raise ValueError("offsets must rise from 0 to the number of entries")
+    if len(data) != len(indices):
+        raise ValueError("indices and data differ in length")
+    if indices.size and not 0 <= indices.min() <= indices.max() < n_columns:
+        raise ValueError("a column has no weight")
+
+
 def score_rows(indptr: Indices, indices: Indices, data: Vector, weights: Block) -> Block:
-    """Return A weights' for the CSR matrix A, with no copy of either."""
+    """Return A weights' for the CSR matrix A, with no copy of either. A may be unchecked."""
+    check_rows(indptr, indices, data, weights.shape[1])
     return _sums(row_of_entries(indptr), indices, data, weights.T, len(indptr) - 1)
 
 
