@@ -14,7 +14,9 @@ from sklearn.utils._param_validation import InvalidParameterError
 from steepest import linear
 from tests.estimators import ALL, NUMERIC, data_for, fitted, name_of, output
 
-TRANSFORMERS = [each for each in NUMERIC if hasattr(each, "fit_transform")]
+# Its output is sparse, so it has no set_output, and nor has scikit-learn's.
+DENSE = [each for each in NUMERIC if name_of(each) != "TfidfTransformer"]
+TRANSFORMERS = [each for each in DENSE if hasattr(each, "fit_transform")]
 WEIGHTED = [each for each in NUMERIC if "sample_weight" in inspect.signature(each.fit).parameters]
 
 

@@ -99,6 +99,7 @@ COLUMN_SCALES = table(
     ("GaussianHMM IndianBuffet KMeans", Same()),
     ("VAE SelfSupervisedEncoder", Same(error=SOLVED)),
     ("GAN", Same(1, error=SOLVED)),
+    ("TfidfTransformer", Same()),
     (ON_COUNTS, Depends("Counts, symbols and probabilities have no unit.")),
 )
 # A penalty is set against a sum over the rows, unless it is searched for or set against a mean.

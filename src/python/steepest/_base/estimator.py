@@ -15,15 +15,18 @@ from steepest._base.warn import warn
 
 Method = TypeVar("Method", bound=Callable[..., object])
 
+_parameter_names: dict[Callable[..., None], list[str]] = {}
+
 
 class Estimator(BaseEstimator):
     """Reads its constructor's signature once, where scikit-learn does so in each ``get_params``."""
 
     @classmethod
     def _get_param_names(cls) -> list[str]:
-        if "_parameter_names" not in vars(cls):
-            cls._parameter_names = super()._get_param_names()
-        return list(cls._parameter_names)
+        constructor = cls.__init__
+        if constructor not in _parameter_names:
+            _parameter_names[constructor] = super()._get_param_names()
+        return list(_parameter_names[constructor])
 
 
 def store_parameters(estimator: object, arguments: Mapping[str, object]) -> None:

@@ -54,7 +54,7 @@ class Layer:
     ...
     ...     def backward(self, x, gradient):
     ...         return 2 * x * gradient
-    >>> Network([Square()]).forward([[3.0, -1.0]]).tolist()
+    >>> Network([Square()], random_state=0).forward([[3.0, -1.0]]).tolist()
     [[9.0, 1.0]]
     """
 
