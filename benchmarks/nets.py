@@ -105,7 +105,7 @@ def text():
     words = neural.Embedding(N_WORDS, 64), neural.Conv1D(128, 3), neural.ReLU()
     layers = [*words, neural.GlobalMaxPool(), neural.Dense(2)]
     title = "embedding of 64, 128 filters of width 3 and a global pool"
-    return Case(title, layers, 32, word_ids, 4800, 3)
+    return Case(title, layers, 32, word_ids, 20_000, 3)
 
 
 CASES = {
