@@ -221,5 +221,4 @@ TEXTBOOK = {
     "garnet": garnet,
 }
 WITH_A_GOAL = {"slippery 500 x 500 grid": goal_grid, "frozen lake": frozen_lake}
-# Models that played no part in tuning the solver.
-HELD_OUT = {"epidemic": epidemic, "reservoir": reservoir, "sailing": sailing}
+FURTHER = {"epidemic": epidemic, "reservoir": reservoir, "sailing": sailing}

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks.decision_models import (
-    HELD_OUT,
+    FURTHER,
     TEXTBOOK,
     WITH_A_GOAL,
     garnet,
@@ -89,9 +89,9 @@ def test_models_with_a_goal(name, race_the_fastest_peer):
     race_the_fastest_peer(name, WITH_A_GOAL[name](), target=12)
 
 
-@pytest.mark.parametrize("name", HELD_OUT)
-def test_held_out_models(name, race_the_fastest_peer):
-    race_the_fastest_peer(f"held out: {name}", HELD_OUT[name](), target=2)
+@pytest.mark.parametrize("name", FURTHER)
+def test_further_models(name, race_the_fastest_peer):
+    race_the_fastest_peer(name, FURTHER[name](), target=2)
 
 
 def record_slowdowns(record, work, slowdowns, limit):

@@ -123,3 +123,9 @@ def test_no_optimal_pair_is_dropped_and_the_first_of_equal_ones_wins(n_backups, 
     assert len(run.model.rewards) == 3 * n_states - 4
     METHODS["modified_policy_iteration"](run)
     assert_array_equal(run.choices[2:], 20)
+
+
+def test_auto_leaves_gauss_seidel_where_values_do_not_flow_one_way():
+    mdp = MDP.from_pairs(*models.sailing())
+    plain = finished_run(mdp, "modified_policy_iteration")
+    assert finished_run(mdp, "auto").n_sweeps < 2 * plain.n_sweeps

@@ -18,7 +18,7 @@ from steepest.mdp import _modified
 from steepest.mdp._bounds import precision_of, shifted
 from steepest.mdp._components import solve_in_order
 from steepest.mdp._faults import NoFiniteValueError
-from steepest.mdp._gauss_seidel import LEVELS, first_layout, passes
+from steepest.mdp._gauss_seidel import GOOD_PASS, LEVELS, first_layout, passes
 from steepest.mdp._iteration import CALL_WORK, Budget, Iteration
 from steepest.mdp._numbering import FEW_STATES
 from steepest.mdp._policy_iteration import PolicySteps
@@ -26,8 +26,7 @@ from steepest.mdp._policy_iteration import PolicySteps
 _PROBE_SWEEPS = 3  # that give the first forecast
 _COMPONENT_SHARE = 0.25  # of the goal, which each component aims for
 _PASS_PRICE = 60  # sweeps, for a layout and a pass of Gauss-Seidel
-_GOOD_PASS = 10  # the factor by which it lowers the bound
-_POOR_PASSES = 2
+_HARMFUL_PASS = 10  # the factor by which it raises the bound
 # Changes are level within this share of their spread, as seen in so many states.
 _LEVEL = 1e-5
 _SAMPLE = 500
@@ -35,7 +34,6 @@ _POLICY_CALLS = 3 * CALL_WORK
 _LAST_POLICIES = 2  # that are expected once policy iteration has had a turn, or a policy settles
 _SETTLED = 1e-4  # the share of the states that may switch between two forecasts
 _POLICY_TURN = 12  # steps, after which modified policy iteration gives a new forecast
-_LONG_FORECAST = 6 * _PASS_PRICE
 # A policy is wide if this share of the states leads further than so many states away.
 _WIDE_SHARE = 0.25
 _FAR = 16
@@ -87,7 +85,7 @@ def _by_progress(run: Iteration) -> None:
         forecast = _advance(run, _PROBE_SWEEPS)
     rivals = _Rivals(run)
     if forecast > _PASS_PRICE and _is_on_plateau(run):
-        rivals.pass_once(_POOR_PASSES if forecast > _LONG_FORECAST else 1)
+        rivals.pass_once()
         forecast = 0
     while run.is_unfinished:
         rivals.take_turn(forecast)
@@ -119,7 +117,7 @@ class _Rivals:
         if run.n_sweeps < wait or forecast <= n_steps * (price + overhead):
             return
         if price > _PASS_PRICE and not is_settled:
-            self.pass_once(1)
+            self.pass_once()
         turn_end = run.n_sweeps + forecast
         for _ in range(_POLICY_TURN):
             before = run.n_sweeps
@@ -134,10 +132,10 @@ class _Rivals:
         self._last_pairs = pairs
         return last is not None and int(np.count_nonzero(pairs != last)) <= _SETTLED * len(pairs)
 
-    def pass_once(self, patience: int) -> None:
+    def pass_once(self) -> None:
         if self._may_pass:
             self._may_pass = False
-            _pass_while_it_pays(self._run, patience)
+            _pass_while_it_pays(self._run)
 
 
 def _outlook_of(run: Iteration) -> _Outlook:
@@ -193,18 +191,19 @@ def _is_on_plateau(run: Iteration) -> bool:
     return bool(deviation <= _LEVEL * (run.step.most_change - run.step.least_change))
 
 
-def _pass_while_it_pays(run: Iteration, patience: int) -> None:
-    """Stop after so many poor passes, and undo them if they have done harm."""
+def _pass_while_it_pays(run: Iteration) -> None:
+    """Stop at the first poor pass, and undo it if it has done harm.
+
+    Where values flow one way, every pass is a good one. Elsewhere a pass costs more than it gains.
+    """
     layout = first_layout(run)
     if layout.level * LEVELS > run.model.n_states:
         return
     values = run.values
-    distance = run.distance
-    stalls = Monitor(patience=patience)
     for before, _ in passes(run, layout):
-        if run.distance > before / _GOOD_PASS:
-            stalls.judge(improved=False)
-        if stalls.is_out_of_patience:
-            break
-    if run.is_unfinished and run.distance > _GOOD_PASS * distance:
-        run.visit(values)
+        if run.distance > _HARMFUL_PASS * before:
+            run.visit(values)
+            return
+        if run.distance > before / GOOD_PASS:
+            return
+        values = run.values

@@ -18,7 +18,7 @@ LEVELS = 24  # of the search, in a window
 MAX_PASS_SWEEPS = 40.0  # the work that a pass may take
 _BLOCK_SIZE = 128
 _MOST_PARTS = LEVELS // 4  # since each has two segments, which must be wider than a step
-_GOOD_PASS = 100  # the factor by which a pass in a good order lowers the bound
+GOOD_PASS = 100  # the factor by which a pass in a good order lowers the bound
 
 
 class Layout(NamedTuple):
@@ -88,7 +88,7 @@ def passes(
         yield before, n_sweeps
         # Values may flow from elsewhere than the best reward. The policy shows from where.
         is_power_of_two = n_passes.bit_count() == 1
-        if is_power_of_two and run.distance > before / _GOOD_PASS:
+        if is_power_of_two and run.distance > before / GOOD_PASS:
             layout = _policy_layout(run)
 
 
