@@ -19,7 +19,7 @@ ROWS = {
     "queueing MDP": "queues |",
     "random MDP": "garnet |",
     "word vectors": "`cbow`",
-    "PCA": "`PCA(50).fit`, 60,000",
+    "PCA": "`PCA(50).fit`, Fashion-MNIST",
     "t-SNE": "`TSNE`, 20,000",
     "hidden Markov model": "16 states",
     "VAE": "an epoch of the default VAE",
@@ -27,7 +27,9 @@ ROWS = {
 }
 
 if __name__ == "__main__":
-    lines, bars = (DOCS / "performance.md").read_text("utf-8").splitlines(), []
+    page = (DOCS / "performance.md").read_text("utf-8")
+    lines = [line for line in page.splitlines() if "x** |" in line]
+    bars = []
     for label, start in ROWS.items():
         cells = next(line for line in lines if line.startswith(f"| {start}")).split(" | ")
         peer = re.split(r",| `", cells[3])[0].replace("TF-IDF", "scikit-learn")
