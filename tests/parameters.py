@@ -154,6 +154,7 @@ _ONLINE, _RANDOMIZED = (
 )
 _BY_ARPACK = {"eigen_solver": "arpack"}
 NEEDS = {
+    "use_legacy_attributes": {"use_legacy_attributes": True},
     "alpha_per_target": {"alphas": [0.1, 1000.0]},
     "entropy_weight": {"learning_rate": 0.1, "n_epochs": 10},
     "svd_solver": {"svd_solver": "full", "random_state": 0},
