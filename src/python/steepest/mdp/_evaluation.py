@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from steepest._backends import bellman, equations
+from steepest._backends import equations
 from steepest._backends.bellman.model import Model, owners
 from steepest._backends.equations import Chain
 from steepest._base.types import Csr, Indices, Vector
 from steepest._linalg.lapack import interruptible
-from steepest.mdp._graph import chain_of
+from steepest.mdp._graph import chain_of, take_rows
 
 # LAPACK takes up to so many states, and any chain that mixes slowly and fills this share of P.
 _SMALL = 80
@@ -81,8 +81,7 @@ class PolicyEquations:
         if not 0 < np.count_nonzero(is_used) <= _MOST_DISTINCT * model.n_states:
             return self.solve(chain_of(model, pairs), start, goal, max_work)
         used = np.flatnonzero(is_used)
-        source = model.first_entry, model.successors, model.probabilities
-        distinct = bellman.gather_rows([source], used, model.n_states)
+        distinct = take_rows(model, used)
         places = np.empty(model.n_rows, np.int32)
         places[used] = np.arange(len(used))
         rows = np.full(model.n_states, len(used), np.int32)

@@ -16,9 +16,13 @@ def model_of_rows(first_pair: Indices, rows: Rows, rewards: Vector, discount: fl
     )
 
 
-def take_pairs(model: Model, first_pair: Indices, pairs: Indices) -> Model:
+def take_rows(model: Model, rows: Indices) -> Rows:
     source = model.first_entry, model.successors, model.probabilities
-    rows = bellman.gather_rows([source], model.rows_of(pairs), model.n_states)
+    return bellman.gather_rows([source], rows, model.n_states)
+
+
+def take_pairs(model: Model, first_pair: Indices, pairs: Indices) -> Model:
+    rows = take_rows(model, model.rows_of(pairs))
     return model_of_rows(first_pair, rows, model.rewards[pairs], model.discount)
 
 

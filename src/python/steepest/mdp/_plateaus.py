@@ -20,7 +20,7 @@ from steepest.mdp._bounds import UNIT, Precision, precision_of
 from steepest.mdp._discounted import Answer
 from steepest.mdp._faults import NoFiniteValueError
 from steepest.mdp._gauss_seidel import layout_from, sweep_in_place
-from steepest.mdp._graph import take_pairs
+from steepest.mdp._graph import take_pairs, take_rows
 from steepest.mdp._iteration import LINEAR_SWEEPS, Budget, Iteration, myopic_backup
 from steepest.mdp._numbering import renumbered
 from steepest.mdp._tolerance import DEFAULT_TOL, Tolerance, default_tolerance
@@ -149,11 +149,10 @@ class _Plateaus:
     def _blocks(self, pairs: Indices) -> Iterator[tuple[Indices, Rows]]:
         """Yield the states and the rows of some pairs, in blocks that take little memory."""
         model = self._model
-        source = model.first_entry, model.successors, model.probabilities
         for start in range(0, len(pairs), _BLOCK):
             block = pairs[start : start + _BLOCK]
             state = np.searchsorted(model.first_pair, block, "right") - 1
-            yield state, bellman.gather_rows([source], model.rows_of(block), model.n_states)
+            yield state, take_rows(model, model.rows_of(block))
 
     def _excess_model(self, found: Answer, inside: Mask) -> Model:
         """Shape the rewards by the baselines, in terms that are exactly 0 on a plateau."""
