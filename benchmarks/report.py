@@ -38,12 +38,15 @@ def seconds(value):
     return f"{value * scale:.3g} {unit}"
 
 
-def peak_megabytes(setup, work):
+def peak_megabytes(setup, work, n_threads=THREADS):
     """How far ``work`` lifts a fresh process's resident memory above what ``setup`` left. Linux."""
     code = f"""
-import re, steepest
+import ctypes, gc, re, steepest
 steepest.set_config(n_threads={THREADS})
 {setup}
+steepest.set_config(n_threads={n_threads})
+gc.collect()
+ctypes.CDLL(None).malloc_trim(0)  # or the work would reuse freed pages, unseen
 size = lambda name: int(re.search(name + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
 with open("/proc/self/clear_refs", "w") as file:
     file.write("5")  # resets the peak

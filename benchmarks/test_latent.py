@@ -1,4 +1,3 @@
-import re
 import time
 import warnings
 
@@ -8,10 +7,10 @@ import scipy.sparse as sp
 from hmmlearn import hmm
 from sklearn import mixture
 
+from benchmarks.corpora import letters_of, topic_vectorizer
 from benchmarks.report import THREADS, peak_megabytes, seconds
 from steepest.latent import CategoricalHMM, GaussianMixture, LatentDirichletAllocation
 from steepest.reduction import PCA
-from steepest.text import CountVectorizer
 
 # Its extension warns as it loads.
 with warnings.catch_warnings(action="ignore"):
@@ -25,13 +24,12 @@ def scores(fashion):
 
 @pytest.fixture(scope="module")
 def letters(imdb):
-    text = re.sub("[^a-z]+", "`", " ".join(imdb[0].texts[:1500]).lower())
-    return (np.frombuffer(text[:1_000_000].encode(), np.uint8) - ord("`")).astype(int)[:, None]
+    return letters_of(imdb[0].texts)
 
 
 @pytest.fixture(scope="module")
 def counts(imdb):
-    vectorizer = CountVectorizer(stop_words="english", min_df=10)
+    vectorizer = topic_vectorizer()
     return vectorizer.fit_transform(imdb[0].texts), vectorizer.transform(imdb[1].texts)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import steepest
+from benchmarks.corpora import spliced
 from benchmarks.data_sets import load_data_set
 from benchmarks.report import seconds
 from steepest.text import ReviewClassifier, ReviewScorer
@@ -35,22 +36,6 @@ def capped(*arguments):
     )
     assert done.returncode == 0, done.stderr
     return f"{seconds(time.perf_counter() - start)}, {int(done.stderr) * 1024 / 1e6:.0f} MB"
-
-
-def spliced(texts, targets, megabytes):
-    """Yield rows in order of target: the texts, and then halves of two that have one target.
-
-    Copies would be merged, and leave the trainer no more work than the texts themselves.
-    """
-    rng, targets = np.random.default_rng(0), np.asarray(targets)
-    n_rounds = round(megabytes * 1e6 / sum(map(len, texts)))
-    for target in np.unique(targets):
-        own = [texts[row] for row in np.flatnonzero(targets == target)]
-        yield from zip(own, itertools.repeat(target))
-        cuts = [max(text.find(" ", len(text) // 2), 0) for text in own]
-        for _ in range(n_rounds - 1):
-            for text, cut, other in zip(own, cuts, rng.permutation(len(own)), strict=True):
-                yield text[:cut] + own[other][cuts[other] :], target
 
 
 def tagged(texts, labels, n_labels):

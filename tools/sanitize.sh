@@ -3,7 +3,7 @@
 set -eu
 mkdir -p build
 c++ -std=c++20 -O1 -g -fsanitize=thread -Isrc/cpp tests/native/pool.cpp src/cpp/core/pool.cpp \
-  src/cpp/core/array.cpp -o build/pool
+  src/cpp/core/rehearsal.cpp src/cpp/core/array.cpp -o build/pool
 # ThreadSanitizer needs the addresses that randomisation may take.
 setarch "$(uname -m)" --addr-no-randomize build/pool
 

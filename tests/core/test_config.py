@@ -68,13 +68,19 @@ def test_affinity_is_obeyed():
         ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
         ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 16),
         ({}, 16),
+        ({"system.slice/app.service/cpu.max": "200000 100000"}, 2),
+        ({"system.slice/cpu.max": "4 1", "system.slice/app.service/cpu.max": "8 1"}, 4),
+        ({"system.slice/other.service/cpu.max": "200000 100000"}, 16),
+        ({"cpu/a:b/cpu.cfs_quota_us": "500000", "cpu/a:b/cpu.cfs_period_us": "100000"}, 5),
     ],
 )
 def test_a_quota_of_cpus_is_obeyed(files, expected, tmp_path, monkeypatch):
-    (tmp_path / "cpu").mkdir()
-    for name, content in files.items():
+    own = "3:cpuset:/\n2:cpu,cpuacct:/a:b\n0::/system.slice/app.service\n"
+    for name, content in {"own": own, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
-    monkeypatch.setattr("steepest._base.cpus._CGROUP", str(tmp_path))
+    monkeypatch.setattr("steepest._base.cpus._CGROUP_ROOT", str(tmp_path))
+    monkeypatch.setattr("steepest._base.cpus._OWN_CGROUPS", str(tmp_path / "own"))
     monkeypatch.setattr("os.cpu_count", lambda: 32)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(16), raising=False)
     monkeypatch.delenv("LOKY_MAX_CPU_COUNT", raising=False)

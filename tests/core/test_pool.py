@@ -39,6 +39,22 @@ def test_a_forked_child_fits_after_its_parent():
     )
 
 
+@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="no list of threads here")
+def test_the_workers_leave_before_a_fork_and_return_after_it():
+    # From 3.12 on, Python warns when a process forks with other threads.
+    code = """
+        threads = lambda: set(os.listdir("/proc/self/task"))
+        others = threads()
+        expected = fit()
+        workers = threads() - others
+        if os.fork() == 0:
+            os._exit(0)
+        os.wait()
+        print(len(workers), len(workers & threads()), np.array_equal(fit(), expected))
+    """
+    assert run(code) == "2 0 True"
+
+
 def test_eight_threads_at_once_get_the_bits_of_one():
     assert (
         run("""

@@ -2,6 +2,7 @@
 #include "bindings/arrays.hpp"
 #include "core/isa.hpp"
 #include "core/pool.hpp"
+#include "core/rehearsal.hpp"
 #include "kernels/exported/table.hpp"
 
 // threadpoolctl finds the library by these two symbols.
@@ -28,6 +29,15 @@ namespace steepest::bindings {
 
 STEEPEST_FAMILIES(STEEPEST_DECLARE)
 
+void run_python_tasks(size_t n_tasks, py::handle task) {
+  without_gil([&] {
+    parallel_for(n_tasks, [&](size_t i) {
+      const Held held;
+      call_python(task, py::make_tuple(i));
+    });
+  });
+}
+
 PYBIND11_MODULE(_native, module) {
   watch_for_signals();
 #ifdef __clang__
@@ -43,6 +53,10 @@ PYBIND11_MODULE(_native, module) {
   module.def("own_threads", own_threads);
   module.def("set_process_threads", set_process_threads);
   module.def("set_own_threads", set_own_threads);
+  module.def("run_tasks", run_python_tasks);
+  module.def("set_rehearsing", [](bool active) { rehearsal().active = active; });
+  module.def("rehearsed_jobs", [] { return rehearsal().n_jobs; });
+  module.def("rehearsal_savings", [] { return rehearsal().saved_seconds; });
   STEEPEST_FAMILIES(STEEPEST_BIND)
 }
 

@@ -9,6 +9,8 @@
 #include <system_error>
 #include <thread>
 
+#include "core/rehearsal.hpp"
+
 #ifndef _WIN32
 #include <pthread.h>
 #endif
@@ -28,6 +30,7 @@ struct Job {
   void (*task)(const void*, size_t);
   const void* context;
   size_t n_tasks;
+  int n_threads;  // the caller's limit, by which a task cuts any work of its own
   std::atomic<size_t> next;
   std::atomic<bool> failed{false};
   std::exception_ptr error{};
@@ -74,8 +77,12 @@ bool spin_until(const Done& done) {
 
 class alignas(64) Worker {
  public:
-  explicit Worker(size_t number) : number_(number) {
-    std::thread([this] { serve(); }).detach();
+  explicit Worker(size_t number) : number_(number), thread_([this] { serve(); }) {}
+
+  // The worker must be idle.
+  ~Worker() {
+    change_to(dismissed);
+    thread_.join();
   }
 
   void offer(Job& job) {
@@ -87,11 +94,11 @@ class alignas(64) Worker {
   void collect(Job& job) {
     State expected = offered;
     if (state_.compare_exchange_strong(expected, idle)) return job.work_from(number_);
-    while (!wait_for(idle, kInterruptPeriod)) job.attempt(checkpoint);
+    while (!wait_until([&] { return state_ == idle; }, kInterruptPeriod)) job.attempt(checkpoint);
   }
 
  private:
-  enum State { idle, offered, running };
+  enum State { idle, offered, running, dismissed };
 
   void change_to(State state) {
     state_ = state;
@@ -101,8 +108,8 @@ class alignas(64) Worker {
     }
   }
 
-  bool wait_for(State state, Clock::duration patience) {
-    const auto reached = [&] { return state_ == state; };
+  template <class Reached>
+  bool wait_until(const Reached& reached, Clock::duration patience) {
     if (spin_until(reached)) return true;
     std::unique_lock lock(mutex_);
     ++sleepers_;
@@ -112,12 +119,13 @@ class alignas(64) Worker {
     return reached();
   }
 
-  [[noreturn]] void serve() {
-    for (;;) {
+  void serve() {
+    while (state_ != dismissed) {
       State expected = offered;
-      if (wait_for(offered, std::chrono::hours(24)) &&
+      if (wait_until([&] { return state_ != idle; }, std::chrono::hours(24)) &&
           state_.compare_exchange_strong(expected, running)) {
         served_job = job_;
+        own_limit = job_->n_threads;
         job_->work_from(number_);
         change_to(idle);
       }
@@ -130,6 +138,7 @@ class alignas(64) Worker {
   std::atomic<int> sleepers_{0};
   std::mutex mutex_;
   std::condition_variable changed_;
+  std::thread thread_;  // last, since it starts at once and reads the others
 };
 
 struct Pool {
@@ -148,14 +157,29 @@ struct Pool {
   }
 };
 
-// Workers are never destroyed: they may outlive main(), and a forked child has lost their threads.
+// Workers are not destroyed at exit, since a daemon thread's job may outlive main().
 Pool pool;
 
+// Frees the pool however a job ends.
+struct Lease {
+  ~Lease() { pool.busy = false; }
+};
+
 #ifndef _WIN32
-[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
+// Python warns of deadlock when a process with threads forks, so idle workers leave before it does.
+void dismiss_workers() {
+  if (pool.busy.exchange(true)) return;
+  const Lease lease;
+  while (pool.n_workers != 0) delete pool.workers[--pool.n_workers];
+}
+
+// The workers that another thread kept busy do not exist in the child.
+void forget_workers() {
   pool.n_workers = 0;
   pool.busy = false;
-});
+}
+
+[[maybe_unused]] const int fork_handler = pthread_atfork(dismiss_workers, nullptr, forget_workers);
 #endif
 
 }  // namespace
@@ -184,12 +208,13 @@ void run_tasks(size_t n_tasks, void (*task)(const void*, size_t), const void* co
     for (size_t i = 0; i < n_tasks; ++i) task(context, i);
     return;
   }
+  const Lease lease;
+  if (rehearsal().active) return rehearsal().run(team, n_tasks, task, context);
   const span<Worker*> helpers(pool.workers, pool.hire(team - 1));
-  Job job{task, context, n_tasks, helpers.size() + 1};
+  Job job{task, context, n_tasks, thread_count(), helpers.size() + 1};
   for (Worker* worker : helpers) worker->offer(job);
   job.work_from(0);
   for (Worker* worker : helpers) worker->collect(job);
-  pool.busy = false;
   if (job.error) std::rethrow_exception(job.error);
 }
 

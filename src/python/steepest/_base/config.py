@@ -4,7 +4,7 @@ import functools
 import importlib
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypedDict
 
@@ -45,6 +45,10 @@ class _SingleThread:
 
     def set_own_threads(self, count: int) -> None:
         self._own.count = count
+
+    def run_tasks(self, n_tasks: int, task: Callable[[int], object]) -> None:
+        for index in range(n_tasks):
+            task(index)
 
 
 class _PoolController(threadpoolctl.LibController):
@@ -113,6 +117,14 @@ def active_backend() -> str:
     return _own.backend or _process_backend or _default_backend()
 
 
+def thread_count() -> int:
+    return _core.thread_count()
+
+
+def run_tasks(n_tasks: int, task: Callable[[int], object]) -> None:
+    _core.run_tasks(n_tasks, task)
+
+
 def get_config() -> Config:
     """Return the ``backend`` and ``n_threads`` in force on the calling thread.
 
@@ -121,7 +133,7 @@ def get_config() -> Config:
     dict
         The keyword arguments of `set_config`.
     """
-    return {"backend": active_backend(), "n_threads": _core.thread_count()}
+    return {"backend": active_backend(), "n_threads": thread_count()}
 
 
 def set_config(*, backend: str | None = None, n_threads: int | None = None) -> None:
