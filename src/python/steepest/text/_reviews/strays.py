@@ -49,11 +49,22 @@ class Extremes:
 
     def add(self, scores: Vector, rows: Indices) -> None:
         self._n_scores += len(scores)
+        self._count(scores, np.ones(len(scores)))
+        self._name(scores, rows)
+
+    def merge(self, other: "Extremes") -> None:
+        self._n_scores += other._n_scores
+        self._count(other._values, other._counts)
+        self._name(other._row_scores, other._rows)
+
+    def _count(self, scores: Vector, counts: Vector) -> None:
         values, places = np.unique(np.r_[self._values, scores], return_inverse=True)
-        counts = np.bincount(places, np.r_[self._counts, np.ones(len(scores))])
+        totals = np.bincount(places, np.r_[self._counts, counts])
         kept = _ends(len(values), _KEPT_VALUES)
         self._values = values[kept]
-        self._counts = counts[kept].astype(np.float64)
+        self._counts = totals[kept].astype(np.float64)
+
+    def _name(self, scores: Vector, rows: Indices) -> None:
         rows, scores = np.r_[self._rows, rows], np.r_[self._row_scores, scores]
         kept = np.argsort(scores, kind="stable")[_ends(len(scores), _KEPT_ROWS)]
         self._rows, self._row_scores = rows[kept], scores[kept]

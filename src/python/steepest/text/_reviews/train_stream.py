@@ -8,10 +8,12 @@ only its penalty is kept, and the weights come from dual coordinate descent on e
 import itertools
 import math
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from steepest._base.monitor import Monitor
+from steepest._base.types import Vector
 from steepest._predictor import Reading
 from steepest.text._reviews.contract import (
     Batch,
@@ -27,7 +29,13 @@ from steepest.text._reviews.copies import typical_weight
 from steepest.text._reviews.stream.labels import ClassTask, LabelSetTask
 from steepest.text._reviews.stream.learner import Learner
 from steepest.text._reviews.stream.rows import Rows, hash_texts, rebatch, sort_by_hash
-from steepest.text._reviews.stream.sample import Representatives, Stream, search_sample
+from steepest.text._reviews.stream.sample import (
+    Representatives,
+    Scanning,
+    Stream,
+    scan_sample,
+    search_sample,
+)
 from steepest.text._reviews.stream.scores import ScoreTask
 from steepest.text._reviews.stream.spool import Folder, Spool
 from steepest.text._reviews.stream.task import Task
@@ -37,27 +45,56 @@ _SPOOLED_SIZE = 1 << 19  # characters
 _LEAST_ALPHA_PER_TEXT, _HIGHEST_FLOOR = 5e-6, 1.0
 
 
+class Searched(NamedTuple):
+    """What a sample tells of a longer stream."""
+
+    alpha: float
+    reading: Reading
+    alphas: Vector | None
+    errors: Vector | None
+
+    def reported_in(self, trained: Trained) -> Trained:
+        found = (trained.held_out or HeldOut())._replace(alphas=self.alphas, errors=self.errors)
+        return trained._replace(held_out=found)
+
+
 def train_stream(settings: Settings, limits: StreamLimits, batches: Iterable[Batch]) -> Trained:
     """Read the batches once. There is at least one."""
     batches = iter(batches)
     first = next(batches)
-    task = _task_for(first.targets, settings)
+    task = task_for(first.targets, settings)
     parts = _read(settings, task, itertools.chain([first], batches))
     with Spool[Rows](limits.spool_folder) as spool:
         stream = _sort(task, parts, spool, limits.spool_folder, settings.verbose)
-        sample, scanning = search_sample(settings, stream, task.n_outputs)
-        is_whole = len(sample.firsts()) == stream.n_texts
-        trained = task.train_sample(_for_sample(settings, scanning.reading), sample)
-        if is_whole and task.serves(trained) and len(trained.weights) <= limits.n_features:
-            return _with_predictions(trained, task, task.usable(sample), settings.key)
-        alpha = settings.alpha or _affordable(trained.alpha, task, sample, stream.n_texts)
-        search = trained.held_out or HeldOut()
-        scanning = scanning._replace(reading=trained.features.reading)
-        del trained, sample
-        learner = Learner(settings, limits, task, stream, scanning, alpha)
-        trained = _with_predictions(learner.learn(), task, learner.held_out, settings.key)
-    found = (trained.held_out or HeldOut())._replace(alphas=search.alphas, errors=search.errors)
-    return trained._replace(held_out=found)
+        sample, scanning = scan_sample(settings, stream, task.n_outputs)
+        sample = search_sample(sample, scanning, task.n_outputs)
+        screen(settings, task, sample, scanning)
+        found = search(settings, task, sample, scanning, stream.n_texts, limits.n_features)
+        if isinstance(found, Trained):
+            return found
+        del sample
+        scanning = scanning._replace(reading=found.reading)
+        learner = Learner(settings, limits, task, stream, scanning, found.alpha)
+        trained = with_predictions(learner.learn(), task, learner.held_out, settings.key)
+    return found.reported_in(trained)
+
+
+def screen(settings: Settings, task: Task, sample: Rows, scanning: Scanning) -> None:
+    """Let the task decide which rows are usable."""
+    task.screen(_for_sample(settings, scanning.reading), sample)
+
+
+def search(
+    settings: Settings, task: Task, sample: Rows, scanning: Scanning, n_texts: int, n_features: int
+) -> Trained | Searched:
+    """Fit the sample in memory. If it has all ``n_texts`` of the stream, that is the model."""
+    trained = task.train_sample(_for_sample(settings, scanning.reading), sample)
+    is_whole = len(sample.firsts()) == n_texts
+    if is_whole and task.serves(trained) and len(trained.weights) <= n_features:
+        return with_predictions(trained, task, task.usable(sample), settings.key)
+    alpha = settings.alpha or _affordable(trained.alpha, task, sample, n_texts)
+    found = trained.held_out or HeldOut()
+    return Searched(alpha, trained.features.reading, found.alphas, found.errors)
 
 
 def _for_sample(settings: Settings, reading: Reading) -> Settings:
@@ -74,7 +111,7 @@ def _affordable(alpha: float, task: Task, sample: Rows, n_texts: int) -> float:
     return alpha * max(least * typical_weight(costs), 1)
 
 
-def _task_for(targets: Targets, settings: Settings) -> Task:
+def task_for(targets: Targets, settings: Settings) -> Task:
     if isinstance(targets, LabelMatrix):
         return LabelSetTask(settings.class_weight, targets.classes)
     return ClassTask(settings.class_weight) if isinstance(targets, ClassCodes) else ScoreTask()
@@ -110,7 +147,7 @@ def _sort(
     return Stream(spool, representatives.rows(), monitor.count)
 
 
-def _with_predictions(trained: Trained, task: Task, rows: Rows, key: int) -> Trained:
+def with_predictions(trained: Trained, task: Task, rows: Rows, key: int) -> Trained:
     """Report each held-out text once, with the target of one of its copies, drawn by weight."""
     found = trained.held_out
     if found is None or found.outputs is None:

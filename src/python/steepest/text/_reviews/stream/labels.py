@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -70,6 +71,9 @@ class _LabelTask:
     def n_outputs(self) -> int:
         return self._head.n_outputs
 
+    def screen(self, settings: Settings, sample: Rows) -> None:
+        """The weights of the classes alone say which rows are usable."""
+
     def usable(self, rows: Rows) -> Rows:
         return rows.take(self._factors(rows) > 0)
 
@@ -137,12 +141,18 @@ class ClassTask(_LabelTask):
     def store(self, targets: Targets, weights: Vector, first_row: int) -> AnyArray:
         if not isinstance(targets, ClassCodes):
             raise ValueError("y is a matrix in one batch, and a vector of labels in another.")
-        labels = targets.classes.tolist()
-        numbers = [self._numbers.setdefault(label, len(self._numbers)) for label in labels]
-        _check_count(len(self._numbers))
-        stored = np.array(numbers, np.int16)[targets.codes]
+        stored = self._number(targets.classes.tolist())[targets.codes]
         self._totals += np.bincount(stored, weights, MAX_LABELS)
         return stored
+
+    def merge(self, other: Self) -> None:
+        numbers = self._number(other._numbers)
+        self._totals[numbers] += other._totals[: len(numbers)]
+
+    def _number(self, labels: Iterable[object]) -> AnyArray:
+        numbers = [self._numbers.setdefault(label, len(self._numbers)) for label in labels]
+        _check_count(len(self._numbers))
+        return np.array(numbers, np.int16)
 
     @cached_property
     def _arrived(self) -> ClassCodes:
@@ -210,6 +220,11 @@ class LabelSetTask(_LabelTask):
         self._total_weight += float(weights.sum())
         self._at_least_one &= bool(np.diff(matrix.indptr)[weights > 0].all())
         return np.packbits(matrix.toarray(), axis=1)
+
+    def merge(self, other: Self) -> None:
+        self._totals += other._totals
+        self._total_weight += other._total_weight
+        self._at_least_one &= other._at_least_one
 
     @cached_property
     def _head(self) -> LabelSets:

@@ -6,13 +6,20 @@ The stream's last texts are held out until they have judged and calibrated the m
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
+from steepest._backends.text import Terms
 from steepest._base.monitor import Monitor
+from steepest._base.types import Vector
 from steepest.text._reviews.contract import Features, Settings, StreamLimits, Trained
 from steepest.text._reviews.stream.descent import Descent, Examples
 from steepest.text._reviews.stream.rows import ROW_SIZE, Rows, rebatch
 from steepest.text._reviews.stream.sample import Scanning, Stream, draw_sample, last_texts
 from steepest.text._reviews.stream.task import Fit, Task
-from steepest.text._reviews.stream.terms import choose_terms, find_terms, learn_features
+from steepest.text._reviews.stream.terms import (
+    choose_terms,
+    count_stream,
+    find_terms,
+    learn_features,
+)
 
 # These bound the memory. A size is in characters, and an entry is a term in a text.
 _MAX_WEIGHTS = 1 << 26  # terms times outputs
@@ -25,9 +32,34 @@ _HELD_OUT_SHARE = 0.2
 # outputs is the highest settles later than one output does.
 _SETTLED, _SETTLED_AMONG_MANY = 0.01, 0.003
 # Beyond these costs, a text's part in the fit is none, or its output is its target.
-_COSTS = (1e-100, 1e6)
+COSTS = (1e-100, 1e6)
 
 Selection: TypeAlias = Callable[[Rows], Rows]
+
+
+def hold_out(task: Task, stream: Stream, scanning: Scanning) -> Rows:
+    most_texts = min(_HELD_OUT_TEXTS, _OUTPUTS_AT_ONCE // task.n_outputs)
+    most_texts = min(most_texts, int(_HELD_OUT_SHARE * stream.n_texts))
+    most_size = scanning.size_of(_HELD_OUT_ENTRIES, _HELD_OUT_SIZE)
+    return task.usable(last_texts(stream.spool, most_texts, most_size))
+
+
+def training_rows(task: Task, held_out: Rows, rows: Rows) -> Rows:
+    rows = task.usable(rows)
+    if len(held_out.hashes):
+        return rows.take(rows.hashes < held_out.hashes.min())
+    return rows
+
+
+def sample_features(
+    task: Task, stream: Stream, scanning: Scanning, terms: Terms, shares: Vector, select: Selection
+) -> tuple[Features, bool]:
+    """Return the features, and whether the stream is so short that all of it taught them."""
+    most_size = scanning.size_of(_EMPHASIS_ENTRIES, _EMPHASIS_SIZE)
+    parts = map(select, stream.spool)
+    sample = draw_sample(select(stream.representatives), parts, _EMPHASIS_TEXTS, most_size)
+    features = learn_features(task, scanning.reading, terms, shares, sample)
+    return features, next(parts, None) is None
 
 
 class Learner:
@@ -49,13 +81,9 @@ class Learner:
         self._mean_targets = task.mean_targets(stream.spool)
         most_terms = min(limits.n_features, _MAX_WEIGHTS // task.n_outputs)
         with self._monitor("counting terms") as monitor:
-            self._terms, self._shares = choose_terms(
-                scanning.reading, stream.spool, stream.representatives, most_terms, monitor
-            )
-        most_texts = min(_HELD_OUT_TEXTS, _OUTPUTS_AT_ONCE // task.n_outputs)
-        most_texts = min(most_texts, int(_HELD_OUT_SHARE * stream.n_texts))
-        most_size = scanning.size_of(_HELD_OUT_ENTRIES, _HELD_OUT_SIZE)
-        self.held_out = task.usable(last_texts(stream.spool, most_texts, most_size))
+            counts = count_stream(scanning.reading, stream.spool, most_terms, monitor)
+        self._terms = choose_terms(scanning.reading, counts, stream.representatives, most_terms)
+        self.held_out = hold_out(task, stream, scanning)
 
     def learn(self) -> Trained:
         max_iter = self._limits.max_iter
@@ -81,19 +109,10 @@ class Learner:
         return Monitor(self._settings.verbose, task, "texts", total=self._stream.n_texts)
 
     def _training(self, rows: Rows) -> Rows:
-        rows = self._task.usable(rows)
-        if len(self.held_out.hashes):
-            return rows.take(rows.hashes < self.held_out.hashes.min())
-        return rows
+        return training_rows(self._task, self.held_out, rows)
 
     def _features(self, select: Selection) -> tuple[Features, bool]:
-        """Return the features, and whether the stream is so short that all of it taught them."""
-        stream, reading = self._stream, self._scanning.reading
-        most_size = self._scanning.size_of(_EMPHASIS_ENTRIES, _EMPHASIS_SIZE)
-        parts = map(select, stream.spool)
-        sample = draw_sample(select(stream.representatives), parts, _EMPHASIS_TEXTS, most_size)
-        features = learn_features(self._task, reading, self._terms, self._shares, sample)
-        return features, next(parts, None) is None
+        return sample_features(self._task, self._stream, self._scanning, *self._terms, select)
 
     def _descent(self, features: Features) -> Descent:
         folder, key = self._limits.spool_folder, self._settings.key
@@ -121,6 +140,6 @@ class Learner:
             rows, targets, costs = self._task.examples(batch, self._alpha)
             items = features.reading.items(rows.texts.tolist())
             indptr, columns = features.columns.find(features.reading.analyzer, items)
-            gain += descent.add(Examples(indptr, columns, targets, costs.clip(*_COSTS)))
+            gain += descent.add(Examples(indptr, columns, targets, costs.clip(*COSTS)))
             monitor.advance(len(batch.firsts()))
         return gain

@@ -30,7 +30,7 @@ _SAMPLE_OUTPUTS = 1 << 22  # texts times outputs
 class Stream(NamedTuple):
     """The distinct texts, in the order of their hashes."""
 
-    spool: Spool[Rows]
+    spool: Spool[Rows] | list[Rows]
     representatives: Rows
     n_texts: int
 
@@ -88,18 +88,23 @@ class Representatives:
         return Rows.stacked(parts).take(np.argsort(np.concatenate(ranks), kind="stable"))
 
 
-def search_sample(settings: Settings, stream: Stream, n_outputs: int) -> tuple[Rows, Scanning]:
-    """Return a sample that can be fitted in memory, and how it says that texts should be read."""
+def scan_sample(settings: Settings, stream: Stream, n_outputs: int) -> tuple[Rows, Scanning]:
+    """Return a sample, and how it says that texts should be read."""
     most_texts = min(_SAMPLE_TEXTS, _SAMPLE_OUTPUTS // n_outputs)
     sample = draw_sample(stream.representatives, stream.spool, most_texts, _SAMPLE_SIZE)
     reading, first = choose_reading(settings, sample.distinct_texts()), stream.spool[0]
     n_entries = int(count_terms(reading, first.texts.tolist()).text_counts.sum())
     scanning = Scanning(reading, max(n_entries, 1) / int(first.sizes().sum()))
     sample = _first_texts(sample, most_texts, scanning.size_of(_SAMPLE_ENTRIES, _SAMPLE_SIZE))
+    return sample, scanning
+
+
+def search_sample(sample: Rows, scanning: Scanning, n_outputs: int) -> Rows:
+    """Return as much of the sample as can be fitted in memory."""
     most_terms = _SAMPLE_WEIGHTS // n_outputs
     if scanning.density * sample.sizes().sum() > min(most_terms, _SAMPLE_TERMS):
-        sample = _with_few_terms(sample, reading, most_terms)
-    return sample, scanning
+        return _with_few_terms(sample, scanning.reading, most_terms)
+    return sample
 
 
 def _with_few_terms(sample: Rows, reading: Reading, most_terms: int) -> Rows:
@@ -131,7 +136,7 @@ def draw_sample(
     return _first_texts(Rows.stacked(parts), most_texts, most_size)
 
 
-def last_texts(stream: Spool[Rows], most_texts: int, most_size: int) -> Rows:
+def last_texts(stream: Spool[Rows] | list[Rows], most_texts: int, most_size: int) -> Rows:
     """Return the last texts of the stream, to either limit."""
     backwards = (
         stream[number].take(slice(None, None, -1)) for number in reversed(range(len(stream)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -44,6 +45,9 @@ class ScoreTask:
         self._extremes.add(scores[rows], first_row + rows)
         return scores
 
+    def merge(self, other: Self) -> None:
+        self._extremes.merge(other._extremes)
+
     @cached_property
     def _usual(self) -> Scale:
         return self._extremes.usual_scale().checked()
@@ -55,8 +59,10 @@ class ScoreTask:
     def strata(self, targets: AnyArray) -> Csr:
         return one_hot(self.groups(targets), _N_GROUPS)
 
-    def train_sample(self, settings: Settings, sample: Rows) -> Trained:
+    def screen(self, settings: Settings, sample: Rows) -> None:
         self._scale = self._scale_without_strays(settings, sample).checked()
+
+    def train_sample(self, settings: Settings, sample: Rows) -> Trained:
         sample = self.usable(sample)
         # Only the whole stream shows what is a stray, so the sample must not seem to have any.
         scores = _without_gaps(sample.targets)

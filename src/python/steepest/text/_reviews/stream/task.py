@@ -1,7 +1,7 @@
 """What differs between streams of scores and streams of labels."""
 
 from collections.abc import Iterable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 from steepest._backends.sparse import Products
 from steepest._base.types import AnyArray, Block, Csr, Indices, Vector
@@ -29,6 +29,9 @@ class Task(Protocol):
     def store(self, targets: Targets, weights: Vector, first_row: int) -> AnyArray:
         """Take note of a batch, and return an array with an entry for each of its rows."""
 
+    def merge(self, other: Self) -> None:
+        """Take note of the batches that another task has stored."""
+
     def groups(self, targets: AnyArray) -> Indices:
         """Number stored targets, so that copies of a text whose numbers agree may be merged."""
 
@@ -37,6 +40,9 @@ class Task(Protocol):
 
     @property
     def n_outputs(self) -> int: ...
+
+    def screen(self, settings: Settings, sample: Rows) -> None:
+        """Decide from a sample which rows are usable."""
 
     def train_sample(self, settings: Settings, sample: Rows) -> Trained:
         """Run the trainer that works in memory."""

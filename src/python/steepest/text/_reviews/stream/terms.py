@@ -45,13 +45,12 @@ def repeated(counts: TermCounts, reading: Reading) -> TermCounts:
 
 
 def choose_terms(
-    reading: Reading, stream: Iterable[Rows], representatives: Rows, limit: int, monitor: Monitor
+    reading: Reading, counts: TermCounts, representatives: Rows, limit: int
 ) -> tuple[Terms, Vector]:
     """Return at most ``limit`` terms, and the share of the texts that hold each.
 
     They are the commonest in the stream, or among the representatives, where rare labels count.
     """
-    counts = _count_stream(reading, stream, max(limit, _COUNTED_TERMS), monitor)
     counts = repeated(counts, reading)
     own = count_terms(reading, representatives.distinct_texts())
     own = own.where(own.text_counts > 1)
@@ -65,9 +64,11 @@ def choose_terms(
     return terms.take(kept), shares[kept]
 
 
-def _count_stream(
-    reading: Reading, stream: Iterable[Rows], capacity: int, monitor: Monitor
+def count_stream(
+    reading: Reading, stream: Iterable[Rows], limit: int, monitor: Monitor
 ) -> TermCounts:
+    """Count enough of the commonest terms to choose ``limit`` from."""
+    capacity = max(limit, _COUNTED_TERMS)
     parts: list[TermCounts] = []
     n_prunings = 0
     for rows in stream:
@@ -76,13 +77,20 @@ def _count_stream(
         if sum(part.terms.size for part in parts[1:]) < capacity // 2:
             continue
         counts = TermCounts.merged(parts, same_terms=False)
-        is_kept = np.zeros(counts.terms.size, bool)
-        is_kept[_commonest(reading, counts.terms, counts.text_counts, capacity)] = True
-        parts = [counts.where(is_kept)]
-        n_prunings += not is_kept.all()
+        parts = [pruned(counts, reading, capacity)]
+        n_prunings += counts.terms.size > capacity
         if n_prunings == _MOST_PRUNINGS:
             break
     return TermCounts.merged(parts, same_terms=False)
+
+
+def pruned(counts: TermCounts, reading: Reading, limit: int) -> TermCounts:
+    """Keep the commonest terms."""
+    if counts.terms.size <= limit:
+        return counts
+    is_kept = np.zeros(counts.terms.size, bool)
+    is_kept[_commonest(reading, counts.terms, counts.text_counts, limit)] = True
+    return counts.where(is_kept)
 
 
 def _commonest(reading: Reading, terms: Terms, counts: Indices | Vector, limit: int) -> Indices:
