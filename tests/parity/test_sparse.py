@@ -86,6 +86,25 @@ def test_the_transposed_copy_changes_no_bit(shape, values, rng):
         np.testing.assert_allclose(last, X.T @ vector, atol=1e-10)
 
 
+@pytest.mark.parametrize("n_vectors", [1, 5, 8, 19])
+@pytest.mark.parametrize(
+    ("shape", "values"),
+    [((3000, 150_000, 100), "float64"), ((140_000, 40, 2), "float32"), ((9, 9000, 40_000), "ones")],
+)
+def test_products_on_many_threads_repeat_and_agree(shape, values, n_vectors, rng):
+    X = uneven_csr(rng, *shape, values)
+    for transpose in (False, True):
+        products = all_products(X, rng, n_vectors, transpose)
+        found = []
+        for n_threads in (1, 3, 16, 64, 64):
+            with steepest.config_context(backend="native", n_threads=n_threads):
+                *blocks, gram = products()
+            found.append([block.ravel() for block in (*blocks, *gram)])
+        for first, *others in zip(*found, strict=True):
+            np.testing.assert_array_equal(others[-1], others[-2])
+            assert np.abs(others - first).max() <= 1e-11 * np.abs(first).max()
+
+
 def test_the_transposed_copy_follows_a_change_of_values_or_threads(rng):
     X = uneven_csr(rng, 20_000, 500, 6, "ones")
     vector, rows = rng.normal(size=(20_000, 1)), rng.random(20_000).astype(np.float32)

@@ -6,18 +6,20 @@
 #include <stdexcept>
 
 #include "core/pool.hpp"
+#include "linalg/transpose.hpp"
 
 namespace steepest::sparse {
 namespace {
 
-constexpr size_t kGrain = 1 << 16;
+constexpr size_t kGrain = 1 << 16;        // entries worth a thread
+constexpr size_t kColumnGrain = 1 << 13;  // columns worth one
 
 // Whether every value passes. A run has no branch, so that it can be tested in vector registers.
 template <class Value, class Test>
 bool all_pass(span<const Value> values, const Test& passes) {
   constexpr size_t kRun = 512;
   std::atomic<bool> failed{false};
-  parallel_ranges(values.size(), 4 * kGrain, [&](Range own) {
+  parallel_ranges(values.size(), kGrain, [&](Range own) {
     for (size_t begin = own.begin; begin < own.end && !failed; begin += kRun) {
       unsigned n_passed = 0;
       const auto run = values.subspan(begin, std::min(kRun, own.end - begin));
@@ -56,8 +58,8 @@ template <class Index>
 std::vector<PackedMatrix::Part> PackedMatrix::count_columns(span<const int64_t> starts,
                                                             span<const Index> columns,
                                                             size_t n_columns) {
-  // A part is short enough for its counts to fit 32 bits.
-  const size_t n_parts = std::max(count_parts(columns.size(), std::max(kGrain, n_columns)),
+  // A part is long enough to repay its table of counts, and short enough for them to fit 32 bits.
+  const size_t n_parts = std::max(count_parts(columns.size(), std::max(kGrain, n_columns / 2)),
                                   columns.size() / INT32_MAX + 1);
   std::vector<Part> parts(n_parts);
   parallel_for(n_parts, [&](size_t p) {
@@ -98,79 +100,86 @@ PackedMatrix PackedMatrix::transpose_of(const linalg::Csr<Index, const Value>& c
   return packed;
 }
 
-// A counting sort by column. Each thread counts its rows, and so learns where its entries go.
 template <class Stored, class Slot, class Index, class Value>
 void PackedMatrix::transpose_rows(const linalg::Csr<Index, const Value>& csr, size_t n_columns,
                                   Range rows, Storage<Slot>& to) {
   const auto starts = csr.starts.subspan(rows.begin, rows.end - rows.begin + 1);
-  const size_t n_entries = starts.back() - starts.front();
-  const size_t n_parts = count_parts(n_entries, std::max(kGrain, n_columns));
-  std::vector<Array<int64_t>> places(n_parts);
-  const auto each_entry = [&](size_t part, const auto& visit) {
-    const Range own = balanced_part(starts.size() - 1, part, n_parts,
-                                    [&](size_t i) { return starts[i] - starts[0]; });
-    for (size_t i = own.begin; i < own.end; ++i) {
-      for (int64_t k = starts[i], end = starts[i + 1]; k < end; ++k) visit(rows.begin + i, k);
-      if (i % 4096 == 0) checkpoint();
-    }
+  linalg::ColumnSort sort(starts, csr.columns, n_columns);
+  to.template resize<Stored>(starts.back() - starts.front());
+  Slot* slots = to.slots.data();
+  void* values = to.values.data();
+  const auto put = [=, from = csr.values.data()](size_t place, size_t row, size_t k) {
+    slots[place] = static_cast<Slot>(rows.begin + row);
+    put_value<Stored>(values, place, from[k]);
   };
-  parallel_for(n_parts, [&](size_t part) {
-    places[part].assign(n_columns, 0);
-    each_entry(part, [&, count = places[part].data()](size_t, int64_t k) {
-      const auto column = static_cast<size_t>(csr.columns[k]);
-      if (column >= n_columns) throw std::invalid_argument("a column index is out of range");
-      ++count[column];
-    });
-  });
-  to.starts.assign(n_columns + 1, 0);
-  for (size_t j = 0, total = 0; j < n_columns; ++j) {
-    for (auto& place : places) total += std::exchange(place[j], total);
-    to.starts[j + 1] = total;
-  }
-  to.template resize<Stored>(n_entries);
-  parallel_for(n_parts, [&](size_t part) {
-    each_entry(part, [&, next = places[part].data()](size_t row, int64_t k) {
-      to.template put<Stored>(next[csr.columns[k]]++, row, csr.values[k]);
-    });
+  to.starts = std::move(sort).run(put, [=](size_t place) __attribute__((always_inline)) {
+    fetch_element(slots, place);
+    if constexpr (!std::is_void_v<Stored>) fetch_element(static_cast<Stored*>(values), place);
   });
 }
 
 // A counting sort by frequency. Columns above its cap are few, so their order does not matter.
 void PackedMatrix::assign_slots(const std::vector<Part>& parts) {
   static constexpr uint32_t kCap = 4095;
+  const size_t n_columns = parts[0].frequencies.size();
+  const size_t n_runs = count_parts(n_columns, kColumnGrain);
+  // How many columns of each run have each rank, and then the next slot for them.
+  std::vector<std::vector<uint32_t>> next(n_runs);
   // Until a column has its slot, that place holds its rank.
-  slot_of_.assign(parts[0].frequencies.size(), kCap);
-  for (const Part& part : parts) {
-    std::ranges::transform(slot_of_, part.frequencies, slot_of_.begin(),
-                           [](uint32_t rank, uint32_t n) { return rank - std::min(rank, n); });
+  slot_of_.resize(n_columns);
+  parallel_for(n_runs, [&](size_t run) {
+    const auto [begin, end] = even_part(n_columns, run, n_runs);
+    const auto ranks = span(slot_of_).subspan(begin, end - begin);
+    std::ranges::fill(ranks, kCap);
+    for (const Part& part : parts) {
+      std::ranges::transform(ranks, span(part.frequencies).subspan(begin), ranks.begin(),
+                             [](uint32_t rank, uint32_t n) { return rank - std::min(rank, n); });
+    }
+    next[run].assign(kCap, 0);
+    for (uint32_t rank : ranks) {
+      if (rank != kCap) ++next[run][rank];
+    }
+  });
+  uint32_t n_used = 0;
+  for (uint32_t rank = 0; rank < kCap; ++rank) {
+    for (std::vector<uint32_t>& own : next) n_used += std::exchange(own[rank], n_used);
   }
-  std::vector<uint32_t> next(kCap + 1, 0);
-  for (uint32_t rank : slot_of_) {
-    if (rank != kCap) ++next[rank];
-  }
-  std::exclusive_scan(next.begin(), next.end(), next.begin(), uint32_t{0});
-  const uint32_t n_used = next[kCap];
   column_of_.resize(n_used);
-  for (uint32_t j = 0; j < slot_of_.size(); ++j) {
-    const uint32_t rank = slot_of_[j];
-    slot_of_[j] = rank == kCap ? n_used : next[rank]++;
-    if (rank != kCap) column_of_[slot_of_[j]] = j;
-  }
+  parallel_for(n_runs, [&, n_used](size_t run) {
+    const auto [begin, end] = even_part(n_columns, run, n_runs);
+    for (size_t j = begin; j < end; ++j) {
+      const uint32_t rank = slot_of_[j];
+      slot_of_[j] = rank == kCap ? n_used : next[run][rank]++;
+      if (rank != kCap) column_of_[slot_of_[j]] = static_cast<uint32_t>(j);
+    }
+  });
+}
+
+// Returns how many lie before each part, and how many there are in all.
+std::vector<size_t> PackedMatrix::count_cold_entries(const std::vector<Part>& parts) const {
+  std::vector<size_t> before(parts.size() + 1, 0);
+  if (n_slots() <= kHotSlots) return before;
+  parallel_for(parts.size(), [&](size_t p) {
+    const uint32_t *slots = slot_of_.data(), *counts = parts[p].frequencies.data();
+    uint32_t total = 0;
+    for (size_t j = 0; j < n_columns(); ++j) total += counts[j] * (slots[j] >= kHotSlots);
+    before[p + 1] = total;
+  });
+  std::partial_sum(before.begin(), before.end(), before.begin());
+  return before;
 }
 
 template <class Stored, class Index, class Value>
 void PackedMatrix::copy_entries(const linalg::Csr<Index, const Value>& csr,
                                 const std::vector<Part>& parts) {
-  const auto cold_columns = column_of_slot().subspan(std::min(n_slots(), kHotSlots));
-  std::vector<size_t> cold_before(parts.size() + 1, 0);
-  for (size_t p = 0; p < parts.size(); ++p) {
-    cold_before[p + 1] = cold_before[p];
-    for (uint32_t column : cold_columns) cold_before[p + 1] += parts[p].frequencies[column];
-  }
+  const bool has_cold = n_slots() > kHotSlots;
+  const std::vector<size_t> cold_before = count_cold_entries(parts);
   hot_.resize<Stored>(csr.columns.size() - cold_before.back());
   cold_.resize<Stored>(cold_before.back());
-  hot_.starts.assign(csr.starts.size(), 0);
-  cold_.starts.assign(cold_columns.empty() ? 0 : csr.starts.size(), 0);
+  hot_.starts.resize(csr.starts.size());
+  cold_.starts.resize(has_cold ? csr.starts.size() : 0);
+  hot_.starts[0] = 0;
+  if (has_cold) cold_.starts[0] = 0;
   parallel_for(parts.size(), [&](size_t p) {
     const uint32_t* slot_of = slot_of_.data();
     const Index* columns = csr.columns.data();
@@ -190,7 +199,7 @@ void PackedMatrix::copy_entries(const linalg::Csr<Index, const Value>& csr,
         }
       }
       hot_.starts[i + 1] = n_hot;
-      if (!cold_columns.empty()) cold_.starts[i + 1] = end - n_hot;
+      if (has_cold) cold_.starts[i + 1] = end - n_hot;
       if (i % 4096 == 0) checkpoint();
     }
   });
@@ -199,7 +208,9 @@ void PackedMatrix::copy_entries(const linalg::Csr<Index, const Value>& csr,
 void PackedMatrix::scale(const double* rows, const double* columns) {
   if (kind_ != ValueKind::ones) throw std::invalid_argument("only a matrix of ones can be scaled");
   Array<double> by_slot(n_slots());
-  for (size_t s = 0; s < n_slots(); ++s) by_slot[s] = columns[column_of_[s]];
+  parallel_ranges(n_slots(), kColumnGrain, [&](Range slots) {
+    for (size_t s = slots.begin; s < slots.end; ++s) by_slot[s] = columns[column_of_[s]];
+  });
   const auto fill = [&](auto& storage) {
     if (storage.starts.empty()) return;
     storage.template resize<float>(storage.slots.size());
@@ -216,6 +227,7 @@ void PackedMatrix::scale(const double* rows, const double* columns) {
   fill(cold_);
   kind_ = ValueKind::float32;
   transpose_ = std::make_shared<LazyTranspose>();
+  shards_ = std::make_shared<LazyShards>();
 }
 
 Range PackedMatrix::row_part(size_t part, size_t n_parts) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/sparse/entries.hpp"
+#include "kernels/sparse/shards.hpp"
 #include "kernels/sparse/slices.hpp"
 #include "linalg/csr.hpp"
 
@@ -43,6 +44,9 @@ class PackedMatrix {
     return transpose_->for_product(*this, n_parts);
   }
 
+  // The copy for products with the transpose on many threads. The matrix has an entry.
+  const Shards& shards() const { return shards_->of(*this); }
+
  private:
   template <class Slot>
   struct Storage {
@@ -82,6 +86,7 @@ class PackedMatrix {
   static std::vector<Part> count_columns(span<const int64_t> starts, span<const Index> columns,
                                          size_t n_columns);
   void assign_slots(const std::vector<Part>& parts);
+  std::vector<size_t> count_cold_entries(const std::vector<Part>& parts) const;
   template <class Stored, class Index, class Value>
   void copy_entries(const linalg::Csr<Index, const Value>& csr, const std::vector<Part>& parts);
 
@@ -91,6 +96,18 @@ class PackedMatrix {
   Storage<uint16_t> hot_;
   Storage<uint32_t> cold_;
   std::shared_ptr<LazyTranspose> transpose_ = std::make_shared<LazyTranspose>();
+  std::shared_ptr<LazyShards> shards_ = std::make_shared<LazyShards>();
 };
+
+// Calls visit(row, slot, value) on each entry, with rows counted from the first of the range.
+template <class Stored, class Visit>
+void each_entry(const Layout& layout, Range rows, const Visit& visit) {
+  constexpr size_t kCheckPeriod = 256;  // rows
+  for (size_t i = rows.begin; i < rows.end; ++i) {
+    each_in_row<Stored>(layout, i,
+                        [&](size_t slot, double value) { visit(i - rows.begin, slot, value); });
+    if (i % kCheckPeriod == 0) checkpoint();
+  }
+}
 
 }  // namespace steepest::sparse

@@ -4,15 +4,20 @@
 
 #include "core/isa.hpp"
 #include "core/pool.hpp"
+#include "linalg/tables.hpp"
 
 namespace steepest::sparse {
 namespace {
 
 constexpr size_t kGrain = 1 << 15;        // entries worth a thread
+constexpr size_t kTableGrain = 1 << 14;   // numbers of a table worth one
 constexpr size_t kCheckPeriod = 1 << 22;  // entries between checkpoints
 // A thread with so many entries for each column copies a vector sooner than it fetches another
 // core's copy.
 constexpr size_t kEntriesForOwnCopy = 8;
+
+// So many threads may always have a table each. They gain too little from a copy in shards.
+constexpr size_t kFewTables = 4;
 
 // A table holds `width` doubles for each slot. One slot more stands for the empty columns.
 Array<double> new_table(const PackedMatrix& matrix, size_t width) {
@@ -41,7 +46,7 @@ Array<double> shared_source(const PackedMatrix& matrix, const double* vectors, s
   Array<double> table = new_table(matrix, std::bit_ceil(n_vectors));
   with_vectors(n_vectors, [&]<size_t Used>() {
     static constexpr size_t kWidth = std::bit_ceil(Used);
-    parallel_ranges(columns.size(), kGrain / kWidth, [&](Range slots) {
+    parallel_ranges(columns.size(), kTableGrain / kWidth, [&](Range slots) {
       for (size_t s = slots.begin; s < slots.end; ++s) {
         const double* from = vectors + columns[s] * Used;
         for (size_t c = 0; c < kWidth; ++c) table[s * kWidth + c] = c < Used ? from[c] : 0;
@@ -52,12 +57,17 @@ Array<double> shared_source(const PackedMatrix& matrix, const double* vectors, s
 }
 
 // Adds up the threads' tables, in the order of the columns.
-void add_targets(const PackedMatrix& matrix, const std::vector<Array<double>>& tables,
-                 size_t n_vectors, double* result) {
+void add_targets(const PackedMatrix& matrix, span<Array<double>> tables, size_t n_vectors,
+                 double* result) {
+  // Many tables are summed in their own order first, so that only one is read at random.
+  if (tables.size() > kFewTables) {
+    linalg::add_tables(tables, tables[0].data());
+    tables = tables.first(1);
+  }
   const auto slots = matrix.slot_of_column();
   with_vectors(n_vectors, [&]<size_t Used>() {
     static constexpr size_t kWidth = std::bit_ceil(Used);
-    parallel_ranges(slots.size(), kGrain / kWidth, [&](Range columns) {
+    parallel_ranges(slots.size(), kTableGrain / kWidth, [&](Range columns) {
       for (size_t j = columns.begin; j < columns.end; ++j) {
         double sums[Used] = {};
         for (const Array<double>& table : tables) {
@@ -84,6 +94,12 @@ void sweep_part(const PackedMatrix& matrix, const Sweep& sweep, size_t part, siz
 }
 
 }  // namespace
+
+bool narrow_needs_shards(const PackedMatrix& matrix, size_t n_vectors) {
+  const size_t n_parts = count_parts(matrix.n_entries(), kGrain);
+  return n_parts > kFewTables &&
+         outgrows_tables(matrix, n_parts, matrix.n_slots() * std::bit_ceil(n_vectors));
+}
 
 void run_narrow(const PackedMatrix& matrix, const Operands& operands) {
   const size_t n_vectors = operands.n_vectors, width = std::bit_ceil(n_vectors);

@@ -20,6 +20,9 @@ struct Operands {
   double* totals = nullptr;
 };
 
+// Whether a product with the transpose has too many threads for each to sum into its own table.
+bool narrow_needs_shards(const PackedMatrix& matrix, size_t n_vectors);
+
 void run_narrow(const PackedMatrix& matrix, const Operands& operands);
 
 }  // namespace steepest::sparse

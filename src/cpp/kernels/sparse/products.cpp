@@ -1,9 +1,39 @@
 #include "kernels/sparse/products.hpp"
 
+#include "core/sums.hpp"
 #include "kernels/sparse/narrow.hpp"
 #include "kernels/sparse/wide.hpp"
 
 namespace steepest::sparse {
+namespace {
+
+constexpr size_t kWeighingGrain = 1 << 14;  // numbers worth a thread
+
+bool needs_shards(const PackedMatrix& matrix, size_t n_vectors) {
+  if (n_vectors > kMostNarrow) return wide_needs_shards(matrix, n_vectors);
+  return n_vectors > 0 && narrow_needs_shards(matrix, n_vectors);
+}
+
+// products = weights * (products - offsets), and totals = their column sums.
+void weigh(MatrixView<double> products, MatrixView<const double> weights, const double* offsets,
+           double* totals) {
+  const size_t n_parts = count_parts(products.rows * products.columns, kWeighingGrain);
+  std::vector<Array<double>> sums(n_parts);
+  parallel_for(n_parts, [&](size_t part) {
+    sums[part].assign(products.columns, 0.0);
+    const auto [begin, end] = even_part(products.rows, part, n_parts);
+    for (size_t i = begin; i < end; ++i) {
+      double* row = products.row(i);
+      for (size_t c = 0; c < products.columns; ++c) {
+        row[c] = weights.row(i)[c] * (row[c] - offsets[c]);
+        sums[part][c] += row[c];
+      }
+    }
+  });
+  add_up(sums, totals);
+}
+
+}  // namespace
 
 void multiply(const PackedMatrix& matrix, MatrixView<const double> vectors,
               MatrixView<double> result) {
@@ -16,6 +46,9 @@ void multiply(const PackedMatrix& matrix, MatrixView<const double> vectors,
 
 void multiply_transposed(const PackedMatrix& matrix, MatrixView<const double> vectors, bool squared,
                          MatrixView<double> result) {
+  if (needs_shards(matrix, vectors.columns)) {
+    return matrix.shards().multiply_transposed(vectors, squared, result);
+  }
   if (vectors.columns > kMostNarrow) {
     return multiply_wide_transposed(matrix, vectors, squared, result);
   }
@@ -32,8 +65,14 @@ void row_squares(const PackedMatrix& matrix, double* result) {
 void multiply_gram(const PackedMatrix& matrix, MatrixView<const double> vectors,
                    MatrixView<const double> weights, const double* offsets,
                    MatrixView<double> result, double* totals) {
-  if (vectors.columns > kMostNarrow) {
-    return multiply_wide_gram(matrix, vectors, weights, offsets, result, totals);
+  // With many vectors, two passes are quicker than one, in which two tables would share the cache.
+  if (vectors.columns > kMostNarrow || needs_shards(matrix, vectors.columns)) {
+    Array<double> storage(weights.rows * weights.columns);
+    const MatrixView<double> residuals{storage.data(), weights.rows, weights.columns};
+    multiply(matrix, vectors, residuals);
+    weigh(residuals, weights, offsets, totals);
+    return multiply_transposed(matrix, {storage.data(), weights.rows, weights.columns}, false,
+                               result);
   }
   run_narrow(matrix, {.kind = Sweep::gram,
                       .n_vectors = vectors.columns,

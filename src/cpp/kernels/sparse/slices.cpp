@@ -18,19 +18,8 @@ constexpr double kMostPadding = 0.25;
 constexpr size_t kProductsBeforeCopy = 32;
 // Far beyond the cache, both layouts wait for memory, and the copy saves much less.
 constexpr size_t kLargeEntries = 1 << 23, kProductsBeforeLargeCopy = 256;
-constexpr size_t kCheckPeriod = 256;  // rows
 
 size_t count_tiles(Range rows) { return (rows.end - rows.begin + kTileRows - 1) / kTileRows; }
-
-// Calls visit(row, slot, value) on each entry, with rows counted from the first of the range.
-template <class Stored, class Visit>
-void each_entry(const Layout& layout, Range rows, const Visit& visit) {
-  for (size_t i = rows.begin; i < rows.end; ++i) {
-    each_in_row<Stored>(layout, i,
-                        [&](size_t slot, double value) { visit(i - rows.begin, slot, value); });
-    if (i % kCheckPeriod == 0) checkpoint();
-  }
-}
 
 // The slots that occur, longest first. Only repeated entries make a column longer than its tile.
 Array<uint32_t> by_falling_length(const Array<size_t>& lengths, size_t n_rows) {

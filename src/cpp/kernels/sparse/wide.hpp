@@ -10,14 +10,11 @@ namespace steepest::sparse {
 void multiply_wide(const PackedMatrix& matrix, MatrixView<const double> vectors,
                    MatrixView<double> result);
 
-// result = A' vectors, or the same with each entry of A squared. Unless the result is small,
-// threads take columns of A, so that none needs a table of its own.
+// Whether a product with the transpose is too large for each thread to sum into its own table.
+bool wide_needs_shards(const PackedMatrix& matrix, size_t n_vectors);
+
+// result = A' vectors, or the same with each entry of A squared, where it needs no shards.
 void multiply_wide_transposed(const PackedMatrix& matrix, MatrixView<const double> vectors,
                               bool squared, MatrixView<double> result);
-
-// See multiply_gram. Two passes are quicker than one, in which two tables would share the cache.
-void multiply_wide_gram(const PackedMatrix& matrix, MatrixView<const double> vectors,
-                        MatrixView<const double> weights, const double* offsets,
-                        MatrixView<double> result, double* totals);
 
 }  // namespace steepest::sparse

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         squares,
         text,
         topics,
+        vectors,
     )
     from steepest._backends.agents import reference as agents_reference
     from steepest._backends.bellman import jit as bellman_jit
@@ -60,6 +61,7 @@ if TYPE_CHECKING:
     from steepest._backends.squares import reference as squares_reference
     from steepest._backends.text import reference as text_reference
     from steepest._backends.topics import reference as topics_reference
+    from steepest._backends.vectors import reference as vectors_reference
 
     _agents: list[agents.Kernels] = [agents_reference, _native]
     _boltzmann: list[boltzmann.Kernels] = [boltzmann_reference, _native]
@@ -80,6 +82,7 @@ if TYPE_CHECKING:
     _sparse: list[sparse.Kernels] = [sparse_reference, sparse_jit, _native]
     _squares: list[squares.Kernels] = [squares_reference, _native]
     _topics: list[topics.Kernels] = [topics_reference, _native]
+    _vectors: list[vectors.Kernels] = [vectors_reference, _native]
 
     # These kernels take objects that their own backend has made.
     _bellman: list[bellman.Kernels[None]] = [bellman_reference, bellman_jit]

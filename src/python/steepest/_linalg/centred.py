@@ -15,6 +15,7 @@ import scipy.sparse as sp
 
 from steepest._backends.logistic import centred_scores, centred_sums
 from steepest._backends.sparse import Packed, pack
+from steepest._backends.vectors import column_dots, combine
 from steepest._base.blocks import cached_blocks
 from steepest._base.types import Block, Csr, Indices, Mask, Matrix, Vector, contiguous
 
@@ -218,18 +219,18 @@ class SparseCentred(CentredMatrix):
 
     def stored_offsets(self, vectors: Block) -> Vector:
         """Return what the scores of `stored` exceed those of A by."""
-        return np.einsum("i,ij->j", self.stored_means, vectors)
+        return column_dots(vectors, self.stored_means[:, None])
 
     def multiply(self, vectors: Block) -> Block:
         scores = self.packed.multiply(contiguous(vectors, np.float64))
         if self.is_centred:
-            scores -= self.stored_offsets(vectors)
+            combine(scores, 1.0, self.stored_offsets(vectors), -1.0, out=scores)
         return scores
 
     def multiply_transposed(self, factors: Block) -> Block:
         sums = self._stored_sums(factors)
         if self.is_centred:
-            sums -= self.stored_means[:, None] * factors.sum(axis=0)
+            combine(sums, 1.0, self.stored_means[:, None], -column_dots(factors, 1.0), out=sums)
         return sums
 
     def multiply_gram(
@@ -240,7 +241,7 @@ class SparseCentred(CentredMatrix):
             contiguous(vectors, np.float64), contiguous(weights, np.float64), offsets
         )
         if self.is_centred:
-            sums -= self.stored_means[:, None] * totals
+            combine(sums, 1.0, self.stored_means[:, None], -totals, out=sums)
         return sums, totals
 
     def column_squares(self, weights: Block) -> Block:

@@ -5,13 +5,12 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from steepest._backends.vectors import column_dots, combine, multiply
 from steepest._base.types import Block, Floats, Mask, Vector
 
 Product: TypeAlias = Callable[[Block], Block]
 # What one system's unknowns are in a block: each column, each row, or all of it.
 Layout: TypeAlias = Literal["columns", "rows", "whole"]
-
-_SUMS = {"columns": "ij,ij->j", "rows": "ij,ij->i", "whole": "ij,ij->"}
 
 
 @np.errstate(over="ignore")
@@ -44,10 +43,9 @@ class ConjugateGradients:
         self._precondition = precondition
         self._layout = layout
         self._flat = flat
-        self.residual = residual.copy()
-        self.solution = np.zeros_like(self.residual) if start is None else start
-        self.direction = np.zeros_like(self.residual)
-        self._term = np.empty_like(self.residual)
+        self.residual = multiply(residual, 1.0)
+        self.solution = np.zeros(residual.shape) if start is None else start
+        self.direction = np.zeros(residual.shape)
         self._measure()
         self.n_steps = 0
         # Of the latest step: the size before it, and the multiples of the new and old directions.
@@ -57,21 +55,23 @@ class ConjugateGradients:
         self.curvature: Vector = np.zeros(len(self.size))
 
     def dots(self, a: Block, b: Block) -> Vector:
-        """Return a dot product for each system. BLAS would wake threads that then fight ours."""
-        return np.einsum(_SUMS[self._layout], a, b).reshape(-1)
+        """Return a dot product for each system."""
+        if self._layout == "whole":
+            return column_dots(a.reshape(-1, 1), b.reshape(-1, 1))
+        return column_dots(a.T, b.T) if self._layout == "rows" else column_dots(a, b)
 
     def step(self, active: Mask | bool = True) -> None:
         """Take one step in each ``active`` system. The others stand still."""
         self.momentum = ratio(self.size, self.previous_size, active)
-        self.direction *= self._spread(self.momentum)
-        self.direction += self._preconditioned
+        momentum = self._spread(self.momentum)
+        combine(self.direction, momentum, self._preconditioned, 1.0, out=self.direction)
         image = self._product(self.direction)
         self.curvature = self.dots(self.direction, image)
         curved = self.curvature > self._flat * self.size
         self.length = ratio(self.size, self.curvature, active & curved)
         length = self._spread(self.length)
-        self.solution += np.multiply(self.direction, length, out=self._term)
-        self.residual -= np.multiply(image, length, out=self._term)
+        combine(self.solution, 1.0, self.direction, length, out=self.solution)
+        combine(self.residual, 1.0, image, -length, out=self.residual)
         self.previous_size = self.size
         self.n_steps += 1
         self._measure()

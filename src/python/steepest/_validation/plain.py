@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 import numpy as np
 import scipy.sparse as sp
 
+from steepest._backends.vectors import all_finite
 from steepest._base.types import AnyArray, Csr, Matrix
 
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _INDICES = (np.dtype(np.int32), np.dtype(np.int64))
 _REAL_KINDS = "biuf"
+# So many values are worth scanning on threads.
+_LONG_SCAN = 1 << 17
 
 
 class Table(NamedTuple):
@@ -29,6 +32,10 @@ class Table(NamedTuple):
 
 def has_finite_sum(values: AnyArray) -> bool:
     """True only if every value is finite. Unlike ``sum``, ``einsum`` overflows in silence."""
+    if values.size >= _LONG_SCAN and values.dtype in _FLOATS:
+        flags = values.flags
+        if flags.aligned and flags.forc:
+            return all_finite(values.ravel("K"))
     return math.isfinite(np.einsum("ij->" if values.ndim == 2 else "i->", values))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from steepest._backends.sparse import pack
+from steepest._backends.vectors import multiply
 from steepest._base.blocks import cached_blocks
 from steepest._base.monitor import Monitor
 from steepest._base.types import Block, Floats, Indices, Vector
@@ -180,8 +181,10 @@ def _row_kernel(matrix: CentredMatrix) -> Kernel:
 
     def kernel(vectors: Block) -> Block:
         n_folds = len(vectors)
-        products, _ = transpose.multiply_gram(vectors.T.copy(), ones(n_folds), np.zeros(n_folds))
-        return products.T.copy()
+        products, _ = transpose.multiply_gram(
+            multiply(vectors.T, 1.0), ones(n_folds), np.zeros(n_folds)
+        )
+        return multiply(products.T, 1.0)
 
     return kernel
 

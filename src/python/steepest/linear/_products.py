@@ -20,11 +20,6 @@ def _dense_product(X: Block, vectors: Block) -> Block:
     return np.concatenate([X[rows].astype(np.float64, copy=False) @ vectors for rows in blocks])
 
 
-def column_dots(a: Block, b: Block) -> Vector:
-    """The dot product of each pair of columns. BLAS would wake threads that then fight ours."""
-    return np.einsum("ij,ij->j", a, b)
-
-
 def _sparsified_product(X: Matrix, weights: Csr) -> Block:
     scores = X @ weights.astype(np.float64, copy=False).T
     return scores if isinstance(scores, np.ndarray) else scores.toarray()

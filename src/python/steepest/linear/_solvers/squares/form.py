@@ -12,11 +12,11 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
+from steepest._backends.vectors import column_dots, multiply
 from steepest._base.blocks import cached_blocks
 from steepest._base.types import Block, Indices, Mask, Vector
 from steepest._linalg.centred import ALL, CentredMatrix, Selection, SparseCentred, centred
 from steepest.linear._problem import EPS, Solution, power_below
-from steepest.linear._products import column_dots
 
 # Some of the targets.
 Targets: TypeAlias = Mask | slice
@@ -130,10 +130,10 @@ class LeastSquares:
         return self
 
     def multiply(self, vectors: Block) -> Block:
-        return self.roots * self.matrix.multiply(vectors)
+        return multiply(self.roots, self.matrix.multiply(vectors))
 
     def multiply_transposed(self, vectors: Block) -> Block:
-        return self.matrix.multiply_transposed(self.roots * vectors)
+        return self.matrix.multiply_transposed(multiply(self.roots, vectors))
 
     @np.errstate(over="ignore", invalid="ignore")
     def column_squares(self) -> ColumnSquares:

@@ -13,12 +13,12 @@ from collections.abc import Generator
 import numpy as np
 
 from steepest._backends.random import random_uniform
+from steepest._backends.vectors import column_dots, combine, multiply
 from steepest._base.monitor import Monitor
 from steepest._base.types import Block, Mask, Vector
 from steepest._linalg.conjugate import ConjugateGradients, ratio
 from steepest._linalg.vectors import norm
 from steepest.linear._problem import EPS, Solution, require_finite_squares
-from steepest.linear._products import column_dots
 from steepest.linear._solvers.squares.form import LeastSquares, RowSums
 from steepest.linear._solvers.squares.heavy import row_preconditioner
 
@@ -125,13 +125,13 @@ class _Primal:
     def _descend(self) -> Steps:
         """Step until the recurrences claim convergence. Return whether there was a step to take."""
         task, objective, scaling = self._task, self._objective, self._scaling
-        precondition = None if scaling is None else lambda descent: descent * scaling
+        precondition = None if scaling is None else lambda descent: multiply(descent, scaling)
         run = ConjugateGradients(self._product, self._descent, precondition, start=self.solution)
         while True:
             descent = run.residual
             if scaling is None:
                 squares = run.size
-                scaled_squares = column_dots(descent, descent * task.inverse_diagonal)
+                scaled_squares = column_dots(descent, multiply(descent, task.inverse_diagonal))
             else:
                 squares = column_dots(descent, descent)
                 scaled_squares = run.size
@@ -144,8 +144,7 @@ class _Primal:
 
     def _product(self, direction: Block) -> Block:
         image = self._task.problem.normal_product(direction)
-        image += direction * self._task.alphas
-        return image
+        return combine(image, 1.0, direction, self._task.alphas, out=image)
 
 
 class _Dual:
@@ -176,7 +175,7 @@ class _Dual:
 
     def _product(self, direction: Block) -> Block:
         image = self._problem.multiply(self._problem.multiply_transposed(direction))
-        return image + self._task.alphas * direction
+        return combine(image, 1.0, direction, self._task.alphas, out=image)
 
     def steps(self) -> Steps:
         problem, alphas, duals = self._problem, self._task.alphas, self._duals

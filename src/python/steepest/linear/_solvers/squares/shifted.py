@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from steepest._backends.vectors import column_dots, combine
 from steepest._base.monitor import Monitor
 from steepest._base.types import Block, Indices, Mask, Vector
 from steepest._linalg.conjugate import ConjugateGradients, Shifts, ratio
@@ -38,12 +39,13 @@ class _Predictions:
 
     def step(self, image: Vector, momentum: float, shifts: Shifts, fold: int, n_open: int) -> None:
         """``image`` is what the run's direction predicts. Only the first alphas are still open."""
-        of_residual = image - momentum * self._previous
+        of_residual = combine(image, 1.0, self._previous, -momentum)
         self._previous = image
-        directions = self._directions[:n_open]
-        directions *= shifts.momentum[fold, :n_open, None]
-        directions += shifts.previous_shrinkage[fold, :n_open, None] * of_residual
-        self.values[:n_open] += shifts.length[fold, :n_open, None] * directions
+        directions, values = self._directions[:n_open], self.values[:n_open]
+        own = fold, slice(n_open), None
+        kept, added = shifts.momentum[own], shifts.previous_shrinkage[own]
+        combine(directions, kept, of_residual, added, out=directions)
+        combine(values, 1.0, directions, shifts.length[own], out=values)
 
 
 class DualRidge:
@@ -58,11 +60,10 @@ class DualRidge:
 
     def _scores(self, duals: Block) -> Block:
         """Return the centred scores of all the rows."""
-        coefficients = self._roots * duals
-        coefficients -= self._shares * coefficients.sum(axis=1, keepdims=True)
-        scores = self._kernel(coefficients)
-        scores -= np.einsum("ij,ij->i", self._shares, scores)[:, None]
-        return scores
+        totals = column_dots(duals.T, self._roots.T)[:, None]
+        scores = self._kernel(combine(self._roots, duals, self._shares, -totals))
+        means = column_dots(scores.T, self._shares.T)[:, None]
+        return combine(scores, 1.0, means, -1.0, out=scores)
 
     def predict(
         self, rows: Sequence[Indices], alphas: Vector, tol: float, max_iter: int, monitor: Monitor
@@ -76,7 +77,7 @@ class DualRidge:
         def product(duals: Block) -> Block:
             scores = self._scores(duals)
             images[:] = [own[at] for own, at in zip(scores, rows, strict=True)]
-            return self._roots * scores + alphas[0] * duals
+            return combine(self._roots, scores, duals, alphas[0])
 
         run = ConjugateGradients(product, self._right, layout="rows")
         shifts = Shifts(alphas - alphas[0], len(rows))

@@ -1,0 +1,60 @@
+"""Arithmetic on long vectors and blocks, on the pool. NumPy would use one thread.
+
+Operands are numbers, vectors or blocks in any order, and broadcast as in NumPy. Results are
+float64. ``out`` may be one of the operands, but must not otherwise overlap one.
+"""
+
+from typing import Protocol, TypeAlias
+
+import numpy as np
+
+from steepest._backends.dispatch import Dispatcher
+from steepest._base.types import Block, Floats, Vector
+
+Operand: TypeAlias = Floats | float
+
+
+class Kernels(Protocol):
+    def multiply_entries(self, a: Floats, b: Floats, out: Floats, /) -> None: ...
+
+    def combine_entries(
+        self, a: Floats, b: Floats, c: Floats, d: Floats, out: Floats, /
+    ) -> None: ...
+
+    def column_dots(self, a: Block, b: Floats, /) -> Vector: ...
+
+    def all_finite(self, values: Vector, /) -> bool: ...
+
+
+_dispatcher: Dispatcher[Kernels] = Dispatcher("vectors")
+
+
+def _doubles(operand: Operand) -> Floats:
+    array = np.asarray(operand, np.float64)
+    return array if array.flags.aligned else array.copy()
+
+
+def multiply(a: Operand, b: Operand, out: Floats | None = None) -> Floats:
+    """Return ``a * b``, in C order unless ``out`` is given."""
+    if out is None:
+        out = np.empty(np.broadcast(a, b).shape)
+    _dispatcher.active().multiply_entries(_doubles(a), _doubles(b), out)
+    return out
+
+
+def combine(a: Operand, b: Operand, c: Operand, d: Operand, out: Floats | None = None) -> Floats:
+    """Return ``a * b + c * d``, in C order unless ``out`` is given."""
+    if out is None:
+        out = np.empty(np.broadcast(a, b, c, d).shape)
+    _dispatcher.active().combine_entries(_doubles(a), _doubles(b), _doubles(c), _doubles(d), out)
+    return out
+
+
+def column_dots(a: Block, b: Operand) -> Vector:
+    """Return the column sums of ``a * b``, which has the shape of ``a``."""
+    return _dispatcher.active().column_dots(_doubles(a), _doubles(b))
+
+
+def all_finite(values: Vector) -> bool:
+    """``values`` is an aligned, contiguous vector of float32 or float64."""
+    return _dispatcher.active().all_finite(values)
