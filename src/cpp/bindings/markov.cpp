@@ -1,6 +1,7 @@
 #include <optional>
 
 #include "bindings/arrays.hpp"
+#include "core/pool.hpp"
 #include "kernels/markov/chain.hpp"
 #include "linalg/csr.hpp"
 
@@ -9,6 +10,17 @@ namespace {
 
 using ChainArrays =
     std::tuple<py::array, py::array, py::array, std::optional<py::array>, py::array>;
+
+const int64_t* symbols_below(const py::array& array, size_t limit) {
+  constexpr size_t kGrain = 1 << 16;
+  const auto symbols = span_of<const int64_t>(array);
+  parallel_ranges(symbols.size(), kGrain, [&](Range part) {
+    for (size_t t = part.begin; t < part.end; ++t) {
+      require(static_cast<size_t>(symbols[t]) < limit, "an index is out of range");
+    }
+  });
+  return symbols.data();
+}
 
 markov::Chain chain_of(const ChainArrays& arrays) {
   const auto& [start, transitions, log_table, symbols, starts] = arrays;
@@ -25,7 +37,7 @@ markov::Chain chain_of(const ChainArrays& arrays) {
           sized<const double>(start, n),
           moves.data,
           table,
-          symbols ? indices_below(*symbols, table.rows).data() : nullptr,
+          symbols ? symbols_below(*symbols, table.rows) : nullptr,
           offsets};
 }
 
@@ -37,7 +49,6 @@ py::tuple forward_backward(const ChainArrays& arrays, bool scaled, bool with_cou
   const markov::Expected expected{data_of<double>(first, 1), data_of<double>(moves, 2),
                                   data_of<double>(rows, 2)};
   double* each = data_of<double>(logs, 1);
-  std::fill_n(expected.rows, rows.size(), 0.0);
   without_gil(
       [&] { markov::forward_backward(chain, scaled, each, with_counts ? &expected : nullptr); });
   return with_counts ? py::tuple(py::make_tuple(logs, first, moves, rows))

@@ -13,6 +13,7 @@ namespace steepest::gaussians {
 namespace {
 
 constexpr size_t kBlock = 3 * linalg::kGramRows;
+constexpr size_t kSumGrain = 1 << 15;  // additions worth a thread
 
 // The points of a block that have weight in one component. Most have none to speak of in most.
 template <class T>
@@ -114,7 +115,12 @@ void weighted_moments(MatrixView<const T> points, const T* weights, MatrixView<c
     sum(points, weights, centres, even_part(points.rows, p, parts.size()),
         even_part(centres.rows, task % n_groups, n_groups), parts[p].data());
   });
-  add_up(parts, moments);
+  parallel_ranges(size, kSumGrain / parts.size() + 1, [&](Range some) {
+    std::copy(&parts[0][some.begin], parts[0].data() + some.end, moments + some.begin);
+    for (const Array<double>& part : span(parts).subspan(1)) {
+      for (size_t i = some.begin; i < some.end; ++i) moments[i] += part[i];
+    }
+  });
 }
 
 template void weighted_moments(MatrixView<const float>, const float*, MatrixView<const float>, bool,

@@ -1,7 +1,6 @@
 // The points that k-means clusters, dense or sparse, and their distances from centres.
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <numeric>
 
@@ -50,13 +49,16 @@ class Points {
   // Runs task(rows, table) on each chunk, with room for a table of that many centres.
   template <class Task>
   void for_chunks(size_t n_centres, const Task& task) const {
+    // Bounds spare some chunks more work than others, so each thread has several parts.
+    constexpr size_t kPartsEach = 8;
+    const size_t n_worthwhile = (n_entries + n_rows) * n_centres / kGrain;
     const size_t n_parts =
-        std::min(count_parts((n_entries + n_rows) * n_centres, kGrain), n_chunks());
-    std::atomic<size_t> next = 0;
-    parallel_for(n_parts, [&](size_t) {
+        std::max<size_t>(std::min({n_worthwhile, kPartsEach * thread_count(), n_chunks()}), 1);
+    parallel_for(n_parts, [&](size_t part) {
       Array<T> table(n_centres * kBlock, T{0});
-      for (size_t first; (first = next.fetch_add(kChunk)) < n_rows; checkpoint()) {
-        task(Range{first, std::min(first + kChunk, n_rows)}, table.data());
+      const Range chunks = even_part(n_chunks(), part, n_parts);
+      for (size_t c = chunks.begin; c < chunks.end; ++c, checkpoint()) {
+        task(Range{c * kChunk, std::min((c + 1) * kChunk, n_rows)}, table.data());
       }
     });
   }

@@ -20,14 +20,9 @@ class ClusterSums {
 
   // Follows the labels, and returns the number of points with weight that have changed cluster.
   size_t update(const Label* labels) {
-    moved_.resize(points_.n_rows + 1);
-    size_t n_moved = 0;
-    for (size_t i = 0; i < points_.n_rows; ++i) {
-      if (labels[i] != counted_[i] && weights_[i] > 0) moved_[n_moved++] = i;
-    }
-    moved_.resize(n_moved);
+    const size_t n_moved = find_moved(labels);
     const size_t work = n_moved * (points_.n_entries / points_.n_rows + 1);
-    const size_t n_parts = std::min(count_parts(work, kGrain), totals_.size());
+    const size_t n_parts = std::min(count_parts(work, kMoveGrain), totals_.size());
     // A cluster takes its points in order and on one thread, so threads do not change its sums.
     parallel_for(n_parts, [&](size_t part) { apply_moves(labels, part, n_parts); });
     for (size_t i : moved_) counted_[i] = labels[i];
@@ -55,6 +50,8 @@ class ClusterSums {
  private:
   // A sum that falls below this share of its peak has lost digits to the points that left.
   static constexpr double kCancelled = 1e-3;
+  // Worth a thread: labels to compare, and entries of points, which come from all over the memory.
+  static constexpr size_t kLabelGrain = 1 << 13, kMoveGrain = 1 << 13;
 
   struct alignas(kPadBytes) Totals {
     size_t size = 0;
@@ -66,6 +63,26 @@ class ClusterSums {
       return weight < kCancelled * peak_weight || mass < kCancelled * peak_mass;
     }
   };
+
+  // Each part lists its points at its own place, and then the lists close up.
+  size_t find_moved(const Label* labels) {
+    moved_.resize(points_.n_rows);
+    std::vector<Range> lists(count_parts(points_.n_rows, kLabelGrain));
+    parallel_for(lists.size(), [&](size_t part) {
+      const Range rows = even_part(points_.n_rows, part, lists.size());
+      size_t end = rows.begin;
+      for (size_t i = rows.begin; i < rows.end; ++i) {
+        if (labels[i] != counted_[i] && weights_[i] > 0) moved_[end++] = i;
+      }
+      lists[part] = {rows.begin, end};
+    });
+    size_t n_moved = lists[0].end;
+    for (const Range& list : span(lists).subspan(1)) {
+      for (size_t m = list.begin; m < list.end; ++m) moved_[n_moved++] = moved_[m];
+    }
+    moved_.resize(n_moved);
+    return n_moved;
+  }
 
   void apply_moves(const Label* labels, size_t part, size_t n_parts) {
     const Range own = even_part(totals_.size(), part, n_parts);

@@ -2,159 +2,205 @@
 
 #include <cmath>
 
-#include "core/isa.hpp"
-#include "core/pool.hpp"
-#include "core/subnormals.hpp"
 #include "core/sums.hpp"
-#include "kernels/markov/scaled.hpp"
+#include "kernels/markov/smoothers.hpp"
 
 namespace steepest::markov {
 namespace {
 
-constexpr size_t kRowGrain = 1 << 10;     // rows of the table worth a thread, or a checkpoint
-constexpr size_t kStretchSize = 1 << 14;  // numbers in each array of a stretch
-constexpr size_t kMinStretch = 16, kMaxStretch = 1024;  // steps
+constexpr size_t kSumGrain = 1 << 15;  // additions worth a thread
 
-// The chain's arrays in padded rows, with each row of the table scaled to a largest value of 1.
-struct Padded {
-  size_t width;
-  Array<double> transitions, transposed, table, log_scales;
+// The parts' sums. A piece that may be run again has a table apart from the rest of its part.
+// Steps with their own rows share none, so threads write those in place.
+class Tables {
+ public:
+  Tables(const Chain& chain, const Expected* totals)
+      : chain_(chain),
+        totals_(totals),
+        n_(chain.n_states),
+        size_(totals ? n_ + n_ * n_ + (chain.symbols ? chain.log_table.rows * n_ : 0) : 0),
+        tables_(2 * thread_count()) {}
 
-  explicit Padded(const Chain& chain)
-      : width((chain.n_states + kPad - 1) / kPad * kPad),
-        transitions(width * width, 0.0),
-        transposed(transitions),
-        table(chain.log_table.rows * width),
-        log_scales(chain.log_table.rows) {
-    const size_t n = chain.n_states;
-    for (size_t k = 0; k < n * n; ++k) {
-      const size_t from = k / n, to = k % n;
-      transitions[from * width + to] = chain.transitions[k];
-      transposed[to * width + from] = chain.transitions[k];
-    }
-    parallel_ranges(log_scales.size(), kRowGrain, [&](Range rows) {
-      for (size_t r = rows.begin; r < rows.end; ++r) {
-        log_scales[r] = STEEPEST_DISPATCH(scale_row, chain.log_table.row(r), n, &table[r * width]);
-        if (r % kRowGrain == 0) checkpoint();
-      }
+  // Each part's smoother has a matrix of moves too.
+  size_t most_parts() const {
+    const size_t n_numbers = size_ + (totals_ ? n_ * n_ : 0);
+    const size_t n_input = chain_.log_table.rows * n_ + chain_.starts.back();
+    return std::min(most_tables(n_numbers * sizeof(double), n_input * sizeof(double)),
+                    tables_.size() / 2);
+  }
+
+  Expected of_part(size_t part) { return view(tables_[2 * part]); }
+
+  Expected of_piece(const Piece& piece) {
+    if (piece.closes()) return of_part(piece.part);
+    Array<double>& table = tables_[2 * piece.part + 1];
+    table.clear();
+    return view(table);
+  }
+
+  // Frees the pieces' tables for another plan.
+  void settle() {
+    parallel_for(tables_.size() / 2, [&](size_t part) {
+      Array<double>&own = tables_[2 * part], piece = std::move(tables_[2 * part + 1]);
+      if (own.empty()) return own.swap(piece);
+      for (size_t i = 0; i < piece.size(); ++i) own[i] += piece[i];
     });
   }
-};
 
-// Keeps one prediction for each stretch, and filters each again on the way back. So a long
-// sequence needs little memory, and its work stays in cache.
-class Smoother {
- public:
-  Smoother(const Chain& chain, const Padded& padded, bool with_counts)
-      : chain_(chain),
-        padded_(padded),
-        width_(padded.width),
-        length_(std::clamp<size_t>(kStretchSize / width_, kMinStretch, kMaxStretch)),
-        rows_(length_),
-        filtered_(length_ * width_),
-        smoothing_(filtered_.size()),
-        messages_(filtered_.size() + width_),
-        scales_(length_),
-        moves_(with_counts ? width_ * width_ : 0, 0.0) {}
-
-  // Returns NaN if scaling is not safe for this sequence, and then adds nothing.
-  double run(Range steps, const Expected* expected) {
-    Array<double> predicted(width_, 0.0), kept;
-    std::copy_n(chain_.start, chain_.n_states, predicted.begin());
-    double log = 0;
-    for (size_t first = steps.begin; first < steps.end; first += length_) {
-      if (expected) kept.insert(kept.end(), predicted.begin(), predicted.end());
-      if (!filter(first, steps.end, predicted.data())) return NAN;
-      double product = 1, part = 0;
-      for (size_t t = 0; t < stretch_.size; ++t) {
-        part += padded_.log_scales[rows_[t]];
-        product *= scales_[t];
-        if (product < kLeastProbability) part += std::log(std::exchange(product, 1));
-      }
-      log += part + std::log(product);
-    }
-    for (size_t n_stretches = kept.size() / width_, k = n_stretches; k-- > 0;) {
-      const bool ends = k + 1 == n_stretches;
-      if (!ends) filter(steps.begin + k * length_, steps.end, &kept[k * width_]);
-      smooth(ends, *expected);
-      for (size_t j = 0; k == 0 && j < chain_.n_states; ++j) expected->first[j] += filtered_[j];
-    }
-    return log;
-  }
-
-  void add_moves(double* moves) const {
-    for (size_t k = 0, n = chain_.n_states; k < n * n; ++k) {
-      moves[k] += moves_[k / n * width_ + k % n] * chain_.transitions[k];
-    }
+  void write_totals() const {
+    write_sums(0, {totals_->first, n_});
+    write_sums(n_, {totals_->moves, n_ * n_});
+    write_sums(n_ + n_ * n_, {totals_->rows, size_ - n_ - n_ * n_});
   }
 
  private:
-  bool filter(size_t first, size_t end, double* predicted) {
-    checkpoint();
-    stretch_ = {chain_.n_states,
-                width_,
-                std::min(length_, end - first),
-                rows_.data(),
-                padded_.table.data(),
-                filtered_.data(),
-                scales_.data()};
-    for (size_t t = 0; t < stretch_.size; ++t) rows_[t] = chain_.row_of(first + t);
-    const FlushSubnormals flush;
-    return STEEPEST_DISPATCH(forward, stretch_, padded_.transitions.data(), predicted);
+  Expected view(Array<double>& table) {
+    table.resize(size_, 0.0);
+    double* moves = table.data() + n_;
+    return {table.data(), moves, chain_.symbols ? moves + n_ * n_ : totals_->rows};
   }
 
-  void smooth(bool ends, const Expected& expected) {
-    const FlushSubnormals flush;
-    if (!ends) std::copy_n(messages_.begin(), width_, &messages_[length_ * width_]);
-    STEEPEST_DISPATCH(backward, stretch_, padded_.transposed.data(), ends, messages_.data(),
-                      smoothing_.data(), moves_.data());
-    for (size_t t = 0, n = chain_.n_states; t < stretch_.size; ++t) {
-      double* __restrict row = expected.rows + rows_[t] * n;
-      for (size_t j = 0; j < n; ++j) row[j] += filtered_[t * width_ + j];
-    }
+  void write_sums(size_t offset, span<double> sums) const {
+    parallel_ranges(sums.size(), kSumGrain / tables_.size() + 1, [&](Range some) {
+      std::ranges::fill(sums.subspan(some.begin, length(some)), 0.0);
+      for (const Array<double>& table : tables_) {
+        if (table.empty()) continue;
+        for (size_t i = some.begin; i < some.end; ++i) sums[i] += table[offset + i];
+      }
+    });
   }
 
   const Chain& chain_;
-  const Padded& padded_;
-  const size_t width_, length_;
-  Array<int64_t> rows_;
-  Array<double> filtered_, smoothing_, messages_, scales_, moves_;
-  Stretch stretch_{};
+  const Expected* totals_;
+  const size_t n_, size_;
+  std::vector<Array<double>> tables_;
+};
+
+// Both passes over some sequences, in one arithmetic. A sequence whose log probability is not
+// finite adds no counts.
+template <class Smoother>
+class Smoothing {
+ public:
+  Smoothing(const Chain& chain, const Plan& plan, double* logs, Tables* tables)
+      : chain_(chain),
+        model_(chain),
+        plan_(plan),
+        logs_(logs),
+        tables_(tables),
+        kept_(plan.pieces.size()),
+        piece_logs_(plan.pieces.size()) {}
+
+  void run() {
+    parallel_for(plan_.short_parts.size(), [&](size_t part) { run_short(part); });
+    if (plan_.pieces.empty()) return;
+    Forward forward{*this};
+    predictions_ = Relay(plan_, forward).run();
+    for (Range pieces : plan_.long_sequences) {
+      double log = 0;
+      for (size_t i = pieces.begin; i < pieces.end && std::isfinite(log); ++i)
+        log += piece_logs_[i];
+      logs_[plan_.pieces[pieces.begin].sequence] = log;
+    }
+    if (!tables_) return;
+    Backward backward{*this};
+    Relay(plan_, backward).run();
+  }
+
+ private:
+  struct Forward {
+    static constexpr Direction kDirection = Direction::forward;
+    static constexpr auto agree = Smoother::agree;
+    Smoothing& all;
+
+    Message first(size_t) { return all.smoother().start(); }
+    Message warm_up(size_t, Range steps) { return all.smoother().warm_up(steps, kDirection); }
+
+    Message run(size_t i, Message predicted) {
+      const double log = all.smoother().filter(all.plan_.pieces[i].steps, predicted, all.kept_[i]);
+      all.piece_logs_[i] = log;
+      return std::isfinite(log) ? predicted : Message();
+    }
+  };
+
+  struct Backward {
+    static constexpr Direction kDirection = Direction::backward;
+    static constexpr auto agree = Smoother::agree;
+    Smoothing& all;
+
+    Message first(size_t) { return {}; }
+
+    Message warm_up(size_t i, Range steps) {
+      if (!is_possible(i)) return {};
+      Message message = all.smoother().warm_up(steps, kDirection);
+      const bool found = !message.empty() && Smoother::rescale(message, all.predictions_[i].sent);
+      return found ? message : Message();
+    }
+
+    Message run(size_t i, Message message) {
+      if (!is_possible(i)) return {};
+      const Piece& piece = all.plan_.pieces[i];
+      const Expected expected = all.tables_->of_piece(piece);
+      Smoother smoother = all.smoother();
+      smoother.smooth(piece.steps, piece.opens(), all.kept_[i], message, expected);
+      smoother.finish(expected);
+      if (!piece.opens()) Smoother::rescale(message, all.predictions_[i - 1].sent);
+      return message;
+    }
+
+    bool is_possible(size_t i) { return std::isfinite(all.logs_[all.plan_.pieces[i].sequence]); }
+  };
+
+  Smoother smoother() const { return Smoother(chain_, model_, tables_ != nullptr); }
+
+  void run_short(size_t part) {
+    Smoother own = smoother();
+    const Expected expected = tables_ ? tables_->of_part(part) : Expected{};
+    const Message start = own.start();
+    Array<double> kept;
+    Message message;
+    for (size_t s : plan_.short_parts[part]) {
+      message = start;
+      logs_[s] = own.filter(chain_.steps_of(s), message, kept);
+      if (!tables_ || !std::isfinite(logs_[s])) continue;
+      message.clear();
+      own.smooth(chain_.steps_of(s), true, kept, message, expected);
+    }
+    own.finish(expected);
+  }
+
+  const Chain& chain_;
+  const typename Smoother::Model model_;
+  const Plan& plan_;
+  double* const logs_;
+  Tables* const tables_;  // null if no counts are wanted
+  std::vector<Array<double>> kept_;
+  std::vector<double> piece_logs_;
+  std::vector<Seam> predictions_;
 };
 
 }  // namespace
 
 void forward_backward(const Chain& chain, bool scaled, double* logs, const Expected* expected) {
-  const Padded padded(chain);
-  const size_t n = chain.n_states, n_sequences = chain.starts.size() - 1;
-  // A part keeps two matrices of moves, and one of symbols. Logarithms list the moves too.
-  const size_t n_sums = (expected ? 2 * n * n : 0) + (scaled ? 0 : 3 * n * n) +
-                        (expected && chain.symbols ? chain.log_table.rows * n : 0);
-  const size_t n_parts =
-      std::min({count_parts(chain.starts.back(), kStepGrain), n_sequences,
-                most_tables(n_sums * sizeof(double), padded.table.size() * sizeof(double))});
-  std::vector<Array<double>> first(n_parts), moves(n_parts), rows(n_parts);
-  parallel_for(n_parts, [&](size_t p) {
-    first[p].assign(n, 0.0);
-    if (expected) moves[p].assign(n * n, 0.0);
-    // Steps with their own rows share none, so threads write those in place.
-    if (expected && chain.symbols) rows[p].assign(chain.log_table.rows * n, 0.0);
-    const Expected own{first[p].data(), moves[p].data(),
-                       expected && !chain.symbols ? expected->rows : rows[p].data()};
-    Smoother smoother(chain, padded, expected != nullptr);
-    const Range part =
-        balanced_part(n_sequences, p, n_parts, [&](size_t i) { return chain.starts[i]; });
-    for (size_t s = part.begin; s < part.end; ++s) {
-      const Range steps{size_t(chain.starts[s]), size_t(chain.starts[s + 1])};
-      logs[s] = scaled ? smoother.run(steps, expected ? &own : nullptr) : NAN;
-      if (std::isnan(logs[s])) logs[s] = smooth_logs(chain, steps, expected ? &own : nullptr);
-    }
-    if (expected) smoother.add_moves(own.moves);
-  });
+  Tables tables(chain, expected);
+  Tables* const wanted = expected ? &tables : nullptr;
+  std::vector<size_t> left = all_sequences(chain);
+  if (scaled) {
+    const Plan plan(chain, left, tables.most_parts());
+    Smoothing<ScaledSmoother>(chain, plan, logs, wanted).run();
+    std::erase_if(left, [&](size_t s) { return !std::isnan(logs[s]); });
+  }
+  if (!left.empty()) {
+    if (expected) tables.settle();
+    const Plan plan(chain, left, tables.most_parts());
+    Smoothing<LogSmoother>(chain, plan, logs, wanted).run();
+  }
   if (!expected) return;
-  add_up(first, expected->first);
-  add_up(moves, expected->moves);
-  add_up(rows, expected->rows);
+  tables.write_totals();
+  for (size_t s : left) {
+    if (chain.symbols || std::isfinite(logs[s])) continue;
+    const Range steps = chain.steps_of(s);
+    std::fill_n(expected->rows + steps.begin * chain.n_states, length(steps) * chain.n_states, 0.0);
+  }
 }
 
 }  // namespace steepest::markov

@@ -6,8 +6,6 @@
 
 namespace steepest::markov {
 
-inline constexpr size_t kStepGrain = 1 << 12;  // steps worth a thread
-
 inline constexpr size_t kMaxStates = 4096;
 
 struct Chain {
@@ -18,6 +16,10 @@ struct Chain {
   span<const int64_t> starts;          // of the sequences, none of which is empty
 
   size_t row_of(size_t step) const { return symbols ? symbols[step] : step; }
+  size_t n_sequences() const { return starts.size() - 1; }
+  Range steps_of(size_t sequence) const {
+    return {static_cast<size_t>(starts[sequence]), static_cast<size_t>(starts[sequence + 1])};
+  }
 };
 
 // Sums of posteriors: at first steps, of pairs of states, and for each row of the table.
@@ -25,12 +27,9 @@ struct Expected {
   double *first, *moves, *rows;
 };
 
-// Each writes the log probability of every sequence. Expected counts are added unless they are
-// null.
+// Each writes the log probability of every sequence. Expected counts are written unless they are
+// null. Threads change those by rounding alone, and Viterbi's paths not at all.
 void forward_backward(const Chain& chain, bool scaled, double* logs, const Expected* expected);
 void viterbi(const Chain& chain, double* logs, int64_t* states);
-
-// One sequence, in logarithms: several times slower, but nothing underflows.
-double smooth_logs(const Chain& chain, Range steps, const Expected* expected);
 
 }  // namespace steepest::markov

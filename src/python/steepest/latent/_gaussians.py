@@ -151,7 +151,10 @@ class Gaussians(NamedTuple):
         offsets = log_weights + log_determinants - d / 2 * math.log(math.tau)
         with np.errstate(over="ignore"):
             scores, totals = kernels.score_gaussians(X, self.means, factors, offsets, normalize)
-        require_finite(totals if normalize else scores.max(axis=1), X)
+        if normalize:
+            require_finite(totals, X)
+        elif not np.isfinite(scores.min()):
+            require_finite(scores.max(axis=1), X)
         return scores, totals
 
     def draw(self, labels: Indices, generator: np.random.Generator) -> Block:

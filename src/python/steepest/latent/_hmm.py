@@ -20,6 +20,7 @@ from steepest._base.parameters import check_choice, check_integer, check_number,
 from steepest._base.types import Block, Floats, Indices, Integers, Seed, Vector
 from steepest._validation.arrays import check_chances, finite_array, real_view
 from steepest.latent._em import Limits, run_em
+from steepest.latent._threads import take_rows
 
 _ALGORITHMS = ("viterbi", "map")
 _LEAST_CHANCE = 1e-60  # at which scaled arithmetic is still safe
@@ -266,7 +267,9 @@ class BaseHMM(Estimator, Generic[Steps, Emitter]):
         """
         chain = self._checked_chain(X, lengths)
         if chain.symbols is not None:
-            chain = chain._replace(log_table=chain.log_table[chain.symbols], symbols=None)
+            chain = chain._replace(
+                log_table=take_rows(chain.log_table, chain.symbols), symbols=None
+            )
         smoothed = self._smooth(chain)
         return float(smoothed.log_likelihoods.sum()), smoothed.occupancy
 

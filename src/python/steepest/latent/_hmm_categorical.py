@@ -14,6 +14,7 @@ from steepest._base.types import Block, Indices, Integers, Seed, contiguous
 from steepest._validation.arrays import check_chances, real_view
 from steepest._validation.data import require_dense
 from steepest.latent._hmm import BaseHMM, reestimate
+from steepest.latent._threads import take_rows
 
 MAX_EMISSIONS = 10**8  # states times symbols
 _PSEUDOCOUNT = 0.5  # lets a symbol that X lacks start above zero
@@ -139,7 +140,7 @@ class CategoricalHMM(BaseHMM[Indices, Block]):
     def _emissions(self, table: Block, X: Indices) -> tuple[Block, Indices]:
         # Symbols past the table are clipped to the last entry.
         is_emitted = np.append(table.any(axis=0), False)
-        seen = is_emitted.take(X, mode="clip")
+        seen = take_rows(is_emitted, X)
         if not seen.all():
             raise ValueError(
                 f"X holds the symbol {X[seen.argmin()]}, which no state emits. To allow symbols "

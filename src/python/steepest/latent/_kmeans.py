@@ -6,6 +6,7 @@ from steepest._backends import kmeans as kernels
 from steepest._base.types import Block, Indices, Vector
 from steepest._linalg.moments import require_finite
 from steepest.latent._spreads import clustering_units
+from steepest.latent._threads import ARITHMETIC, map_blocks
 
 _SEEDINGS = 3
 _TIE = 1e-4  # runs whose inertias differ by a smaller share have found the same clusters
@@ -33,8 +34,14 @@ class Rescaled:
 
     @np.errstate(over="ignore", invalid="ignore")
     def _rescaled(self, rows: Block) -> Block:
-        gaps: Block = np.subtract(rows, self._origin, order="C")
-        gaps /= self._units.astype(gaps.dtype)
+        gaps: Block = np.empty(rows.shape, np.result_type(rows, self._origin))
+        units = self._units.astype(gaps.dtype)
+
+        def rescale(block: slice) -> None:
+            np.subtract(rows[block], self._origin, out=gaps[block])
+            gaps[block] /= units
+
+        map_blocks(rescale, len(rows), len(units), ARITHMETIC)
         return gaps
 
     def seeds(self, k: int, source: np.random.RandomState) -> Block:
