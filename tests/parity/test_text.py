@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 
 from steepest._backends import text
 from steepest._backends.text import Analyzer, Terms, TextScorer, Vocabulary, Weighting
+from steepest._backends.text.review_terms import kinds_of
+from steepest._backends.text.terms import take_segments
 from tests.parity.harness import assert_parity
 from tests.samples import random_csr, reviews
 
@@ -114,6 +116,26 @@ def test_counts_on_several_threads():
 @given(st.lists(strings, max_size=30))
 def test_unique_terms(terms):
     assert_parity(lambda: text.unique_terms(Terms.of(terms + terms[::2])))
+
+
+@given(st.lists(st.lists(odd_reviews, max_size=6), min_size=1, max_size=3), st.booleans())
+def test_merged_counts_and_the_facts_of_terms(lists, totals):
+    def call():
+        parts = [(Terms.of(own), np.arange(len(own)), np.arange(len(own)) << 40) for own in lists]
+        terms, *counts = text.merge_counts(parts, totals=totals)
+        return (*terms, *counts, terms.checksums(), terms.count_spaces(), kinds_of(terms))
+
+    assert_parity(call)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.int64])
+@pytest.mark.parametrize("n_places", [0, 5, 30_000])
+def test_segments(dtype, n_places, rng):
+    starts = np.r_[0, rng.integers(0, 9, 100).cumsum()]
+    values, places = rng.integers(0, 256, starts[-1], dtype), rng.integers(0, 100, n_places)
+    assert_parity(lambda: take_segments(values, starts, places))
+    with pytest.raises(IndexError):
+        take_segments(values, starts, np.array([100]))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -4,7 +4,9 @@
 #include "bindings/text_reader.hpp"
 #include "core/isa.hpp"
 #include "kernels/text/counting.hpp"
-#include "kernels/text/sort_terms.hpp"
+#include "kernels/text/segments.hpp"
+#include "kernels/text/term_counter.hpp"
+#include "kernels/text/term_facts.hpp"
 #include "kernels/text/term_sums.hpp"
 #include "kernels/text/weighting.hpp"
 
@@ -20,10 +22,13 @@ TermArrays arrays_of(TermList&& terms) {
   return {to_numpy(std::move(terms.bytes)), to_numpy(std::move(terms.starts))};
 }
 
-TermTable table_of(const TermArrays& terms, uint32_t* numbers = nullptr) {
-  const auto bytes = span_of<const uint8_t>(terms.first);
-  const auto starts = span_of<const int64_t>(terms.second);
-  return without_gil([&] { return TermTable(bytes, starts, numbers); });
+GivenTerms given_terms(const TermArrays& terms) {
+  return {span_of<const uint8_t>(terms.first), span_of<const int64_t>(terms.second)};
+}
+
+TermTable table_of(const TermArrays& terms) {
+  const GivenTerms given = given_terms(terms);
+  return without_gil([&] { return TermTable(given); });
 }
 
 Analyzer make_analyzer(const std::string& unit, bool normalize, bool lowercase, bool single_letters,
@@ -116,8 +121,8 @@ Tally count_terms(const Analyzer& analyzer, const py::iterable& texts, bool keep
   auto counter = std::make_unique<TermCounter>(keep_rows, keep_totals);
   read_batches(analyzer, texts, [&](const Batch& batch) { counter->add(analyzer, batch); });
   Statistics found = without_gil([&] { return counter->finish(); });
-  return {arrays_of(std::move(found.terms)), to_numpy(std::move(found.text_counts)),
-          to_numpy(std::move(found.totals)), counter->n_texts(),
+  return {arrays_of(std::move(found.terms)), to_numpy(std::move(found.counts.text_counts)),
+          to_numpy(std::move(found.counts.totals)), counter->n_texts(),
           keep_rows ? std::move(counter) : nullptr};
 }
 
@@ -189,11 +194,64 @@ py::array score_with_weights(const Analyzer& analyzer, const py::iterable& texts
 }
 
 py::tuple unique_terms(const TermArrays& terms) {
-  Array<uint32_t> places(std::max<py::ssize_t>(terms.second.size() - 1, 0));
-  TermTable table = table_of(terms, places.data());
-  SortedTerms sorted = without_gil([&] { return sort_terms({&table, 1}); });
-  for (uint32_t& place : places) place = sorted.ranks[0][place];
-  return py::make_tuple(arrays_of(std::move(sorted.terms)), to_numpy(std::move(places)));
+  const GivenTerms given = given_terms(terms);
+  Array<uint32_t> places;
+  TermList distinct = without_gil([&] {
+    std::vector<CountedTerms> lists;
+    append_lists(given, {}, {}, lists);
+    SortedTerms sorted = sort_terms(std::move(lists));
+    places.reserve(given.size());
+    for (const auto& ranks : sorted.ranks) places.insert(places.end(), ranks.begin(), ranks.end());
+    return std::move(sorted.terms);
+  });
+  return py::make_tuple(arrays_of(std::move(distinct)), to_numpy(std::move(places)));
+}
+
+// Each part has its terms, how many texts hold each, and how often each occurs.
+py::tuple merge_counts(const std::vector<std::tuple<TermArrays, py::array, py::array>>& parts,
+                       bool keep_totals) {
+  std::vector<CountedTerms> lists;
+  for (const auto& part : parts) {
+    const GivenTerms given = given_terms(std::get<0>(part));
+    const auto counts_in = [&](const py::array& counts) {
+      return span(sized<const int64_t>(counts, given.size()), given.size());
+    };
+    const auto text_counts = counts_in(std::get<1>(part));
+    const auto totals = keep_totals ? counts_in(std::get<2>(part)) : span<const int64_t>();
+    without_gil([&] { append_lists(given, text_counts, totals, lists); });
+  }
+  SortedTerms sorted = without_gil([&] { return sort_terms(std::move(lists)); });
+  return py::make_tuple(arrays_of(std::move(sorted.terms)),
+                        to_numpy(std::move(sorted.counts.text_counts)),
+                        to_numpy(std::move(sorted.counts.totals)));
+}
+
+py::tuple take_some_segments(const py::array& values, const py::array& starts,
+                             const py::array& places) {
+  const auto take = [&]<class Value>(Value) {
+    const auto all = span_of<const Value>(values);
+    const auto offsets = span_of<const int64_t>(starts), wanted = span_of<const int64_t>(places);
+    auto taken = without_gil([&] { return take_segments(all, offsets, wanted); });
+    return py::tuple(
+        py::make_tuple(to_numpy(std::move(taken.values)), to_numpy(std::move(taken.starts))));
+  };
+  return holds<uint8_t>(values) ? take(uint8_t{}) : with_index_type(values, take);
+}
+
+py::array checksum_terms(const TermArrays& terms) {
+  const GivenTerms given = given_terms(terms);
+  return to_numpy(without_gil([&] { return checksums_of(given); }));
+}
+
+py::array sum_bytes(const TermArrays& terms, const py::array& values) {
+  const GivenTerms given = given_terms(terms);
+  const uint8_t* value_of = sized<const uint8_t>(values, 256);
+  return to_numpy(without_gil([&] { return byte_sums_of(given, value_of); }));
+}
+
+py::array kinds_of_terms(const TermArrays& terms) {
+  const GivenTerms given = given_terms(terms);
+  return to_numpy(without_gil([&] { return kinds_of(given); }));
 }
 
 void weigh_counts(const py::array& indptr, const py::array& indices, const py::array& data,
@@ -214,9 +272,7 @@ void weigh_counts(const py::array& indptr, const py::array& indices, const py::a
 void bind(py::module_& module) {
   describe_ascii();
   py::class_<Analyzer>(module, "Analyzer").def(py::init(&make_analyzer));
-  py::class_<TermTable>(module, "TermIndex").def(py::init([](const TermArrays& terms) {
-    return table_of(terms);
-  }));
+  py::class_<TermTable>(module, "TermIndex").def(py::init(&table_of));
   py::class_<Tally>(module, "Tally")
       .def_readonly("terms", &Tally::terms)
       .def_readonly("text_counts", &Tally::text_counts)
@@ -229,6 +285,11 @@ void bind(py::module_& module) {
   module.def("count_hashed", count_by_hash);
   module.def("score_texts", score_with_weights);
   module.def("unique_terms", unique_terms);
+  module.def("merge_counts", merge_counts);
+  module.def("take_segments", take_some_segments);
+  module.def("checksum_terms", checksum_terms);
+  module.def("sum_bytes", sum_bytes);
+  module.def("kinds_of_terms", kinds_of_terms);
   module.def("weigh_counts", weigh_counts);
 }
 

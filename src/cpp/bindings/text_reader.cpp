@@ -1,5 +1,6 @@
 #include "bindings/text_reader.hpp"
 
+#include "bindings/gil.hpp"
 #include "core/pool.hpp"
 
 namespace steepest::bindings {
@@ -8,7 +9,12 @@ namespace {
 namespace character = text::character;
 using text::Folding;
 
-constexpr size_t kBatchWork = 1 << 22;  // characters for each thread
+// A batch has this many characters for one thread, and twice as many for more. Only long texts make
+// it larger, until each thread has a few of them, or that many characters.
+constexpr size_t kBatchWork = 1 << 22, kTextsPerThread = 8;
+// So many characters are surveyed as they are read, which describes the common ones. Threads survey
+// the strings that follow, unless they are very short.
+constexpr size_t kSurveyedFirst = 1 << 16, kLeastUnsurveyed = 16, kSurveyPerThread = 1 << 16;
 constexpr size_t kWorkPerString = 16;
 constexpr Py_ssize_t kShortString = 1000;
 
@@ -120,10 +126,11 @@ TextReader::TextReader(const text::Analyzer& analyzer, const py::iterable& texts
     : analyzer_(analyzer), texts_(py::iter(texts)) {}
 
 const text::Batch* TextReader::next() {
-  batch_ = {};
+  batch_.strings.clear();
+  batch_.first_string.resize(1);
+  batch_.work_before.resize(1);
   owners_.clear();
-  const size_t enough = kBatchWork * thread_count();
-  while (!exhausted_ && batch_.work_before.back() < enough) {
+  while (!exhausted_ && !is_full()) {
     const auto item = py::reinterpret_steal<py::object>(PyIter_Next(texts_.ptr()));
     if (!item) {
       if (PyErr_Occurred()) throw py::error_already_set();
@@ -135,8 +142,17 @@ const text::Batch* TextReader::next() {
     batch_.work_before.push_back(batch_.work_before.back() + length + kWorkPerString);
     ++n_read_;
   }
+  prepare_unsurveyed();
   checkpoint();
   return batch_.size() == 0 ? nullptr : &batch_;
+}
+
+bool TextReader::is_full() const {
+  const size_t work = batch_.work_before.back();
+  if (work < kBatchWork) return false;
+  const size_t n_threads = thread_count();
+  return work >= kBatchWork * n_threads ||
+         (work >= 2 * kBatchWork && batch_.size() >= kTextsPerThread * n_threads);
 }
 
 // Returns the text's length.
@@ -169,11 +185,66 @@ size_t TextReader::add_string(py::handle string, size_t field) {
                          Py_TYPE(string.ptr())->tp_name + ", not a string.");
   }
   check_length(PyUnicode_GetLength(string.ptr()), n_read_);
-  owners_.push_back(prepared(py::reinterpret_borrow<py::object>(string)));
-  check_length(PyUnicode_GetLength(owners_.back().ptr()), n_read_);
-  batch_.strings.push_back(view_of(owners_.back()));
-  batch_.strings.back().field = field;
-  return batch_.strings.back().length;
+  owners_.push_back(py::reinterpret_borrow<py::object>(string));
+  text::String& view = batch_.strings.emplace_back(view_of(string));
+  view.field = field;
+  if (view.ascii) return view.length;
+  if (n_surveyed_ >= kSurveyedFirst && view.length >= kLeastUnsurveyed && thread_count() > 1) {
+    unsurveyed_.push_back({owners_.size() - 1, n_read_});
+  } else {
+    n_surveyed_ += view.length;
+    prepare(owners_.size() - 1, n_read_);
+  }
+  return view.length;
+}
+
+void TextReader::prepare(size_t string, size_t row) {
+  py::object& owner = owners_[string];
+  owner = prepared(owner);
+  check_length(PyUnicode_GetLength(owner.ptr()), row);
+  const uint8_t field = batch_.strings[string].field;
+  batch_.strings[string] = view_of(owner);
+  batch_.strings[string].field = field;
+}
+
+// Threads find the strings that need Python, which are few in most languages.
+void TextReader::prepare_unsurveyed() {
+  if (unsurveyed_.empty()) return;
+  size_t length = 0;
+  for (const Unsurveyed& each : unsurveyed_) length += batch_.strings[each.string].length;
+  const size_t n_strings = unsurveyed_.size();
+  const size_t n_parts = std::min(count_parts(length, kSurveyPerThread), n_strings);
+  Array<uint8_t> are_plain(n_strings);
+  without_gil([&] {
+    parallel_for(n_parts, [&](size_t part) {
+      const Range range = even_part(n_strings, part, n_parts);
+      for (size_t k = range.begin; k < range.end; ++k) {
+        are_plain[k] = is_plain(batch_.strings[unsurveyed_[k].string]);
+      }
+    });
+  });
+  for (size_t k = 0; k < n_strings; ++k) {
+    if (!are_plain[k]) prepare(unsurveyed_[k].string, unsurveyed_[k].row);
+  }
+  unsurveyed_.clear();
+}
+
+// Whether prepared() would neither change the string nor describe any of its characters.
+bool TextReader::is_plain(const text::String& string) const {
+  const auto all_of = [&](const auto& holds) {
+    bool all = true;
+    string.each([&](char32_t code) { all &= holds(code); });
+    return all;
+  };
+  const auto folds_alone = [](char32_t code) {
+    const Folding folding = Folding::of(code);
+    return (folding.simple & !folding.joins) != 0;
+  };
+  if (analyzer_.unit == text::Unit::review) return all_of(folds_alone);
+  const bool may_change = analyzer_.normalize || analyzer_.lowercase;
+  const uint32_t needed = may_change ? character::kSimple : character::kKnown;
+  return all_of([&](char32_t code) { return (character::facts(code) & needed) != 0; }) &&
+         (!analyzer_.reads_reviews() || all_of(folds_alone));
 }
 
 // Python normalises and lower-cases a string with a character that is not simple. The kernels

@@ -18,15 +18,26 @@ class TextReader {
   const text::Batch* next();
 
  private:
+  // A string of the batch that no one has looked at yet.
+  struct Unsurveyed {
+    size_t string, row;
+  };
+
+  bool is_full() const;
   size_t add_text(py::handle text);
   size_t add_field(py::handle field, size_t number, size_t length);
   size_t add_string(py::handle string, size_t field);
+  void prepare(size_t string, size_t row);
+  void prepare_unsurveyed();
+  bool is_plain(const text::String& string) const;
   py::object prepared(py::object string) const;
 
   const text::Analyzer& analyzer_;
   py::iterator texts_;
   text::Batch batch_;
   std::vector<py::object> owners_;
+  std::vector<Unsurveyed> unsurveyed_;
+  size_t n_surveyed_ = 0;  // characters, as they were read
   size_t n_read_ = 0;
   bool exhausted_ = false;
 };

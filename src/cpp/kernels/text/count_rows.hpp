@@ -66,16 +66,17 @@ struct CountRows {
   // Writes the rows in CSR form, and frees each chunk once it is written.
   template <class Value>
   void move_to(int64_t* starts, int32_t* columns, Value* values) {
-    std::vector<size_t> first_cell;
-    size_t n_written = *starts++ = 0;
+    std::vector<size_t> first_row{0}, first_cell{0};
     for (const Chunk& chunk : chunks) {
-      first_cell.push_back(n_written);
-      for (size_t end : chunk.row_ends()) *starts++ = static_cast<int64_t>(n_written + end);
-      n_written += chunk.n_cells();
+      first_row.push_back(first_row.back() + chunk.row_ends().size());
+      first_cell.push_back(first_cell.back() + chunk.n_cells());
     }
+    starts[0] = 0;
     parallel_ranges(chunks.size(), 1, [&](Range part) {
       for (size_t c = part.begin; c < part.end; ++c) {
         const Chunk chunk = std::move(chunks[c]);
+        int64_t* ends = starts + first_row[c] + 1;
+        for (size_t end : chunk.row_ends()) *ends++ = static_cast<int64_t>(first_cell[c] + end);
         chunk.each([&, first = first_cell[c]](size_t k, Cell cell) {
           columns[first + k] = static_cast<int32_t>(cell.column);
           values[first + k] = static_cast<Value>(cell.count);

@@ -1,10 +1,11 @@
 // The scanner's review units. Python's `review_terms` defines them.
 #include "kernels/text/analyzer.hpp"
+#include "kernels/text/term_facts.hpp"
 
 namespace steepest::text {
 namespace {
 
-constexpr char kCharactersMark = 1, kFieldMark = 2, kFieldZero = 0x40;
+constexpr char kFieldZero = 0x40;
 
 // Unicode composes each Hangul syllable from two or three jamo by arithmetic.
 constexpr char32_t kFirstSyllable = 0xAC00, kSyllables = 11172, kVowels = 21, kFinals = 28;

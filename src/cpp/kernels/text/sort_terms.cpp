@@ -1,130 +1,300 @@
+// A sample sort: the lists are dealt into buckets of like size, each of which is sorted in cache.
 #include "kernels/text/sort_terms.hpp"
 
 #include <numeric>
+#include <stdexcept>
 
 #include "core/pool.hpp"
+#include "kernels/text/term_table.hpp"
 
 namespace steepest::text {
 namespace {
 
-using Key = TermTable::Key;
+constexpr size_t kTermsPerThread = 1 << 12, kTermsPerCheck = 1 << 16;
+constexpr size_t kLeastBucket = 1 << 10, kMostBuckets = 1 << 9, kSamplesPerBucket = 8;
+constexpr size_t kFewItems = 24;  // for an insertion sort
 
-constexpr size_t kBuckets = 1 << 16;
+// The first 15 bytes and the length byte, in big-endian order: so prefixes compare as their terms
+// do, except that two long terms may tie.
+using Prefix = unsigned __int128;
 
-// The first 15 bytes and the length byte, in big-endian order: so keys compare as their terms do,
-// except that two long terms may tie.
 struct Item {
-  uint64_t high, low;
-  uint32_t table;
-  uint32_t number;  // in the table
+  uint64_t high, low;  // of the prefix
+  uint32_t list;
+  uint32_t number;  // in the list
 
-  bool is_long() const { return (low & 0xFF) == Key::kLong; }
-  uint8_t byte(int place) const { return (place < 8 ? high : low) >> (56 - 8 * (place % 8)); }
-  bool same_key(const Item& other) const { return high == other.high && low == other.low; }
+  Prefix prefix() const { return Prefix{high} << 64 | low; }
+  bool is_long() const { return (low & 0xFF) == TermKey::kLong; }
 };
 
 class Sorter {
  public:
-  explicit Sorter(span<const TermTable> tables) : tables_(tables) {}
+  explicit Sorter(span<const CountedTerms> lists) : lists_(lists) {}
 
-  Item item(uint32_t table, uint32_t number) const {
-    Key key = tables_[table].key(number);
-    if (key.is_long()) key = Key::of_prefix(tables_[table].long_term(key));
-    return {__builtin_bswap64(key.head), __builtin_bswap64(key.tail), table, number};
+  Item item(uint32_t list, uint32_t number) const {
+    const TermKeys& terms = lists_[list].terms;
+    TermKey key = terms.data()[number];
+    if (key.is_long()) key = TermKey::of_prefix(terms.long_term(key));
+    return {__builtin_bswap64(key.head), __builtin_bswap64(key.tail), list, number};
   }
 
-  std::string_view long_term(const Item& item) const {
-    return tables_[item.table].long_term(tables_[item.table].key(item.number));
-  }
+  Term term(const Item& item) const { return lists_[item.list].terms[item.number]; }
 
   bool less(const Item& a, const Item& b) const {
-    if (a.same_key(b)) return a.is_long() && long_term(a) < long_term(b);
-    return a.high != b.high ? a.high < b.high : a.low < b.low;
+    if (a.prefix() == b.prefix() && a.is_long()) return term(a) < term(b);
+    return a.prefix() < b.prefix();
   }
 
-  // A radix sort from the left, of items that agree in their bytes before `place`.
-  void sort(span<Item> items, int place) {
-    if (items.size() <= 48 || place == 16) {
-      std::ranges::sort(items, [&](const Item& a, const Item& b) { return less(a, b); });
+  // Whether one of some sorted items is the first of its term.
+  bool is_first(span<const Item> items, size_t k) const {
+    return k == 0 || less(items[k - 1], items[k]);
+  }
+
+  // A radix sort from the first byte in which the items differ.
+  void sort(span<Item> items) {
+    if (items.size() <= kFewItems) return sort_by_insertion(items);
+    uint64_t high = 0, low = 0;
+    for (const Item& item : items) {
+      high |= item.high ^ items[0].high;
+      low |= item.low ^ items[0].low;
+    }
+    if ((high | low) == 0) {
+      if (items[0].is_long()) std::ranges::sort(items, {}, [&](const Item& a) { return term(a); });
       return;
     }
-    if (items.size() > 1 << 12) checkpoint();
-    size_t next[256] = {};
-    for (const Item& item : items) ++next[item.byte(place)];
-    if (next[items[0].byte(place)] == items.size()) return sort(items, place + 1);
-    std::exclusive_scan(next, next + 256, next, size_t{0});
+    if (items.size() > kTermsPerCheck) checkpoint();
+    const auto word = high != 0 ? &Item::high : &Item::low;
+    const int shift = std::max<int>(std::bit_width(high != 0 ? high : low), 8) - 8;
+    uint32_t next[256] = {};
+    for (const Item& item : items) ++next[item.*word >> shift & 0xFF];
+    std::exclusive_scan(next, next + 256, next, uint32_t{0});
     spare_.assign(items.begin(), items.end());
-    for (const Item& item : spare_) items[next[item.byte(place)]++] = item;
-    for (size_t digit = 0, begin = 0; digit < 256; begin = next[digit++]) {
-      if (next[digit] - begin > 1) sort(items.subspan(begin, next[digit] - begin), place + 1);
+    for (const Item& item : spare_) items[next[item.*word >> shift & 0xFF]++] = item;
+    for (size_t digit = 0, begin = 0; begin < items.size(); begin = next[digit++]) {
+      if (next[digit] - begin > 1) sort(items.subspan(begin, next[digit] - begin));
     }
   }
 
  private:
-  span<const TermTable> tables_;
+  void sort_by_insertion(span<Item> items) const {
+    for (size_t i = 1; i < items.size(); ++i) {
+      const Item item = items[i];
+      size_t j = i;
+      for (; j > 0 && less(item, items[j - 1]); --j) items[j] = items[j - 1];
+      items[j] = item;
+    }
+  }
+
+  span<const CountedTerms> lists_;
   Array<Item> spare_;
 };
 
-// Gathers every table's terms into buckets by their first two bytes, and sorts each bucket.
-Array<Item> sorted_items(span<const TermTable> tables) {
-  const Sorter reader(tables);
-  const auto each_item = [&](const auto& visit) {
-    parallel_for(tables.size(), [&](size_t t) {
-      for (size_t number = 0; number < tables[t].size(); ++number) {
-        visit(reader.item(t, number));
-        if (number % (1 << 16) == 0) checkpoint();
+// The least prefix of each bucket. Their number is a power of two.
+class Splitters {
+ public:
+  Splitters(span<const CountedTerms> lists, size_t n_items)
+      : least_(std::bit_floor(std::clamp<size_t>(n_items / kLeastBucket, 1, kMostBuckets))) {
+    if (size() == 1) return;
+    const size_t stride = n_items / (size() * kSamplesPerBucket);
+    Sorter sorter(lists);
+    Array<Item> sample;
+    for (size_t list = 0, number = 0; list < lists.size(); number -= lists[list++].terms.size()) {
+      for (; number < lists[list].terms.size(); number += stride) {
+        sample.push_back(sorter.item(list, number));
       }
-    });
-  };
-  Array<size_t> next(tables.size() * kBuckets, 0);
-  each_item([&](const Item& item) { ++next[item.table * kBuckets + (item.high >> 48)]; });
-  Array<size_t> starts(kBuckets + 1, 0);
-  for (size_t bucket = 0, total = 0; bucket < kBuckets; starts[++bucket] = total) {
-    for (size_t t = 0; t < tables.size(); ++t) {
-      total += std::exchange(next[t * kBuckets + bucket], total);
+    }
+    sorter.sort(sample);
+    for (size_t b = 1; b < size(); ++b) least_[b] = sample[b * sample.size() / size()].prefix();
+  }
+
+  size_t size() const { return least_.size(); }
+
+  // Searches for several prefixes in step, so that their loads overlap.
+  void find_buckets(span<const Prefix> prefixes, uint32_t* buckets) const {
+    std::fill_n(buckets, prefixes.size(), 0);
+    for (uint32_t step = size() / 2; step != 0; step /= 2) {
+      for (size_t k = 0; k < prefixes.size(); ++k) {
+        buckets[k] += step & -uint32_t{prefixes[k] >= least_[buckets[k] + step]};
+      }
     }
   }
-  Array<Item> items(starts.back());
-  each_item(
-      [&](const Item& item) { items[next[item.table * kBuckets + (item.high >> 48)]++] = item; });
-  const size_t n_parts = 8 * count_parts(items.size(), 1 << 12) - 7;
-  parallel_for(n_parts, [&](size_t part) {
-    Sorter sorter(tables);
-    const Range range = balanced_part(kBuckets, part, n_parts, [&](size_t b) { return starts[b]; });
-    for (size_t b = range.begin; b < range.end; ++b) {
-      const size_t size = starts[b + 1] - starts[b];
-      if (size > 1) sorter.sort({&items[starts[b]], size}, 2);
+
+ private:
+  std::vector<Prefix> least_;
+};
+
+// Where a bucket lies among the items, among the distinct terms, and among their bytes.
+struct Start {
+  size_t item = 0, term = 0, byte = 0;
+};
+
+class Merger {
+ public:
+  Merger(span<const CountedTerms> lists, size_t n_items)
+      : lists_(lists), reader_(lists), items_(n_items) {}
+
+  SortedTerms merge() {
+    deal();
+    measure_buckets();
+    const size_t n_terms = starts_.back().term;
+    check_term_count(n_terms);
+    sorted_.terms.starts.resize(n_terms + 1);
+    sorted_.terms.bytes.resize(starts_.back().byte);
+    for (const CountedTerms& list : lists_) {
+      if (!list.counts.text_counts.empty()) sorted_.counts.text_counts.resize(n_terms);
+      if (!list.counts.totals.empty()) sorted_.counts.totals.resize(n_terms);
     }
-  });
-  return items;
-}
+    // The buckets go in waves, so that the items give up their memory as the terms take theirs.
+    const size_t wave = std::max<size_t>(kMostBuckets / 8, 8 * thread_count());
+    for (size_t first = 0; first < n_buckets(); first += wave) {
+      discard_bytes(items_.data(), starts_[first].item * sizeof(Item));
+      run(std::min(wave, n_buckets() - first), [&](size_t b) { write_bucket(first + b); });
+    }
+    return std::move(sorted_);
+  }
+
+ private:
+  size_t n_buckets() const { return starts_.size() - 1; }
+  span<Item> bucket(size_t b) {
+    return span(items_).subspan(starts_[b].item, starts_[b + 1].item - starts_[b].item);
+  }
+
+  template <class Task>
+  void run(size_t n_tasks, const Task& task) const {
+    if (count_parts(items_.size(), kTermsPerThread) > 1) return parallel_for(n_tasks, task);
+    for (size_t i = 0; i < n_tasks; ++i) task(i);
+  }
+
+  // Puts each item in its bucket. Meanwhile the ranks hold the numbers of the buckets.
+  void deal() {
+    const Splitters splitters(lists_, items_.size());
+    starts_.resize(splitters.size() + 1);
+    sorted_.ranks.resize(lists_.size());
+    std::vector<std::vector<uint32_t>> next(lists_.size());
+    run(lists_.size(), [&](size_t list) { next[list] = choose_buckets(splitters, list); });
+    for (size_t b = 0, total = 0; b < n_buckets(); starts_[++b].item = total) {
+      for (auto& own : next) total += std::exchange(own[b], total);
+    }
+    run(lists_.size(), [&](size_t list) {
+      const Array<uint32_t>& buckets = sorted_.ranks[list];
+      for (size_t number = 0; number < buckets.size(); ++number) {
+        items_[next[list][buckets[number]]++] = reader_.item(list, number);
+        if (number % kTermsPerCheck == 0) checkpoint();
+      }
+    });
+  }
+
+  // Returns how many of the list's terms go to each bucket.
+  std::vector<uint32_t> choose_buckets(const Splitters& splitters, size_t list) {
+    Array<uint32_t>& buckets = sorted_.ranks[list];
+    buckets.resize(lists_[list].terms.size());
+    std::vector<uint32_t> sizes(splitters.size(), 0);
+    Prefix prefixes[kTermBlock];
+    for (size_t first = 0; first < buckets.size(); first += kTermBlock) {
+      const size_t size = std::min(kTermBlock, buckets.size() - first);
+      for (size_t k = 0; k < size; ++k) prefixes[k] = reader_.item(list, first + k).prefix();
+      splitters.find_buckets({prefixes, size}, &buckets[first]);
+      for (size_t k = 0; k < size; ++k) ++sizes[buckets[first + k]];
+      if (first % kTermsPerCheck == 0) checkpoint();
+    }
+    return sizes;
+  }
+
+  // Sorts each bucket, and finds where its distinct terms will start.
+  void measure_buckets() {
+    run(n_buckets(), [&](size_t b) {
+      const span<Item> items = bucket(b);
+      Sorter(lists_).sort(items);
+      size_t n_terms = 0, n_bytes = 0;
+      for (size_t k = 0; k < items.size(); ++k) {
+        const bool is_first = reader_.is_first(items, k);
+        const size_t size =
+            items[k].is_long() ? reader_.term(items[k]).size() : items[k].low & 0xFF;
+        n_terms += is_first;
+        n_bytes += is_first * size;
+      }
+      starts_[b + 1].term = n_terms;
+      starts_[b + 1].byte = n_bytes;
+      checkpoint();
+    });
+    for (size_t b = 0; b < n_buckets(); ++b) {
+      starts_[b + 1].term += starts_[b].term;
+      starts_[b + 1].byte += starts_[b].byte;
+    }
+  }
+
+  void write_bucket(size_t b) {
+    const span<const Item> items = bucket(b);
+    Array<uint32_t> ranks(items.size());
+    size_t n_terms = starts_[b].term, n_bytes = starts_[b].byte;
+    for (size_t k = 0; k < items.size(); ++k) {
+      if (reader_.is_first(items, k)) {
+        n_bytes += write_term(items[k], {n_bytes, starts_[b + 1].byte});
+        sorted_.terms.starts[++n_terms] = static_cast<int64_t>(n_bytes);
+      }
+      ranks[k] = static_cast<uint32_t>(n_terms - 1);
+    }
+    for (size_t k = 0; k < items.size(); ++k) {
+      sorted_.ranks[items[k].list][items[k].number] = ranks[k];
+    }
+    for (const auto kind : {&TermCounts::text_counts, &TermCounts::totals}) {
+      Array<int64_t>& sums = sorted_.counts.*kind;
+      if (sums.empty()) continue;
+      std::fill(sums.data() + starts_[b].term, sums.data() + n_terms, 0);
+      for (size_t k = 0; k < items.size(); ++k) {
+        sums[ranks[k]] += (lists_[items[k].list].counts.*kind)[items[k].number];
+      }
+    }
+    checkpoint();
+  }
+
+  // Writes a term at the start of the bytes that its bucket has left, and returns its size.
+  size_t write_term(const Item& item, Range room) {
+    const TermKey key{__builtin_bswap64(item.high), __builtin_bswap64(item.low)};
+    const Term term = item.is_long() ? reader_.term(item) : key.short_term();
+    uint8_t* to = sorted_.terms.bytes.data() + room.begin;
+    if (!item.is_long() && room.begin + sizeof(key) <= room.end) {
+      std::memcpy(to, &key, sizeof(key));
+    } else {
+      std::ranges::copy(term, to);
+    }
+    return term.size();
+  }
+
+  span<const CountedTerms> lists_;
+  const Sorter reader_;
+  Array<Item> items_;
+  std::vector<Start> starts_;  // of each bucket, and the end of the last
+  SortedTerms sorted_;
+};
 
 }  // namespace
 
-SortedTerms sort_terms(span<TermTable> tables) {
-  SortedTerms sorted;
-  for (TermTable& table : tables) table.drop_slots();
-  Array<Item> items = sorted_items(tables);
-  for (const TermTable& table : tables) sorted.ranks.emplace_back(table.size());
-  const Sorter reader(tables);
-  sorted.terms.starts.reserve(items.size() + 1);
-  sorted.terms.bytes.reserve(items.size() * 16);
-  for (size_t k = 0; k < items.size(); ++k) {
-    const Item& item = items[k];
-    if (k == 0 || reader.less(items[k - 1], item)) {
-      const Key key{__builtin_bswap64(item.high), __builtin_bswap64(item.low)};
-      sorted.terms.push_back(item.is_long()
-                                 ? reader.long_term(item)
-                                 : Term(reinterpret_cast<const char*>(&key), item.byte(15)));
+void append_lists(const GivenTerms& terms, span<const int64_t> text_counts,
+                  span<const int64_t> totals, std::vector<CountedTerms>& lists) {
+  const size_t first = lists.size(), n_parts = count_parts(terms.size(), kTermsPerThread);
+  lists.resize(first + n_parts);
+  parallel_for(n_parts, [&](size_t part) {
+    const Range range = even_part(terms.size(), part, n_parts);
+    const auto part_of = [&](span<const int64_t> counts) {
+      if (counts.empty()) return Array<int64_t>();
+      return Array<int64_t>(counts.begin() + range.begin, counts.begin() + range.end);
+    };
+    CountedTerms list{{}, {part_of(text_counts), part_of(totals)}};
+    list.terms.reserve(range.end - range.begin);
+    for (size_t i = range.begin; i < range.end; ++i) {
+      list.terms.push_back(terms[i], TermKey::of_prefix(terms[i]));
+      if (i % kTermsPerCheck == 0) checkpoint();
     }
-    sorted.ranks[item.table][item.number] = static_cast<uint32_t>(sorted.terms.size() - 1);
-    if (k % (1 << 16) == 0) {
-      discard_bytes(items.data(), k * sizeof(Item));
-      checkpoint();
-    }
-  }
-  for (TermTable& table : tables) table = TermTable();
-  return sorted;
+    lists[first + part] = std::move(list);
+  });
+}
+
+SortedTerms sort_terms(std::vector<CountedTerms> lists) {
+  size_t n_items = 0;
+  for (const CountedTerms& list : lists) n_items += list.terms.size();
+  if (n_items > UINT32_MAX) throw std::invalid_argument("one sort takes at most 2^32 - 1 terms");
+  return Merger(lists, n_items).merge();
 }
 
 }  // namespace steepest::text

@@ -5,7 +5,6 @@
 
 #include "core/pool.hpp"
 #include "core/random.hpp"
-#include "linalg/csr.hpp"
 
 namespace steepest::text {
 namespace {
@@ -30,30 +29,42 @@ uint64_t hash_long(Term term) {
   return state;
 }
 
+uint64_t hash_of(Term term, const TermKey& key) {
+  return key.is_long() ? hash_long(term) : mix(key.head, key.tail);
+}
+
 }  // namespace
 
-TermTable::TermTable(span<const uint8_t> bytes, span<const int64_t> starts, uint32_t* numbers) {
-  linalg::check_starts(starts, bytes.size());
-  const size_t n_terms = starts.size() - 1;
-  reserve(n_terms);
-  Array<char> padded(bytes.size() + 16, 0);
-  std::ranges::copy(bytes, padded.begin());
+void check_term_count(size_t n_terms) {
+  constexpr size_t kMaxTerms = 1'000'000'000;
+  if (n_terms > kMaxTerms) {
+    throw std::invalid_argument(
+        "the texts hold more than a billion distinct terms. Use HashingVectorizer.");
+  }
+}
+
+// A table uses the upper half of the hash, and this the 16 bits below it.
+size_t shard_of(Term term, size_t n_shards) {
+  return (hash_of(term, TermKey::of_prefix(term)) >> 16 & 0xFFFF) * n_shards >> 16;
+}
+
+TermTable::TermTable(const GivenTerms& terms) {
+  reserve(terms.size());
+  keys_.reserve(terms.size());
   Term block[kTermBlock];
   uint32_t unused[kTermBlock];
-  for (size_t first = 0; first < n_terms; first += kTermBlock) {
-    const size_t size = std::min(kTermBlock, n_terms - first);
-    for (size_t k = 0, i = first; k < size; ++k, ++i) {
-      block[k] = Term(&padded[starts[i]], starts[i + 1] - starts[i]);
-    }
-    insert({block, size}, numbers ? numbers + first : unused);
+  for (size_t first = 0; first < terms.size(); first += kTermBlock) {
+    const size_t size = std::min(kTermBlock, terms.size() - first);
+    for (size_t k = 0; k < size; ++k) block[k] = terms[first + k];
+    insert({block, size}, unused);
     checkpoint();
   }
 }
 
 void TermTable::prepare(span<const Term> terms, Probe* probes) const {
   for (size_t k = 0; k < terms.size(); ++k) {
-    const Key key = Key::of_prefix(terms[k]);
-    const uint32_t hash = (key.is_long() ? hash_long(terms[k]) : mix(key.head, key.tail)) >> 32;
+    const TermKey key = TermKey::of_prefix(terms[k]);
+    const uint32_t hash = hash_of(terms[k], key) >> 32;
     probes[k] = {key, hash};
     __builtin_prefetch(&slots_[hash >> shift_]);
   }
@@ -69,8 +80,8 @@ inline size_t TermTable::locate(Term term, const Probe& probe) const {
     const Slot slot = slots_[place];
     if (slot.number == kAbsent) return place;
     if (slot.hash != probe.hash) continue;
-    const Key& key = keys_[slot.number];
-    if (key.is_long() ? long_term(key) == term : key == probe.key) return place;
+    const TermKey& key = keys_.data()[slot.number];
+    if (key.is_long() ? keys_.long_term(key) == term : key == probe.key) return place;
   }
 }
 
@@ -87,12 +98,7 @@ void TermTable::insert(span<const Term> terms, uint32_t* numbers) {
   for (size_t k = 0; k < terms.size(); ++k) {
     Slot& slot = slots_[locate(terms[k], probes[k])];
     if (slot.number == kAbsent) {
-      Key key = probes[k].key;
-      if (key.is_long()) {
-        key.head = long_terms_.size();
-        long_terms_.push_back(terms[k]);
-      }
-      keys_.push_back(key);
+      keys_.push_back(terms[k], probes[k].key);
       slot = {probes[k].hash, static_cast<uint32_t>(keys_.size() - 1)};
     }
     numbers[k] = slot.number;
@@ -102,10 +108,7 @@ void TermTable::insert(span<const Term> terms, uint32_t* numbers) {
 // Keeps the table at most half full.
 void TermTable::reserve(size_t n_terms) {
   if (2 * n_terms <= slots_.size()) return;
-  if (n_terms > kMaxTerms) {
-    throw std::invalid_argument(
-        "the texts hold more than a billion distinct terms. Use HashingVectorizer.");
-  }
+  check_term_count(n_terms);
   Array<Slot> slots(std::bit_ceil(2 * n_terms), Slot{0, kAbsent});
   shift_ = 32 - std::countr_zero(slots.size());
   for (const Slot& slot : slots_) {

@@ -5,11 +5,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from steepest._backends.text import Rows, Tally, Terms, unique_terms
+from steepest._backends.text import Rows, Tally, Terms, merge_counts
 from steepest._base.fields import Fields, Rebuilt, Values, require
 from steepest._base.kinds import COUNT, FLAG, NUMBER, Either, Integers, Numbers, OrNone
 from steepest._base.parameters import check_integer, check_number
-from steepest._base.types import Indices, Mask
+from steepest._base.types import Indices, Mask, contiguous
 
 NO_TEXTS = "{name} holds no texts. Is it an iterator that was already read?"
 NO_TERMS = (
@@ -54,28 +54,24 @@ class TermCounts(Rebuilt):
     def merged(cls, parts: list["TermCounts"], same_terms: bool) -> "TermCounts":
         if len(parts) == 1:
             return parts[0]
-        places: Indices
+        n_texts = sum(part.n_texts for part in parts)
         if same_terms:
-            terms = parts[0].terms
-            places = np.tile(np.arange(terms.size), len(parts))
-        else:
-            terms, places = unique_terms(Terms.joined([part.terms for part in parts]))
-
-        def added(counts: list[Indices]) -> Indices:
-            joined = np.concatenate(counts)
-            return np.bincount(places, joined).astype(np.int64) if joined.size else joined
-
-        text_counts = added([part.text_counts for part in parts])
-        totals = added([part.totals for part in parts])
-        return cls(terms, text_counts, totals, sum(part.n_texts for part in parts))
+            text_counts = np.sum([part.text_counts for part in parts], axis=0)
+            totals = np.sum([part.totals for part in parts], axis=0)
+            return cls(parts[0].terms, text_counts, totals, n_texts)
+        counted = [
+            (part.terms, contiguous(part.text_counts, np.int64), contiguous(part.totals, np.int64))
+            for part in parts
+        ]
+        has_totals = any(part.totals.size for part in parts)
+        return cls(*merge_counts(counted, totals=has_totals), n_texts)
 
     def where(self, keep: Mask) -> "TermCounts":
         if keep.all():
             return self
-        totals = self.totals[keep] if self.totals.size else self.totals
-        return TermCounts(
-            self.terms.take(np.flatnonzero(keep)), self.text_counts[keep], totals, self.n_texts
-        )
+        kept = np.flatnonzero(keep)
+        totals = self.totals[kept] if self.totals.size else self.totals
+        return TermCounts(self.terms.take(kept), self.text_counts[kept], totals, self.n_texts)
 
     def _to_fields(self) -> Values:
         return dict(vars(self))
@@ -123,16 +119,27 @@ class Limits:
         if not keep.any():
             raise ValueError("After pruning, no terms remain. Lower min_df, or raise max_df.")
         if self.max_features is not None:
-            kept = np.flatnonzero(keep)
             counts = term_counts.totals if self.needs_totals else term_counts.text_counts
-            commonest_first = kept[np.argsort(-counts[kept], kind="stable")]
-            keep[commonest_first[self.max_features :]] = False
+            keep = _commonest(counts * keep, self.max_features) & keep
         return keep
+
+
+def _commonest(counts: Indices, limit: int) -> Mask:
+    """Mark the largest counts. Of equal ones, the earlier goes first."""
+    if limit >= len(counts):
+        return np.ones(len(counts), bool)
+    least = np.partition(counts, -limit)[-limit]
+    is_kept = counts > least
+    is_kept[np.flatnonzero(counts == least)[: limit - np.count_nonzero(is_kept)]] = True
+    return is_kept
 
 
 def columns_of(keep: Mask) -> Indices:
     """Number the kept terms, and give the others -1."""
-    return np.where(keep, np.cumsum(keep, dtype=np.int32) - 1, np.int32(-1))
+    kept = np.flatnonzero(keep)
+    columns = np.full(len(keep), -1, np.int32)
+    columns[kept] = np.arange(len(kept), dtype=np.int32)
+    return columns
 
 
 def _number_of_texts(frequency: float, n_texts: int) -> float:

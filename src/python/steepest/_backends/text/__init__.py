@@ -2,14 +2,14 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import ClassVar, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from steepest._backends.dispatch import Dispatcher
 from steepest._backends.text.analyzer import Analyzer, Text
-from steepest._backends.text.terms import Terms
+from steepest._backends.text.terms import TermKernels, Terms
 from steepest._base.fields import Fields, Rebuilt, Values
 from steepest._base.kinds import Integers
 from steepest._base.types import Block, Indices, Vector
@@ -19,6 +19,8 @@ __all__ = ["Analyzer", "Terms", "Text"]
 
 # The indptr (int64), indices (int32, rising in each row) and data of a CSR matrix.
 Rows: TypeAlias = tuple[Indices, Indices, Vector]
+# Terms, how many texts hold each, and how often each occurs, if that was counted. Both are int64.
+CountedTerms: TypeAlias = tuple[Terms, Indices, Indices]
 # The backend's own forms of an analyser and of an index of terms.
 OwnAnalyzer = TypeVar("OwnAnalyzer")
 OwnIndex = TypeVar("OwnIndex")
@@ -35,7 +37,7 @@ class Tally(Protocol):
     def take_matrix(self, columns: Indices, dtype: np.dtype[np.generic], /) -> Rows: ...
 
 
-class Kernels(Protocol[OwnAnalyzer, OwnIndex]):
+class Kernels(TermKernels, Protocol[OwnAnalyzer, OwnIndex]):
     @property
     def Analyzer(
         self,
@@ -86,6 +88,10 @@ class Kernels(Protocol[OwnAnalyzer, OwnIndex]):
     ) -> Block: ...
 
     def unique_terms(self, terms: Terms, /) -> tuple[tuple[Indices, Indices], Indices]: ...
+
+    def merge_counts(
+        self, parts: Sequence[CountedTerms], keep_totals: bool, /
+    ) -> tuple[tuple[Indices, Indices], Indices, Indices]: ...
 
     def weigh_counts(
         self,
@@ -211,6 +217,11 @@ def count_hashed(
 def unique_terms(terms: Terms) -> tuple[Terms, Indices]:
     distinct, places = _dispatcher.active().unique_terms(terms)
     return Terms(*distinct), places
+
+
+def merge_counts(parts: Sequence[CountedTerms], *, totals: bool) -> CountedTerms:
+    terms, text_counts, summed_totals = _dispatcher.active().merge_counts(parts, totals)
+    return Terms(*terms), text_counts, summed_totals
 
 
 def weigh_counts(rows: Rows, weighting: Weighting) -> None:

@@ -1,14 +1,16 @@
 """The definitions of the text kernels."""
 
 import itertools
+import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from sklearn.utils import murmurhash3_32
 
-from steepest._backends.text import Rows
+from steepest._backends.text import CountedTerms, Rows
 from steepest._backends.text.analyzer import TOKEN_UNITS, Analyzer, Text, analyze, fields_of
+from steepest._backends.text.review_terms import kind_of
 from steepest._backends.text.terms import CODEC, Terms
 from steepest._base.entries import row_of_entries
 from steepest._base.types import Block, Indices, Vector
@@ -19,11 +21,16 @@ __all__ = [
     "Analyzer",
     "Tally",
     "TermIndex",
+    "checksum_terms",
     "count_hashed",
     "count_known",
     "count_terms",
+    "kinds_of_terms",
+    "merge_counts",
     "number_terms",
     "score_texts",
+    "sum_bytes",
+    "take_segments",
     "unique_terms",
     "weigh_counts",
 ]
@@ -173,6 +180,42 @@ def unique_terms(terms: Terms) -> tuple[Terms, Indices]:
     strings = terms.strings()
     place = {string: number for number, string in enumerate(sorted(set(strings)))}
     return Terms.of(place), np.array([place[string] for string in strings], np.uint32)
+
+
+def merge_counts(parts: Sequence[CountedTerms], keep_totals: bool) -> CountedTerms:
+    """Return the distinct terms in order of code points, and the sums of their counts."""
+    lists, text_counts, totals = zip(*parts, strict=True)
+    terms, places = unique_terms(Terms.joined(lists))
+
+    def added(counts: Sequence[Indices]) -> Indices:
+        sums = np.zeros(terms.size, np.int64)
+        np.add.at(sums, places, np.concatenate(counts))
+        return sums
+
+    return terms, added(text_counts), added(totals) if keep_totals else np.zeros(0, np.int64)
+
+
+def take_segments(values: Indices, starts: Indices, places: Indices) -> tuple[Indices, Indices]:
+    """Return ``values[starts[i]:starts[i + 1]]`` for each place i, end to end, and their starts."""
+    lengths = starts[places + 1] - starts[places]
+    taken_starts = np.concatenate([[0], np.cumsum(lengths)])
+    shifts = np.repeat(starts[places] - taken_starts[:-1], lengths)
+    return values[np.arange(len(shifts)) + shifts], taken_starts
+
+
+def checksum_terms(terms: Terms) -> Indices:
+    bounds = itertools.pairwise(terms.starts)
+    return np.array([zlib.crc32(terms.utf8[a:b].tobytes()) for a, b in bounds], np.uint32)
+
+
+def sum_bytes(terms: Terms, values: Indices) -> Indices:
+    """Return the sum of ``values[byte]`` over each term's bytes, modulo 256."""
+    running = np.concatenate([[0], np.cumsum(values[terms.utf8], dtype=np.int64)])
+    return np.diff(running[terms.starts]).astype(np.uint8)
+
+
+def kinds_of_terms(terms: Terms) -> Indices:
+    return np.array([kind_of(term) for term in terms.strings()], np.uint8)
 
 
 def weigh_counts(

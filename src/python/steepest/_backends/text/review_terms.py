@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backends.text.characters import shapes_of
-from steepest._backends.text.terms import Terms
+from steepest._backends.text.terms import Terms, term_kernels
 from steepest._base.types import Indices, Mask
 
 WORD, PHRASE, STEM, CHARACTERS = range(4)
@@ -79,16 +79,17 @@ def field_mark(field: int) -> str:
 
 def kinds_of(terms: Terms) -> Indices:
     """Return WORD, PHRASE, STEM or CHARACTERS for each term."""
-    kinds = np.full(terms.size, WORD, np.uint8)
-    if len(terms.utf8) == 0:
-        return kinds
-    firsts, lasts = terms.starts[:-1], terms.starts[1:] - 1
-    has_field = terms.utf8.take(firsts, mode="clip") == ord(_FIELD_MARK)
-    leads = terms.utf8.take(firsts + len(field_mark(1)) * has_field, mode="clip")
-    kinds[terms.count_spaces() > 0] = PHRASE
-    kinds[terms.utf8[lasts] == ord(" ")] = STEM
-    kinds[leads == ord(CHARACTERS_MARK)] = CHARACTERS
-    return kinds
+    return term_kernels.active().kinds_of_terms(terms)
+
+
+def kind_of(term: str) -> int:
+    if term.startswith(_FIELD_MARK):
+        term = term[len(field_mark(1)) :]
+    if term.startswith(CHARACTERS_MARK):
+        return CHARACTERS
+    if term.endswith(" "):
+        return STEM
+    return PHRASE if " " in term else WORD
 
 
 def are_fragments(terms: Terms) -> Mask:

@@ -2,15 +2,40 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from steepest._base.types import Indices
+from steepest._backends.dispatch import Dispatcher
+from steepest._base.types import Indices, Mask, contiguous
 
 # Python's strings may hold lone surrogates, and so may terms.
 CODEC = ("utf-8", "surrogatepass")
-_BATCH = 8192
+_IS_SPACE = np.arange(256) == ord(" ")
+
+
+class TermKernels(Protocol):
+    """The text kernels that take terms alone."""
+
+    def take_segments(
+        self, values: Indices, starts: Indices, places: Indices, /
+    ) -> tuple[Indices, Indices]: ...
+
+    def checksum_terms(self, terms: "Terms", /) -> Indices: ...
+
+    def sum_bytes(self, terms: "Terms", values: Indices, /) -> Indices: ...
+
+    def kinds_of_terms(self, terms: "Terms", /) -> Indices: ...
+
+
+term_kernels: Dispatcher[TermKernels] = Dispatcher("text")
+
+
+def take_segments(values: Indices, starts: Indices, places: Indices) -> tuple[Indices, Indices]:
+    """Return some segments of uint8, int32 or int64 values end to end, and where each starts."""
+    return term_kernels.active().take_segments(
+        contiguous(values, None), contiguous(starts, np.int64), contiguous(places, np.int64)
+    )
 
 
 def _span_exactly(starts: Indices, size: int) -> bool:
@@ -48,26 +73,19 @@ class Terms(NamedTuple):
         return self
 
     def take(self, places: Indices) -> "Terms":
-        firsts = self.starts[places]
-        lengths = self.starts[places + 1] - firsts
-        starts = np.concatenate([[0], np.cumsum(lengths)])
-        utf8 = np.empty(starts[-1], np.uint8)
-        # A byte's index takes eight times its room, so a few terms go at a time.
-        for first in range(0, len(places), _BATCH):
-            part = slice(first, first + _BATCH)
-            begin, end = starts[first], starts[min(part.stop, len(places))]
-            sources = np.repeat(firsts[part] - starts[:-1][part], lengths[part])
-            utf8[begin:end] = self.utf8[sources + np.arange(begin, end)]
-        return Terms(utf8, starts)
+        return Terms(*take_segments(self.utf8, self.starts, places))
+
+    def checksums(self) -> Indices:
+        """The CRC-32 of each term."""
+        return term_kernels.active().checksum_terms(self)
+
+    def count_bytes(self, is_counted: Mask) -> Indices:
+        """How many of each term's bytes are among those marked of the 256, modulo 256."""
+        return term_kernels.active().sum_bytes(self, is_counted.view(np.uint8))
 
     def count_spaces(self) -> Indices:
         """The number of spaces in each term, modulo 256."""
-        spaces = np.zeros(len(self.utf8) + 1, np.uint8)
-        np.equal(self.utf8, ord(" "), out=spaces[:-1].view(bool))
-        counts = np.add.reduceat(spaces, self.starts[:-1], dtype=np.uint8)
-        is_empty = self.starts[1:] == self.starts[:-1]
-        counts[is_empty] = 0
-        return counts
+        return self.count_bytes(_IS_SPACE)
 
     def strings(self, places: Indices | None = None) -> list[str]:
         """Decode all the terms, or those at some places."""

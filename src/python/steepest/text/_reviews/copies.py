@@ -15,7 +15,7 @@ from steepest.text._reviews.emphasis import tied
 
 # A sum of up to 8,192 marks is exact in a float64. A longer one rounds alike in every copy.
 _MARK_BITS = 40
-_ASCII_END = 128
+_IS_ASCII = np.arange(256) < 128
 _IS_SIGN = np.isin(np.arange(256), list(b"#$%&+/<=>"))
 # The first bytes of telling punctuation, of emoticons, of symbols and of emoji.
 _STARTS_SIGN = np.isin(np.arange(256), list(b"!*.:;<=?^\xe2\xf0"))
@@ -52,9 +52,9 @@ def roles_of(terms: Terms, kinds: Indices) -> Roles:
     is_ngram = kinds >= CHARACTERS
     if not is_ngram.any():
         return Roles(~is_ngram, is_plain_word)
-    n_ascii = np.add.reduceat(utf8 < _ASCII_END, firsts, dtype=np.uint8)
+    n_ascii = terms.count_bytes(_IS_ASCII)
     lacks_ascii = is_ngram & (n_ascii == n_field_marks + len(CHARACTERS_MARK))
-    has_sign = np.logical_or.reduceat(_IS_SIGN[utf8], firsts)
+    has_sign = terms.count_bytes(_IS_SIGN) > 0
     is_unspaced = lacks_ascii & (kinds == WIDE_CHARACTERS)
     return Roles(~is_ngram | has_sign | lacks_ascii, is_plain_word | is_unspaced)
 

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from steepest._backends import text as kernels
 from steepest._backends.text import Rows, Tally, Terms, Vocabulary
 from steepest._backends.text.review_terms import CHARACTERS, PHRASE, WORD, kinds_of
+from steepest._backends.text.terms import take_segments
 from steepest._base.monitor import Monitor
 from steepest._base.types import Csr, Indices, Mask, Vector
 from steepest._predictor import Listed, Reading
@@ -25,8 +26,7 @@ from steepest.text._reviews.corpus import FEW_ENTRIES, WIDE_CHARACTERS, Corpus, 
 from steepest.text._term_counts import NO_TERMS
 from steepest.text._vectorizer import wrap_rows
 
-_ROWS_AT_ONCE = 1024
-_FIRST_WIDE_BYTE = 0xE0
+_STARTS_WIDE = np.arange(256) >= 0xE0  # a character of three or four bytes
 _FLAG = np.dtype(bool)
 
 
@@ -74,7 +74,7 @@ class TermMatrix(NamedTuple):
             copies = copies.led_by_earliest(np.lexsort((contents, sizes)))
         firsts, totals = rows[copies.firsts], copies.sums(weights)
         unit = typical_weight(totals)
-        presence = _take_rows(self.presence, firsts)
+        presence = take_rows(self.presence, firsts)
         corpus = Corpus(presence, self.columns.kinds, self.hashes.real[firsts], totals / unit)
         return DistinctTexts(corpus, copies, unit)
 
@@ -98,7 +98,7 @@ def term_kinds(terms: Terms, reading: Reading) -> Indices:
         kinds[(kinds == PHRASE) & (terms.count_spaces() < min_n)] = WORD
     is_ngram = kinds == CHARACTERS
     if is_ngram.any():
-        is_wide = np.maximum.reduceat(terms.utf8, terms.starts[:-1]) >= _FIRST_WIDE_BYTE
+        is_wide = terms.count_bytes(_STARTS_WIDE) > 0
         kinds[is_ngram & is_wide] = WIDE_CHARACTERS
     return kinds
 
@@ -131,11 +131,8 @@ def _worth_keeping(text_counts: Indices, kinds: Indices) -> Indices:
     return kept[np.argsort(text_counts[kept].clip(0, 255).astype(np.uint8), kind="stable")]
 
 
-def _take_rows(presence: Csr, rows: Indices) -> Csr:
+def take_rows(presence: Csr, rows: Indices) -> Csr:
     """Return ``presence[rows]``, but share the ones, since this copy is the peak of a fit."""
-    starts = np.r_[0, np.diff(presence.indptr)[rows].cumsum()]
-    columns = np.empty(starts[-1], presence.indices.dtype)
-    for first in range(0, len(rows), _ROWS_AT_ONCE):
-        part = presence[rows[first : first + _ROWS_AT_ONCE]].indices
-        columns[starts[first] : starts[first] + len(part)] = part
-    return presence_of((starts, columns, presence.data[: len(columns)]), presence.shape[1])
+    columns, starts = take_segments(presence.indices, presence.indptr, rows)
+    ones = presence.data if len(columns) <= presence.nnz else np.ones(len(columns), bool)
+    return presence_of((starts, columns, ones[: len(columns)]), presence.shape[1])

@@ -14,7 +14,7 @@ from steepest.text._reviews.copies import (
     typical_weight,
 )
 from steepest.text._reviews.corpus import Corpus
-from steepest.text._reviews.counting import TermMatrix
+from steepest.text._reviews.counting import TermMatrix, take_rows
 
 
 class Examples(NamedTuple):
@@ -80,6 +80,7 @@ def gather_examples(
     shares = totals / np.bincount(texts, totals)[texts]
     evidence = corpus.evidence[texts] * shares
     if len(texts) > len(copies.firsts):
-        corpus = Corpus(corpus.presence[texts], corpus.kinds, corpus.hashes[texts], totals / unit)
+        presence = take_rows(corpus.presence, texts)
+        corpus = Corpus(presence, corpus.kinds, corpus.hashes[texts], totals / unit)
     examples = Examples(corpus, labels[alike.firsts], is_exclusive, texts, shares, evidence)
     return Gathered(examples, copies.groups, unit)

@@ -15,7 +15,7 @@ from steepest._validation.data import check_length, check_sample_weight, check_t
 from steepest._validation.labels import check_labels
 from steepest._validation.sparse import check_structure, is_sparse
 from steepest.text._reviews.contract import Batch, ClassCodes, LabelMatrix, Targets
-from steepest.text._texts import Document, Source, check_collection, decode_text
+from steepest.text._texts import Document, Source, are_strings, check_collection, decode_text
 
 NO_TEXTS = "texts holds no texts. Is it an iterator that was already read?"
 _CHUNK_CHARACTERS, _CHUNK_TEXTS = 1 << 23, 1 << 16
@@ -51,6 +51,8 @@ def _is_arrow(data: object) -> bool:
 
 def read_reviews(texts: Texts, expected: Columns | None) -> tuple[Columns, Iterator[Review]]:
     """Return the columns, and each row's text or tuple of texts, in the ``expected`` order."""
+    if expected in (None, Columns()) and are_strings(texts):
+        return Columns(), iter(texts)
     columns, rows = _rows_of(texts)
     if columns is None:
         return expected or Columns(), iter(())
