@@ -193,7 +193,8 @@ class TestPastTheSample:
             tracemalloc.stop()
             return size
 
-        assert peak(12) < 1.5 * peak(4)
+        # The descent holds several batches at once, so even the shorter stream has that many.
+        assert peak(24) < 1.5 * peak(8)
 
     def test_the_sort_on_disk_adds_up_copies(self, rng):
         hashes = rng.integers(0, 2**64, 2000, np.uint64)[rng.zipf(1.3, 9000) % 2000]

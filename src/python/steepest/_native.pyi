@@ -219,6 +219,25 @@ def nearest_centres(X: Points, centres: Block, /) -> tuple[Indices, Vector]: ...
 def centre_distances(X: Points, centres: Block, /) -> Block: ...
 def move_to_means(X: Points, weights: Vector, labels: Indices, centres: Block, /) -> None: ...
 
+# labels
+
+def label_gains(
+    indptr: Indices,
+    indices: Indices,
+    n_terms: int,
+    label_starts: Indices,
+    texts: Indices,
+    weights: Vector,
+    priors: Vector,
+    /,
+) -> Vector: ...
+def logistic_curve_loss(
+    margins: Block, truth: Block, counts: Vector, shifts: Vector, slopes: Vector, /
+) -> Vector: ...
+def softmax_curve_loss(
+    margins: Block, truth: Block, counts: Vector, shifts: Vector, slope: float, bend: float, /
+) -> Vector: ...
+
 # logistic
 
 def centred_scores(X: Block, means: Vector, vectors: Block, /) -> Block: ...

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         graph,
         improvement,
         kmeans,
+        labels,
         logistic,
         manifold,
         markov,
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from steepest._backends.graph import reference as graph_reference
     from steepest._backends.improvement import reference as improvement_reference
     from steepest._backends.kmeans import reference as kmeans_reference
+    from steepest._backends.labels import reference as labels_reference
     from steepest._backends.logistic import reference as logistic_reference
     from steepest._backends.manifold import reference as manifold_reference
     from steepest._backends.markov import reference as markov_reference
@@ -73,6 +75,7 @@ if TYPE_CHECKING:
     _graph: list[graph.Kernels] = [graph_reference, graph_jit, _native]
     _improvement: list[improvement.Kernels] = [improvement_reference, _native]
     _kmeans: list[kmeans.Kernels] = [kmeans_reference, _native]
+    _labels: list[labels.Kernels] = [labels_reference, _native]
     _logistic: list[logistic.Kernels] = [logistic_reference, _native]
     _manifold: list[manifold.Kernels] = [manifold_reference, _native]
     _markov: list[markov.Kernels] = [markov_reference, _native]

@@ -8,10 +8,14 @@ import contextvars
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from steepest._base.blocks import row_blocks
 from steepest._base.config import active_backend, config_context, run_tasks, thread_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# NumPy's loops over so many entries far outlast their calls, and their operands stay in cache.
+_BLOCK_ENTRIES = 1 << 15
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -39,6 +43,11 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     if errors:
         raise errors[min(errors)]
     return [results[index] for index in range(len(items))]
+
+
+def map_blocks(function: Callable[[slice], Result], n_rows: int, width: int = 1) -> list[Result]:
+    """Call a function on each block of an array's rows. The blocks do not depend on the threads."""
+    return parallel_map(function, list(row_blocks(n_rows, width, entries=_BLOCK_ENTRIES)))
 
 
 def thread_parts(size: int, grain: int) -> list[slice]:

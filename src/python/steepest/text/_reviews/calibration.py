@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from steepest._base.parallel import map_blocks
 from steepest._base.types import Block, Labels, Mask, Vector
 from steepest._predictor import Calibration, Classes, LabelSets
 from steepest.text._reviews.curves import fit_logistic, fit_softmax
@@ -29,6 +30,8 @@ class Evidence(NamedTuple):
     weights: Vector  # positive; only their ratios matter
 
     def some(self, rows: Mask) -> "Evidence":
+        if rows.all():
+            return self
         return Evidence(self.margins[rows], self.labels[rows], self.weights[rows])
 
 
@@ -45,10 +48,14 @@ class Calibrated(NamedTuple):
     def squared_error(self, evidence: Evidence) -> float:
         """Brier's score: the mean, over texts, of the squared errors of the outputs' chances."""
         outputs = slice(-self.head.n_outputs, None)
-        probabilities = self.probabilities(evidence.margins)[:, outputs]
-        truth = evidence.labels[:, outputs]
-        squares = (probabilities * (probabilities - 2 * truth) + truth).sum(axis=1)
-        return float(np.average(squares, weights=evidence.weights))
+
+        def squares(rows: slice) -> Vector:
+            probabilities = self.probabilities(evidence.margins[rows])[:, outputs]
+            truth = evidence.labels[rows, outputs]
+            return (probabilities * (probabilities - 2 * truth) + truth).sum(axis=1)
+
+        by_text = np.concatenate(map_blocks(squares, *evidence.margins.shape))
+        return float(np.average(by_text, weights=evidence.weights))
 
     def errors(self, evidence: Evidence) -> Vector:
         """Return the share of each text's copies that get a wrong class, or a wrong label."""

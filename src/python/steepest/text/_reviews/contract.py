@@ -15,7 +15,7 @@ used: that of the settings, or ``settings.reading.changed(...)`` if it adds or d
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeAlias
 
 from steepest._base.types import AnyArray, Block, Csr, Indices, Labels, Vector
@@ -103,3 +103,12 @@ class Trained(NamedTuple):
     alpha: float  # alpha_
     held_out: HeldOut | None  # None if there was no search
     dense: Dense | None = None  # what an encoder adds to the outputs
+
+
+class Tuning(NamedTuple):
+    """What a trainer knows before its last fit, which a sample of more texts does not need."""
+
+    alpha: float
+    held_out: HeldOut | None
+    reading: Reading
+    fit: Callable[[], Trained]  # to be called at most once

@@ -10,7 +10,7 @@ from steepest._backends.text import Rows, Tally, Terms, Vocabulary
 from steepest._backends.text.review_terms import CHARACTERS, PHRASE, WORD, kinds_of
 from steepest._backends.text.terms import take_segments
 from steepest._base.monitor import Monitor
-from steepest._base.types import Csr, Indices, Mask, Vector
+from steepest._base.types import Csr, Indices, Vector
 from steepest._predictor import Listed, Reading
 from steepest._predictor.reading import Review
 from steepest.text._reviews.characters import choose_reading
@@ -37,14 +37,10 @@ class Columns(NamedTuple):
     terms: Terms
     kinds: Indices
 
-    def features(self, emphasis: Vector, shares: Vector) -> tuple[Features, Mask]:
-        """Return the features of the terms that have any emphasis, and which terms those are."""
-        known = emphasis > 0
-        if not known.any():
+    def features(self, emphasis: Vector, shares: Vector) -> Features:
+        if not emphasis.any():
             raise ValueError(NO_TERMS.format(name="texts"))
-        terms = self.terms if known.all() else self.terms.take(np.flatnonzero(known))
-        index = Listed(Vocabulary(terms))
-        return Features(self.reading, index, emphasis[known], shares[known]), known
+        return Features(self.reading, Listed(Vocabulary(self.terms)), emphasis, shares)
 
 
 class DistinctTexts(NamedTuple):

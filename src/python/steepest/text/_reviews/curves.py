@@ -11,9 +11,9 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
 
-from steepest._base.types import Block, Vector
+from steepest._backends.labels import logistic_curve_loss, softmax_curve_loss
+from steepest._base.types import Block, Vector, contiguous
 from steepest._predictor.calibration import KNEE, Calibration
 
 # The usual values, and the spreads of their logarithms.
@@ -30,6 +30,7 @@ def fit_logistic(
 ) -> tuple[Calibration, Vector]:
     """Give each output a logistic curve of its own."""
     n_outputs = margins.shape[1]
+    margins, truth = contiguous(margins, np.float64), contiguous(truth, np.float64)
 
     def unpack(point: Vector) -> tuple[Calibration, Vector]:
         shared, own, shifts = np.split(point, [1, 1 + n_outputs])
@@ -37,12 +38,8 @@ def fit_logistic(
 
     def log_loss(point: Vector) -> tuple[float, Vector]:
         calibration, shifts = unpack(point)
-        logits = calibration.slopes * (margins + shifts)
-        losses = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits))) - truth * logits
-        excess = counts[:, None] * (expit(logits) - truth)
-        by_slopes = np.einsum("ik,ik->k", excess, logits)
-        by_shifts = calibration.slopes * excess.sum(axis=0)
-        return np.einsum("i,ik->", counts, losses), np.r_[by_slopes.sum(), by_slopes, by_shifts]
+        sums = logistic_curve_loss(margins, truth, counts, shifts, calibration.slopes)
+        return sums[0], np.r_[sums[1 : 1 + n_outputs].sum(), sums[1:]]
 
     sizes = np.einsum("i,ik->k", counts, truth)
     spreads = np.repeat([_SLOPE_SPREAD, _OWN_SLOPE_SPREAD, shift_spread], [1, n_outputs, n_outputs])
@@ -55,7 +52,7 @@ def fit_softmax(
 ) -> tuple[Calibration, Vector]:
     """Give the outputs one bent line, whose values are the logits of a softmax."""
     n_outputs = margins.shape[1]
-    true_counts = counts[:, None] * truth
+    margins, truth = contiguous(margins, np.float64), contiguous(truth, np.float64)
 
     def unpack(point: Vector) -> tuple[Calibration, Vector]:
         slopes = np.full(n_outputs, _SOFTMAX_SLOPE * math.exp(point[0]))
@@ -65,21 +62,10 @@ def fit_softmax(
         calibration, shifts = unpack(point)
         slope, bend = calibration.slopes[0], calibration.bend
         # Measured from the knee, which moves all of a text's logits alike.
-        logits = margins + (shifts - KNEE)
-        is_above = logits > 0
-        local_slopes = np.where(is_above, slope * bend, slope)
-        logits *= local_slopes
-        highest = logits.max(axis=1)
-        excess = np.exp(logits - highest[:, None])
-        totals = excess.sum(axis=1)
-        loss = (counts * (highest + np.log(totals))).sum() - np.einsum("ik,ik", true_counts, logits)
-        excess *= (counts / totals)[:, None]
-        excess -= true_counts
-        by_shifts = np.einsum("ik,ik->k", excess, local_slopes)
-        excess *= logits
-        return loss, np.r_[excess.sum(), excess.sum(where=is_above), by_shifts]
+        sums = softmax_curve_loss(margins, truth, counts, shifts - KNEE, slope, bend)
+        return sums[0], sums[1:]
 
-    sizes = true_counts.sum(axis=0)
+    sizes = np.einsum("i,ik->k", counts, truth)
     spreads = np.r_[_SLOPE_SPREAD, _BEND_SPREAD, np.full(n_outputs, shift_spread)]
     curvatures = np.r_[sizes.sum() / 2, sizes.sum() / 4, _SOFTMAX_SLOPE * sizes]
     return unpack(_most_probable(log_loss, spreads, curvatures, n_outputs))

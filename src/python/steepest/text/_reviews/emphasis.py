@@ -10,9 +10,10 @@ from collections.abc import Callable
 import numpy as np
 import scipy.sparse as sp
 
+from steepest._backends.labels import label_gains
 from steepest._backends.sparse import Packed
 from steepest._backends.text.review_terms import CHARACTERS, PHRASE, STEM, WORD
-from steepest._base.blocks import cached_blocks, row_blocks
+from steepest._base.parallel import map_blocks
 from steepest._base.types import Block, Csr, Floats, Vector
 from steepest.text._reviews.corpus import WIDE_CHARACTERS, Corpus
 
@@ -53,26 +54,38 @@ def _squares(factors: Floats, leans: Floats, counts: Floats, n_texts: Floats) ->
 
 
 def squared_score_emphasis(
-    corpus: Corpus, scores: Vector, evidence: Block, term_sums: Callable[[Block], Block]
+    corpus: Corpus,
+    scores: Vector,
+    evidence: Block,
+    term_sums: Callable[[Block], Block],
+    counts: Block | None = None,
 ) -> Block:
     """Return a column for each column of ``evidence``. ``term_sums`` multiplies by presence'.
 
     The lean is the size of naive Bayes's log ratio of the term's rates among high and low scores.
-    A term that does not pass its threshold gets zero.
+    A term that does not pass its threshold gets zero. ``counts`` is ``term_sums(evidence)``.
     """
-    counts = term_sums(evidence)
+    counts = term_sums(evidence) if counts is None else counts
     high = term_sums(evidence * rank_shares(scores, corpus.evidence)[:, None])
-    known = counts > corpus.thresholds[:, None]
-    high_total, n_known = np.einsum("ij,ij->j", high, known), known.sum(axis=0)
-    low_total = np.einsum("ij,ij->j", counts, known) - high_total + n_known
+    thresholds, n_texts = corpus.thresholds[:, None], evidence.sum(axis=0)
+
+    def totals(terms: slice) -> list[Vector]:
+        known = (counts[terms] > thresholds[terms]).astype(np.float64)
+        sums = [np.einsum("ij,ij->j", values[terms], known) for values in (counts, high)]
+        return [*sums, np.einsum("ij->j", known)]
+
+    total, high_total, n_known = np.sum(map_blocks(totals, *counts.shape), axis=0)
+    low_total = total - high_total + n_known
     ratio = np.where(n_known > 0, low_total, 1) / np.maximum(high_total + n_known, 1)
-    n_texts = evidence.sum(axis=0)
     squares = high  # each block is overwritten once it has been read
-    for terms in cached_blocks(len(counts), 16 * counts.shape[1]):
+
+    def fill(terms: slice) -> None:
         count, own = counts[terms], high[terms]
         leans = np.abs(np.log((own + 1) * ratio / (count - own + 1)))
-        factors = _SCORE_FACTORS[corpus.kinds[terms], None] * known[terms]
+        factors = _SCORE_FACTORS[corpus.kinds[terms], None] * (count > thresholds[terms])
         squares[terms] = _squares(factors, leans, count, n_texts)
+
+    map_blocks(fill, *counts.shape)
     return squares
 
 
@@ -88,40 +101,20 @@ def squared_label_emphasis(
     by_label = sp.csr_array(labels.T @ sp.diags_array(evidence))
     by_label.eliminate_zeros()
     counts, label_counts = term_sums(np.column_stack([evidence, by_label.sum(axis=0)])).T
-    leans = np.sqrt(_DIVERGENCES * _divergences(corpus.presence, by_label, label_counts))
-    factors = FACTORS[corpus.kinds] * (counts > corpus.thresholds)
-    return _squares(factors, leans, counts, evidence.sum())
-
-
-def _divergences(presence: Csr, by_label: Csr, label_counts: Vector) -> Vector:
-    """Return KL(a term's smoothed shares of the labels || all terms' shares), for each term.
-
-    With ``prior`` the smoothing count of a label, it is ``sum (count + prior) log(1 + count /
-    prior)`` over the term's total, less a term in that total alone. The sum is only over the
-    labels that occur with the term, so no array has an entry for each term and label.
-    """
-    n_terms = presence.shape[1]
-    sizes = by_label @ np.diff(presence.indptr)
+    sizes = by_label @ np.diff(corpus.presence.indptr)
     n_prior = max(len(sizes) ** 0.5, _LEAST_PRIOR_TEXTS)
-    priors = n_prior * sizes / (sizes.sum() or 1)
-    sums = np.zeros(n_terms)
-    for block in row_blocks(len(priors), n_terms):
-        together = _count_together(by_label[block], presence)
-        prior = np.repeat(priors[block], np.diff(together.indptr))
-        smoothed = together.data + prior
-        parts = smoothed * (np.log(smoothed) - np.log(prior))
-        sums += np.bincount(together.indices, parts, n_terms)
-    totals = label_counts + n_prior
-    return np.maximum(sums / totals - np.log(totals / n_prior), 0)
+    gains = label_gains(corpus.presence, by_label, n_prior * sizes / (sizes.sum() or 1))
+    thresholds, n_texts = corpus.thresholds, evidence.sum()
 
+    def squares(terms: slice) -> Vector:
+        # This is KL(a term's smoothed shares of the labels || all terms' shares). Only the labels
+        # that occur with a term add to its gain, so no array has an entry for each term and label.
+        totals = label_counts[terms] + n_prior
+        divergences = np.maximum(gains[terms] / totals - np.log(totals / n_prior), 0)
+        factors = FACTORS[corpus.kinds[terms]] * (counts[terms] > thresholds[terms])
+        return _squares(factors, np.sqrt(_DIVERGENCES * divergences), counts[terms], n_texts)
 
-def _count_together(by_label: Csr, presence: Csr) -> Csr:
-    """Return ``by_label @ presence``. SciPy turns the ones into floats, so few go at a time."""
-    rows = np.unique(by_label.indices)
-    total = sp.csr_array((by_label.shape[0], presence.shape[1]))
-    for block in row_blocks(len(rows), presence.nnz // presence.shape[0]):
-        total += by_label[:, rows[block]] @ presence[rows[block]]
-    return total
+    return np.concatenate(map_blocks(squares, len(counts)))
 
 
 def inverse_lengths(squared_lengths: Floats) -> Floats:

@@ -10,7 +10,8 @@ import numpy as np
 
 from steepest._backends.sparse import offsets_of, pack, score_rows
 from steepest._base.monitor import Monitor
-from steepest._base.types import Block, Indices, Mask, Vector
+from steepest._base.parallel import parallel_map, thread_parts
+from steepest._base.types import Block, Indices, Mask, Vector, contiguous
 from steepest.linear._losses.margin import SquaredHinge
 from steepest.linear._solvers.dual.descent import Descended, DualDescent
 from steepest.linear._solvers.dual.targets import one_against_rest
@@ -28,6 +29,8 @@ _MOST_CONTESTED_COST = 20
 _COSTS = (1e-100, 1e6)
 # Duals start the next fit, unless there are more of them than this.
 _MOST_DUALS = 2**25
+# A pass over the texts serves so many outputs in hardly more time than one.
+_FEW_OUTPUTS = 4
 
 
 class Effort(NamedTuple):
@@ -50,8 +53,9 @@ class MarginProblem:
         corpus, evidence = examples.corpus, examples.evidence * trains
         self._packed = pack(corpus.presence)
         term_sums = self._packed.multiply_transposed
-        self.emphasis = np.sqrt(_squared_emphasis(examples, evidence, term_sums))
-        self.term_shares = term_sums(evidence[:, None] / evidence.sum())[:, 0]
+        counts = term_sums(evidence[:, None])
+        self.emphasis = np.sqrt(_squared_emphasis(examples, evidence, counts, term_sums))
+        self.term_shares = counts[:, 0] / evidence.sum()
         self._row_factors = scale_to_features(self._packed, self.emphasis)
         # With the weight of all the examples, a fold's margins are as large as the last fit's.
         self._weights = corpus.weights * trains * (examples.evidence.sum() / evidence.sum())
@@ -79,9 +83,13 @@ class MarginProblem:
 
     def margins(self, found: Descended, rows: Indices) -> Block:
         """Return the margins of some examples, such as those that were held out."""
+        if len(found.coef) <= _FEW_OUTPUTS:
+            coef = contiguous(found.coef.T, np.float64)
+            return self._packed.multiply(coef)[rows] + found.intercept
         presence = self._examples.corpus.presence[rows]
-        values = self.emphasis[presence.indices]
-        sums = score_rows(offsets_of(presence), presence.indices, values, found.coef)
+        arrays = offsets_of(presence), presence.indices, self.emphasis[presence.indices]
+        parts = thread_parts(len(found.coef), _FEW_OUTPUTS)
+        sums = np.hstack(parallel_map(lambda part: score_rows(*arrays, found.coef[part]), parts))
         return sums * self._row_factors[rows, None] + found.intercept
 
     def _costs(self, alpha: float) -> Vector:
@@ -92,11 +100,11 @@ class MarginProblem:
 
 
 def _squared_emphasis(
-    examples: Examples, evidence: Vector, term_sums: Callable[[Block], Block]
+    examples: Examples, evidence: Vector, counts: Block, term_sums: Callable[[Block], Block]
 ) -> Vector:
     corpus, labels = examples.corpus, examples.labels
     if examples.n_outputs > 1:
         return squared_label_emphasis(corpus, labels, evidence, term_sums)
     # The two sides of one output are a scale of two scores.
     scores = labels[:, -1:].toarray()[:, 0].astype(np.float64)
-    return squared_score_emphasis(corpus, scores, evidence[:, None], term_sums)[:, 0]
+    return squared_score_emphasis(corpus, scores, evidence[:, None], term_sums, counts)[:, 0]

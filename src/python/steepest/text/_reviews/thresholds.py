@@ -3,11 +3,13 @@
 import numpy as np
 from scipy.special import expit, logit
 
+from steepest._base.parallel import map_blocks, parallel_map
 from steepest._base.types import Block, Vector
 from steepest._predictor import LabelSets
 from steepest._validation.labels import class_factors
 
 _CANDIDATES = np.linspace(-1.2, 0.8, 101)
+_N_TALLIES = len(_CANDIDATES) + 1
 # F1 is judged as if each threshold were blurred by this much, so that luck does not choose one.
 _BLUR = 0.05
 # What is believed of the threshold before any text is seen.
@@ -33,9 +35,12 @@ def choose_thresholds(
     """
     slopes, offsets = head.calibration.slopes, head.calibration.offsets
     if isinstance(class_weight, str):
-        probabilities = expit(head.calibration.logits(margins))
-        columns = zip(probabilities.T, truth.T, strict=True)
-        least = np.array([_best_f1(own, is_true, counts) / 2 for own, is_true in columns])
+
+        def best_f1(label: int) -> float:
+            probabilities = expit(slopes[label] * margins[:, label] + offsets[label])
+            return _best_f1(probabilities, truth[:, label], counts)
+
+        least = np.array(parallel_map(best_f1, range(len(slopes)))) / 2
         # For calibrated probabilities, the best threshold is half of the best F1 (Lipton, Elkan and
         # Naryanaswamy 2014). Luck moves that far less than it moves the place of the best.
         return (logit(least) - offsets) / slopes
@@ -54,19 +59,20 @@ def _best_f1(probabilities: Vector, truth: Vector, counts: Vector) -> float:
 
 
 def _shared_threshold(margins: Block, truth: Block, counts: Vector, at_least_one: bool) -> float:
-    # A label is given at as many of the candidates as lie below its margin.
-    n_passed = np.searchsorted(_CANDIDATES, margins)
-    if at_least_one:
-        n_passed[np.arange(len(margins)), margins.argmax(axis=1)] = len(_CANDIDATES)
+    def tally(rows: slice) -> Block:
+        """Count all labels, and the true ones, by how many candidates lie below their margins."""
+        n_passed = np.searchsorted(_CANDIDATES, margins[rows])
+        if at_least_one:
+            n_passed[np.arange(len(n_passed)), margins[rows].argmax(axis=1)] = len(_CANDIDATES)
+        every = np.repeat(counts[rows], margins.shape[1])
+        amounts = every, every * truth[rows].ravel()
+        return np.array([np.bincount(n_passed.ravel(), own, _N_TALLIES) for own in amounts])
 
-    def total_given(values: Block) -> Vector:
-        totals = np.bincount(n_passed.ravel(), values.ravel(), len(_CANDIDATES) + 1)
-        return totals[::-1].cumsum()[::-1][1:]
-
-    true_counts = counts[:, None] * truth
-    n_true = true_counts.sum()
-    given = total_given(np.broadcast_to(counts[:, None], margins.shape))
-    f1 = 2 * total_given(true_counts) / (1 + given + n_true)
+    tallies = sum(map_blocks(tally, *margins.shape), np.zeros((2, _N_TALLIES)))
+    n_true = tallies[1].sum()
+    # A label is given at each candidate that it has passed.
+    given, hits = tallies[:, ::-1].cumsum(axis=1)[:, ::-1][:, 1:]
+    f1 = 2 * hits / (1 + given + n_true)
     blur = np.exp(-np.square((_CANDIDATES[:, None] - _CANDIDATES) / _BLUR) / 2)
     blurred = (blur * f1).sum(axis=1) / blur.sum(axis=1)
     posterior = n_true * blurred - np.square((_CANDIDATES - _USUAL) / _SPREAD) / 2

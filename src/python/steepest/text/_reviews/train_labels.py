@@ -1,5 +1,6 @@
 """Trains a model of labels in memory."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,10 +25,11 @@ from steepest.text._reviews.contract import (
     LabelMatrix,
     Settings,
     Trained,
+    Tuning,
 )
 from steepest.text._reviews.counting import Columns, TermMatrix, count_reviews
 from steepest.text._reviews.emphasis import FACTORS
-from steepest.text._reviews.examples import Gathered, gather_examples, one_hot
+from steepest.text._reviews.examples import Examples, Gathered, gather_examples, one_hot
 from steepest.text._reviews.label_search import Folds, search_alpha
 from steepest.text._reviews.margins import Effort, MarginProblem, Start
 
@@ -60,13 +62,32 @@ class _Tuned(NamedTuple):
 
 def train_labels(settings: Settings, batch: Batch) -> Trained:
     """Fit a margin to each class or label, on features that they share, and calibrate them."""
+    return tune_labels(settings, batch).fit()
+
+
+def tune_labels(settings: Settings, batch: Batch) -> Tuning:
+    """Choose the penalty, unless it is given, and the calibration."""
     task = _read_task(settings, batch)
     columns, gathered = _gather(settings, batch, task)
-    examples = gathered.examples
     with Monitor(settings.verbose, "learning", "epochs") as monitor:
         tuned = _tune(settings, batch, task, gathered, monitor)
+    alpha = settings.alpha or tuned.alpha * gathered.unit_weight
+    fit = partial(_fit, settings, task, columns, gathered.examples, tuned, alpha)
+    return Tuning(alpha, tuned.held_out, columns.reading, fit)
+
+
+def _fit(
+    settings: Settings,
+    task: _Task,
+    columns: Columns,
+    examples: Examples,
+    tuned: _Tuned,
+    alpha: float,
+) -> Trained:
+    """``alpha`` is the tuned one, in the units of the user's weights."""
+    with Monitor(settings.verbose, "solving", "epochs") as monitor:
         problem = MarginProblem(examples, np.ones(len(examples.texts), bool), settings.key, monitor)
-        features, known = columns.features(problem.emphasis, problem.term_shares)
+        features = columns.features(problem.emphasis, problem.term_shares)
         found, _ = problem.solve(tuned.alpha, _EFFORT, tuned.start)
     if not found.converged and settings.alpha is not None:
         warn("The fit stopped short of its minimum. Raise alpha.", ConvergenceWarning)
@@ -74,10 +95,10 @@ def train_labels(settings: Settings, batch: Batch) -> Trained:
     intercepts[task.labels.sum(axis=0)[-len(intercepts) :] == 0] = _NEVER
     return Trained(
         features=features,
-        weights=found.coef.T if known.all() else found.coef.T[known],
+        weights=found.coef.T,
         intercepts=intercepts,
         head=tuned.calibrated.head,
-        alpha=settings.alpha or tuned.alpha * gathered.unit_weight,
+        alpha=alpha,
         held_out=tuned.held_out,
     )
 

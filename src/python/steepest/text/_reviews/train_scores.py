@@ -1,5 +1,6 @@
 """Trains a model of scores in memory."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from steepest._backends.text.review_terms import CHARACTERS, WORD
 from steepest._base.monitor import Monitor
 from steepest._base.types import Block, Indices, Vector
 from steepest._predictor import Scores
-from steepest.text._reviews.contract import Batch, HeldOut, Settings, Trained
+from steepest.text._reviews.contract import Batch, HeldOut, Settings, Trained, Tuning
 from steepest.text._reviews.corpus import WIDE_CHARACTERS, Corpus
 from steepest.text._reviews.counting import Columns, TermMatrix, count_reviews
 from steepest.text._reviews.emphasis import squared_score_emphasis
@@ -35,6 +36,11 @@ class _TrainingSet(NamedTuple):
 
 def train_scores(settings: Settings, batch: Batch) -> Trained:
     """Fit ridge regression to the batch's scores."""
+    return tune_scores(settings, batch).fit()
+
+
+def tune_scores(settings: Settings, batch: Batch) -> Tuning:
+    """Choose the penalty, unless it is given, and the kinds of term."""
     matrix = count_reviews(settings, batch.texts)
     data = _training_set(matrix, np.asarray(batch.targets), batch.weights)
     columns = matrix.columns
@@ -42,7 +48,7 @@ def train_scores(settings: Settings, batch: Batch) -> Trained:
     if settings.alpha is not None:
         alpha = settings.alpha / data.unit_weight
         held_out = None if settings.encoder is None else _held_out_at(alpha, data, batch.weights)
-        return _fit(settings, columns, data, alpha, held_out)
+        return _tuning(settings, columns, data, alpha, held_out)
     with Monitor(settings.verbose, "learning", "steps") as monitor:
         search = search_alpha(data.corpus, data.scores, monitor)
         if settings.characters is None and _are_arbitrary_names(data.corpus, search):
@@ -50,7 +56,7 @@ def train_scores(settings: Settings, batch: Batch) -> Trained:
             if WIDE_CHARACTERS not in columns.kinds:
                 columns = columns._replace(reading=columns.reading.changed(characters="unspaced"))
             search = search_alpha(data.corpus, data.scores, monitor)
-    return _fit(settings, columns, data, search.alpha, _held_out(search, data, batch.weights))
+    return _tuning(settings, columns, data, search.alpha, _held_out(search, data, batch.weights))
 
 
 def _are_arbitrary_names(corpus: Corpus, search: Search) -> bool:
@@ -65,20 +71,27 @@ def _are_arbitrary_names(corpus: Corpus, search: Search) -> bool:
     return bool(word_counts.sum(where=word_counts == 1) > _UNSHARED * word_counts.sum())
 
 
+def _tuning(
+    settings: Settings, columns: Columns, data: _TrainingSet, alpha: float, held_out: HeldOut | None
+) -> Tuning:
+    fit = partial(_fit, settings, columns, data, alpha, held_out)
+    return Tuning(alpha * data.unit_weight, held_out, columns.reading, fit)
+
+
 def _fit(
     settings: Settings, columns: Columns, data: _TrainingSet, alpha: float, held_out: HeldOut | None
 ) -> Trained:
     corpus, scores, (low, high) = data.corpus, data.scores.means, data.scale
     packed, evidence = pack(corpus.presence), corpus.evidence[:, None]
-    squares = squared_score_emphasis(corpus, scores, evidence, packed.multiply_transposed)
+    counts = packed.multiply_transposed(evidence)
+    squares = squared_score_emphasis(corpus, scores, evidence, packed.multiply_transposed, counts)
     emphasis = np.sqrt(squares[:, 0])
-    shares = packed.multiply_transposed(evidence / evidence.sum())[:, 0]
-    features, known = columns.features(emphasis, shares)
+    features = columns.features(emphasis, counts[:, 0] / evidence.sum())
     coef, intercept = fit_ridge(corpus, scores, packed, emphasis, alpha, settings)
     mean = float(np.average(scores, weights=corpus.weights))
     return Trained(
         features=features,
-        weights=(high - low) * coef[known, None],
+        weights=(high - low) * coef[:, None],
         intercepts=np.array([low + (high - low) * intercept]),
         head=Scores(low, high, low + (high - low) * mean),
         alpha=alpha * data.unit_weight,

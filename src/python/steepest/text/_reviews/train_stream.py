@@ -1,8 +1,8 @@
 """Trains a model on any amount of text, in bounded memory.
 
 The rows are sorted on disk by a hash of their words, so neither their order nor their copies
-matter. The trainer that works in memory then runs on a sample. If that was not the whole stream,
-only its penalty is kept, and the weights come from dual coordinate descent on every text.
+matter. The trainer that works in memory then searches on a sample. If that was not the whole
+stream, it gives only the penalty, and the weights come from dual coordinate descent on every text.
 """
 
 import itertools
@@ -87,14 +87,15 @@ def screen(settings: Settings, task: Task, sample: Rows, scanning: Scanning) -> 
 def search(
     settings: Settings, task: Task, sample: Rows, scanning: Scanning, n_texts: int, n_features: int
 ) -> Trained | Searched:
-    """Fit the sample in memory. If it has all ``n_texts`` of the stream, that is the model."""
-    trained = task.train_sample(_for_sample(settings, scanning.reading), sample)
-    is_whole = len(sample.firsts()) == n_texts
-    if is_whole and task.serves(trained) and len(trained.weights) <= n_features:
-        return with_predictions(trained, task, task.usable(sample), settings.key)
-    alpha = settings.alpha or _affordable(trained.alpha, task, sample, n_texts)
-    found = trained.held_out or HeldOut()
-    return Searched(alpha, trained.features.reading, found.alphas, found.errors)
+    """Search on the sample in memory. If it has all ``n_texts`` of the stream, fit it too."""
+    tuning = task.tune_sample(_for_sample(settings, scanning.reading), sample)
+    if len(sample.firsts()) == n_texts:
+        trained = tuning.fit()
+        if task.serves(trained) and np.count_nonzero(trained.features.emphasis) <= n_features:
+            return with_predictions(trained, task, task.usable(sample), settings.key)
+    alpha = settings.alpha or _affordable(tuning.alpha, task, sample, n_texts)
+    found = tuning.held_out or HeldOut()
+    return Searched(alpha, tuning.reading, found.alphas, found.errors)
 
 
 def _for_sample(settings: Settings, reading: Reading) -> Settings:

@@ -1,14 +1,20 @@
 """Dual coordinate descent on batches that lie on disk, for all the outputs together."""
 
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from steepest._backends.dual import DualState
-from steepest._backends.sparse import pack
+from steepest._backends.sparse import Packed, pack
 from steepest._base.blocks import row_blocks
+from steepest._base.config import thread_count
 from steepest._base.monitor import Monitor
+from steepest._base.parallel import parallel_map
 from steepest._base.types import Block, Csr, Indices, Vector, contiguous
 from steepest.linear._losses.base import Loss
 from steepest.linear._solvers.dual.descent import step_on_batch
@@ -20,6 +26,10 @@ from steepest.text._reviews.stream.spool import Folder, Spool
 # The square of the intercept's column, beside rows of unit length. One label among many has far to
 # move its intercept, and few texts to move it.
 _INTERCEPT_STEP, _INTERCEPT_STEP_AMONG_MANY = 0.03, 0.1
+# Packing a batch takes about so many times as long as the steps on it, for one output.
+_PACKED_AT_ONCE = 3
+# The steps for up to so many outputs keep one thread busy, and leave the others free to pack.
+_OUTPUTS_PER_THREAD = 8
 
 
 class Examples(NamedTuple):
@@ -29,6 +39,16 @@ class Examples(NamedTuple):
     columns: Indices
     targets: Targets
     costs: Vector
+
+
+class _Ready(NamedTuple):
+    """A batch that waits for its steps."""
+
+    number: int
+    features: Packed
+    targets: Targets
+    costs: Vector
+    duals: Csr
 
 
 def as_presence(indptr: Indices, columns: Indices, n_columns: int) -> Csr:
@@ -62,24 +82,29 @@ class Descent:
         self._batches.close()
         self._duals.close()
 
-    def add(self, batch: Examples) -> float:
-        """Keep a new batch, and step once on each of its examples. Return the gain."""
-        self._batches.append(batch)
-        duals = np.zeros((len(batch.costs), len(self.intercepts)))
-        return self._step(len(self._batches) - 1, batch, duals)
+    def add(self, batches: Iterable[Examples]) -> float:
+        """Keep new batches, and step once on each of their examples. Return the gain."""
+
+        def keep(batch: Examples) -> Callable[[], _Ready]:
+            self._batches.append(batch)
+            duals = sp.csr_array((len(batch.costs), len(self.intercepts)))
+            return partial(self._prepare, len(self._batches) - 1, batch, duals)
+
+        return self._run(map(keep, batches))
 
     def sweep(self, monitor: Monitor) -> float:
         """Step once on every example, a batch at a time in a random order. Return the gain."""
+
+        def load(number: int) -> Callable[[], _Ready]:
+            batch = self._batches[number]
+            monitor.advance(len(batch.costs))
+            return partial(self._prepare, number, batch, old_duals[self._places[number]])
+
         self._recentre()
-        gain = 0.0
         # Sparse duals change in size, so each sweep writes them to a new file.
         with self._duals as old_duals:
             self._duals = Spool[Csr](self._folder)
-            for number in self._generator.permutation(len(self._batches)).tolist():
-                duals = old_duals[self._places[number]].toarray()
-                gain += self._step(number, self._batches[number], duals)
-                monitor.advance(len(duals))
-        return gain
+            return self._run(map(load, self._generator.permutation(len(self._batches)).tolist()))
 
     def outputs(self, presence: Csr) -> Block:
         """Return a row of outputs for each text."""
@@ -101,11 +126,35 @@ class Descent:
         self._centres += distances
         self.intercepts += distances
 
-    def _step(self, number: int, batch: Examples, duals: Block) -> float:
+    def _prepare(self, number: int, batch: Examples, duals: Csr) -> _Ready:
         features = pack(as_presence(batch.indptr, batch.columns, len(self._emphasis)))
         scale_to_features(features, self._emphasis)
+        return _Ready(number, features, batch.targets, batch.costs, duals)
+
+    def _run(self, preparations: Iterator[Callable[[], _Ready]]) -> float:
+        """Step on the batches in turn, while other threads pack the next few. Return the gain."""
+        is_alone = thread_count() == 1
+        overlaps = not is_alone and len(self.intercepts) <= _OUTPUTS_PER_THREAD
+        gains: list[float] = []
+        waiting: list[_Ready] = []
+
+        def step_on_waiting() -> None:
+            while waiting:
+                gains.append(self._step(waiting.pop(0)))
+
+        while group := list(itertools.islice(preparations, 1 if is_alone else _PACKED_AT_ONCE)):
+            tasks = [step_on_waiting, *group] if waiting else group
+            waiting.extend(filter(None, parallel_map(operator.call, tasks)))
+            del tasks, group  # the packed batches take their place in memory
+            if not overlaps:
+                step_on_waiting()
+        step_on_waiting()
+        return sum(gains)
+
+    def _step(self, batch: _Ready) -> float:
+        duals = batch.duals.toarray()
         gain = step_on_batch(
-            features,
+            batch.features,
             batch.targets,
             batch.costs,
             self._loss,
@@ -113,6 +162,6 @@ class Descent:
             intercept_step=self._intercept_step,
             key=int(self._generator.integers(2**63)),
         )
-        self._places[number] = len(self._duals)
+        self._places[batch.number] = len(self._duals)
         self._duals.append(sp.csr_array(duals))
         return gain

@@ -24,6 +24,7 @@ from steepest.text._reviews.contract import (
     Settings,
     Targets,
     Trained,
+    Tuning,
 )
 from steepest.text._reviews.copies import HEAVIEST, typical_weight
 from steepest.text._reviews.corpus import Corpus
@@ -31,7 +32,7 @@ from steepest.text._reviews.emphasis import squared_label_emphasis
 from steepest.text._reviews.examples import one_hot
 from steepest.text._reviews.stream.rows import Rows
 from steepest.text._reviews.stream.task import Fit
-from steepest.text._reviews.train_labels import train_labels
+from steepest.text._reviews.train_labels import tune_labels
 
 MAX_LABELS = 1000
 # Copies that disagree take about as many passes as their cost to settle between their labels.
@@ -188,12 +189,12 @@ class ClassTask(_LabelTask):
     def _factors(self, rows: Rows) -> Vector:
         return self._class_factors[self.groups(rows.targets)]
 
-    def train_sample(self, settings: Settings, sample: Rows) -> Trained:
+    def tune_sample(self, settings: Settings, sample: Rows) -> Tuning:
         # "balanced" goes by the totals of the whole stream.
         factors = dict(zip(self._head.classes.tolist(), self._class_factors.tolist(), strict=True))
         settings, sample = settings._replace(class_weight=factors), self.usable(sample)
         targets = ClassCodes(self._head.classes, self.groups(sample.targets))
-        return train_labels(settings, Batch(sample.texts.tolist(), targets, sample.weights))
+        return tune_labels(settings, Batch(sample.texts.tolist(), targets, sample.weights))
 
     def as_given(self, targets: AnyArray) -> AnyArray:
         return self._head.classes[self.groups(targets)]
@@ -243,9 +244,9 @@ class LabelSetTask(_LabelTask):
     def _factors(self, rows: Rows) -> Vector:
         return np.ones(len(rows.weights))
 
-    def train_sample(self, settings: Settings, sample: Rows) -> Trained:
+    def tune_sample(self, settings: Settings, sample: Rows) -> Tuning:
         targets = LabelMatrix(self._classes, self.strata(sample.targets))
-        return train_labels(settings, Batch(sample.texts.tolist(), targets, sample.weights))
+        return tune_labels(settings, Batch(sample.texts.tolist(), targets, sample.weights))
 
     def as_given(self, targets: AnyArray) -> AnyArray:
         return np.unpackbits(targets, axis=1, count=len(self._classes))

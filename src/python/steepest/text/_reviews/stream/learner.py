@@ -133,13 +133,15 @@ class Learner:
         self, descent: Descent, features: Features, parts: Iterable[Rows], monitor: Monitor
     ) -> float:
         """Give the descent more rows, and return the gain of its first steps on them."""
-        size, gain = self._scanning.size_of(_BATCH_ENTRIES, _BATCH_SIZE), 0.0
+        size = self._scanning.size_of(_BATCH_ENTRIES, _BATCH_SIZE)
         # A row has a dual for each output.
         row_size = max(ROW_SIZE, size * self._task.n_outputs // _OUTPUTS_AT_ONCE)
-        for batch in rebatch(parts, size, row_size):
+
+        def read(batch: Rows) -> Examples:
             rows, targets, costs = self._task.examples(batch, self._alpha)
             items = features.reading.items(rows.texts.tolist())
             indptr, columns = features.columns.find(features.reading.analyzer, items)
-            gain += descent.add(Examples(indptr, columns, targets, costs.clip(*COSTS)))
             monitor.advance(len(batch.firsts()))
-        return gain
+            return Examples(indptr, columns, targets, costs.clip(*COSTS))
+
+        return descent.add(map(read, rebatch(parts, size, row_size)))

@@ -13,7 +13,7 @@ from steepest.linear._losses.base import Loss
 from steepest.linear._losses.regression import Squared
 from steepest.linear._solvers.dual.targets import Targets as EngineTargets
 from steepest.linear._solvers.dual.targets import one_score
-from steepest.text._reviews.contract import Batch, HeldOut, Settings, Targets, Trained
+from steepest.text._reviews.contract import Batch, HeldOut, Settings, Targets, Trained, Tuning
 from steepest.text._reviews.copies import Copies
 from steepest.text._reviews.corpus import Corpus
 from steepest.text._reviews.counting import count_reviews
@@ -23,7 +23,7 @@ from steepest.text._reviews.search import MeanScores, texts_explain
 from steepest.text._reviews.strays import Extremes, Scale
 from steepest.text._reviews.stream.rows import Rows
 from steepest.text._reviews.stream.task import Fit
-from steepest.text._reviews.train_scores import train_scores
+from steepest.text._reviews.train_scores import tune_scores
 
 # Copies of a text are merged if their scores round to the same of so many steps of the scale.
 # Scores below and above the usual scale have a group each.
@@ -62,11 +62,11 @@ class ScoreTask:
     def screen(self, settings: Settings, sample: Rows) -> None:
         self._scale = self._scale_without_strays(settings, sample).checked()
 
-    def train_sample(self, settings: Settings, sample: Rows) -> Trained:
+    def tune_sample(self, settings: Settings, sample: Rows) -> Tuning:
         sample = self.usable(sample)
         # Only the whole stream shows what is a stray, so the sample must not seem to have any.
         scores = _without_gaps(sample.targets)
-        return train_scores(settings, Batch(sample.texts.tolist(), scores, sample.weights))
+        return tune_scores(settings, Batch(sample.texts.tolist(), scores, sample.weights))
 
     def _scale_without_strays(self, settings: Settings, sample: Rows) -> Scale:
         whole = self._extremes.whole_scale()

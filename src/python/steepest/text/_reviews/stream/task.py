@@ -7,7 +7,7 @@ from steepest._backends.sparse import Products
 from steepest._base.types import AnyArray, Block, Csr, Indices, Vector
 from steepest.linear._losses.base import Loss
 from steepest.linear._solvers.dual.targets import Targets as EngineTargets
-from steepest.text._reviews.contract import Features, Settings, Targets, Trained
+from steepest.text._reviews.contract import Features, Settings, Targets, Trained, Tuning
 from steepest.text._reviews.corpus import Corpus
 from steepest.text._reviews.stream.rows import Rows
 
@@ -44,8 +44,8 @@ class Task(Protocol):
     def screen(self, settings: Settings, sample: Rows) -> None:
         """Decide from a sample which rows are usable."""
 
-    def train_sample(self, settings: Settings, sample: Rows) -> Trained:
-        """Run the trainer that works in memory."""
+    def tune_sample(self, settings: Settings, sample: Rows) -> Tuning:
+        """Run the search of the trainer that works in memory."""
 
     def usable(self, rows: Rows) -> Rows:
         """Leave out the rows that teach nothing."""
