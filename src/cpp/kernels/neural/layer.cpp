@@ -84,6 +84,7 @@ void Chain<T>::forward(Pass<T>& pass) {
     pass.key = random_bits(pass.batch_key, stages_[s].number);
     if (stages_[s].output.is_packed()) layers_[s]->arrange(pass);
     tensors_[s + 1]->make_room_for_values(pass.n_samples);
+    if (!layers_[s]->follows_queue()) pass.run_queue();
     layers_[s]->forward(pass);
   }
 }
@@ -94,6 +95,7 @@ void Chain<T>::backward(Pass<T>& pass, bool input_wanted) {
   for (size_t s = layers_.size(); s-- > lowest;) {
     const bool wanted = input_wanted || s > lowest;
     if (wanted) tensors_[s]->make_room_for_gradient(pass.n_samples);
+    if (!layers_[s]->follows_queue()) pass.run_queue();
     layers_[s]->backward(pass, wanted);
   }
 }

@@ -18,6 +18,9 @@ class Layer {
   // Says where each sample of a packed output starts, before room is made for it.
   virtual void arrange(Pass<T>&) { output_.starts() = input_.starts(); }
 
+  // Whether its passes may start while work is queued, as they touch tensors only within tasks.
+  virtual bool follows_queue() const { return false; }
+
   virtual void forward(Pass<T>& pass) = 0;
 
   // Writes the input's gradient if it is wanted. It leaves the output's gradient as it is, and does

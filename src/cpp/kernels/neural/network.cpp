@@ -1,6 +1,7 @@
 #include "kernels/neural/network.hpp"
 
 #include <atomic>
+#include <bit>
 #include <cstring>
 #include <numeric>
 
@@ -33,17 +34,23 @@ bool write(const From* from, size_t channels, const MatrixView<T>& matrix) {
   return finite;
 }
 
-// A thread loads the columns that its part of a dense layer reads, or else whole images.
+// A thread loads the columns that its part of a dense layer reads, or else whole images. Many
+// threads also cut the samples, since short pieces of scattered rows are slow to fetch.
 template <class T, class From>
 bool load_dense(Pass<T>& pass, Tensor<T>& tensor, const From* rows, const int64_t* chosen) {
   const size_t size = tensor.shape.size(), n_samples = pass.n_samples;
   const bool flat = tensor.shape.pixels() == 1;
-  const size_t n_parts = pass.count_parts(4 * Pass<T>::kPassCost * n_samples * size,
-                                          flat ? padded(size) / kPad : n_samples);
+  constexpr size_t kLeastColumns = 192;
+  const size_t most_parts =
+      pass.count_parts(4 * Pass<T>::kPassCost * n_samples * size, pass.n_threads);
+  const size_t n_strips =
+      flat ? std::bit_floor(std::clamp<size_t>(size / kLeastColumns, 1, most_parts)) : 1;
+  const size_t n_groups = std::clamp<size_t>(n_samples, 1, most_parts / n_strips);
   std::atomic<bool> finite{true};
-  pass.run(n_parts, [&](size_t number, auto& part) {
-    const Range columns = flat ? line_part(size, number, n_parts) : Range{0, tensor.shape.channels};
-    const Range samples = flat ? pass.samples() : even_part(n_samples, number, n_parts);
+  pass.run(n_groups * n_strips, [&](size_t number, auto& part) {
+    const Range columns =
+        flat ? line_part(size, number % n_strips, n_strips) : Range{0, tensor.shape.channels};
+    const Range samples = even_part(n_samples, number / n_strips, n_groups);
     constexpr size_t kMostPrefetched = 1024;  // numbers of a later row
     const size_t width = columns.end - columns.begin;
     const size_t ahead = std::min(flat ? width : size, kMostPrefetched);
@@ -62,9 +69,10 @@ bool load_dense(Pass<T>& pass, Tensor<T>& tensor, const From* rows, const int64_
 template <class T, class Id>
 void pack_ids(Pass<T>& pass, Tensor<T>& tensor, const Id* rows, size_t columns,
               const int64_t* chosen) {
+  constexpr size_t kIdCost = 4 * Pass<T>::kPassCost;  // as they are not read in vectors
   Array<size_t>& starts = tensor.starts();
   starts.assign(pass.n_samples + 1, 0);
-  pass.over_samples(columns, Pass<T>::kPassCost, [&](Range samples, auto&) {
+  pass.over_samples(columns, kIdCost, [&](Range samples, auto&) {
     for (size_t i = samples.begin; i < samples.end; ++i) {
       const Id* row = rows + chosen[i] * columns;
       starts[i + 1] = columns - std::count(row, row + columns, Id{0});
@@ -72,10 +80,11 @@ void pack_ids(Pass<T>& pass, Tensor<T>& tensor, const Id* rows, size_t columns,
   });
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
   int64_t* ids = grown(tensor.ids(), starts.back());
-  pass.over_samples(columns, Pass<T>::kPassCost, [&](Range samples, auto&) {
+  pass.over_samples(columns, kIdCost, [&](Range samples, auto&) {
     for (size_t i = samples.begin; i < samples.end; ++i) {
       const Id* row = rows + chosen[i] * columns;
-      for (size_t j = 0, at = starts[i]; j < columns && at < starts[i + 1]; ++j) {
+      const size_t end = starts[i + 1];
+      for (size_t j = 0, at = starts[i]; j < columns && at < end; ++j) {
         ids[at] = static_cast<int64_t>(row[j]);
         at += row[j] != 0;
       }
@@ -100,6 +109,11 @@ Tensor<T> input_tensor(const Model<T>& model) {
   tensor.is_input = true;
   return tensor;
 }
+
+// Ends a step before any weight moves.
+struct NonFiniteLoss {
+  double loss;
+};
 
 // What one sample costs in all the layers.
 struct Demand {
@@ -136,6 +150,7 @@ Network<T>::Network(const Model<T>& model)
 
 template <class T>
 bool Network<T>::load(const Input<T>& input, span<const int64_t> chosen, size_t n_threads) {
+  pass_.abandon();
   pass_.n_samples = chosen.size();
   pass_.n_threads = n_threads;
   sparse_ = input.sparse;
@@ -154,6 +169,13 @@ bool Network<T>::load(const Input<T>& input, span<const int64_t> chosen, size_t 
 
 template <class T>
 void Network<T>::forward(bool training, uint64_t key) {
+  start_forward(training, key);
+  pass_.run_queue();
+}
+
+// Some of its work may still be queued.
+template <class T>
+void Network<T>::start_forward(bool training, uint64_t key) {
   pass_.training = training;
   pass_.batch_key = key;
   chain_.forward(pass_);
@@ -162,7 +184,13 @@ void Network<T>::forward(bool training, uint64_t key) {
 template <class T>
 void Network<T>::backward(Learning learning, bool input_wanted) {
   pass_.learning = learning;
-  chain_.backward(pass_, input_wanted);
+  try {
+    chain_.backward(pass_, input_wanted);
+    pass_.finish();
+  } catch (...) {
+    pass_.abandon();
+    throw;
+  }
 }
 
 template <class T>
@@ -244,13 +272,22 @@ void Network<T>::update(const Training& training, double rate, uint64_t t, doubl
 }
 
 template <class T>
-double Network<T>::find_loss(const Targets<T>& targets, const int64_t* chosen, double unit) {
+void Network<T>::queue_loss(const Targets<T>& targets, const int64_t* chosen, double unit,
+                            bool checked) {
   Tensor<T>& last = chain_.output();
   last.make_room_for_gradient(pass_.n_samples);
-  pass_.over_samples(last.stride, 8 * Pass<T>::kPassCost, [&](Range samples, auto& part) {
-    part.total += find_losses(last, samples, targets, chosen, unit);
-  });
-  return pass_.collect(&Pass<T>::Part::total);
+  const auto add_losses = [=, &last](Range samples, auto& part) {
+    part.loss += find_losses(last, samples, targets, chosen, unit);
+    if (checked && !std::isfinite(part.loss)) throw NonFiniteLoss{part.loss};
+  };
+  pass_.queue_over_samples(last.stride, 8 * Pass<T>::kPassCost, add_losses);
+}
+
+template <class T>
+double Network<T>::find_loss(const Targets<T>& targets, const int64_t* chosen, double unit) {
+  queue_loss(targets, chosen, unit, false);
+  pass_.run_queue();
+  return pass_.collect(&Pass<T>::Part::loss);
 }
 
 template <class T>
@@ -277,10 +314,14 @@ Totals Network<T>::train(const Input<T>& input, const Targets<T>& targets,
     for (int64_t row : chosen) weight += targets.weights[row];
     const double unit = weight > 0 ? 1 / weight : 0;
     if (!load(input, chosen, n_threads)) return {NAN, 0};
-    forward(true, random_bits(key, n_steps + b));
-    totals.loss += find_loss(targets, chosen.data(), unit);
-    if (!std::isfinite(totals.loss)) break;
-    descend(training, rates[b], n_steps + b + 1, unit, false);
+    start_forward(true, random_bits(key, n_steps + b));
+    try {
+      queue_loss(targets, chosen.data(), unit, true);
+      descend(training, rates[b], n_steps + b + 1, unit, false);
+    } catch (const NonFiniteLoss& error) {
+      return {error.loss, totals.penalty};
+    }
+    totals.loss += pass_.collect(&Pass<T>::Part::loss);
     const double squares = pass_.collect(&Pass<T>::Part::squares);
     if (training.alpha > 0 && weight > 0) totals.penalty += training.alpha / 2 * squares;
     checkpoint();
@@ -295,7 +336,7 @@ double Network<T>::accumulate(const Input<T>& input, const Targets<T>& targets,
   for (size_t first = 0; first < rows.size(); first += batch_size) {
     const auto chosen = rows.subspan(first, std::min(batch_size, rows.size() - first));
     if (!load(input, chosen, thread_count())) return NAN;
-    forward(true, 0);
+    start_forward(true, 0);
     loss += find_loss(targets, chosen.data(), unit);
     if (!std::isfinite(loss)) break;
     backward(Learning::accumulate, false);

@@ -74,6 +74,8 @@ class Network {
                     size_t batch_size, double unit);
 
  private:
+  void start_forward(bool training, uint64_t key);
+  void queue_loss(const Targets<T>& targets, const int64_t* chosen, double unit, bool checked);
   void set_step(const Training& training, double rate, uint64_t t, double unit);
   double gradient_norm();
 

@@ -1,5 +1,11 @@
 // What the layers share during one pass over a batch: threads, scratch space, and the optimiser.
+//
+// Threads meet at a barrier after each `run`. To need fewer, work that treats each sample alone is
+// queued, and a thread then takes its samples through the whole queue. Steps of the weights, which
+// nothing in a pass waits for, are postponed to its end. On one thread nothing waits.
 #pragma once
+
+#include <functional>
 
 #include "core/pool.hpp"
 #include "core/subnormals.hpp"
@@ -25,7 +31,9 @@ class Pass {
   // A thread's own. Its arrays keep their size, so that only the first step allocates.
   struct alignas(64) Part {
     Array<T> spares[3];
+    Array<T> partial;    // its term of a sum, which the next queue adds up
     double squares = 0;  // of the weights that it has updated
+    double loss = 0;     // of its samples
     double total = 0;    // of whatever a task adds up
     size_t work = 0;
 
@@ -39,6 +47,10 @@ class Pass {
       checkpoint();
     }
   };
+
+  // These outlive the call that hands them over, so they may not refer to its variables.
+  using RangeTask = std::function<void(Range, Part&)>;
+  using PieceTask = std::function<void(size_t, Part&)>;
 
   size_t n_samples = 0, n_threads = 1;
   bool training = false;
@@ -55,15 +67,34 @@ class Pass {
     return std::max<size_t>(std::min({work / kGrain, most, n_threads}), 1);
   }
 
-  // Runs task(number, part). Moments that decay would otherwise end as subnormal numbers.
+  // Work that shares its barrier with other work pays in smaller pieces.
+  size_t count_pieces(size_t work, size_t most) const {
+    return count_parts(kPiecesPerGrain * work, most);
+  }
+
+  // Runs the queue, and then task(number, part).
   template <class Task>
   void run(size_t n_parts, const Task& task) {
-    if (parts.size() < n_parts) parts.resize(n_parts);
-    parallel_for(n_parts, [&](size_t number) {
-      const FlushSubnormals flush;
-      task(number, parts[number]);
-    });
+    run_queue();
+    run_now(n_parts, task);
   }
+
+  // Queues task(samples, part), which reads and writes the rows of those samples alone.
+  void queue_samples(size_t work, RangeTask task);
+
+  // The same for task(rows, part). It runs at once if whole samples would make uneven shares.
+  void queue_rows(const Tensor<T>& tensor, size_t work, RangeTask task);
+
+  void run_queue();
+
+  // Has task(piece, part) run on each piece by the end of the backward pass, and after the queue.
+  void postpone(size_t work, size_t n_pieces, PieceTask task);
+
+  // Runs all that waits.
+  void finish();
+
+  // Forgets what an error has left waiting.
+  void abandon();
 
   // Returns the sum of a field of the parts, and clears it.
   double collect(double Part::* field) {
@@ -82,6 +113,18 @@ class Pass {
   template <class Task>
   size_t over_rows(const Tensor<T>& tensor, size_t cost, const Task& task) {
     return over_items(tensor.start(n_samples), padded(tensor.shape.channels), cost, task);
+  }
+
+  // As over_samples and over_rows, but queued.
+  template <class Task>
+  void queue_over_samples(size_t size, size_t cost, const Task& task) {
+    queue_samples(n_samples * size * cost, in_cached_runs(size, cost, task));
+  }
+
+  template <class Task>
+  void queue_over_rows(const Tensor<T>& tensor, size_t cost, const Task& task) {
+    const size_t size = padded(tensor.shape.channels);
+    queue_rows(tensor, tensor.start(n_samples) * size * cost, in_cached_runs(size, cost, task));
   }
 
   // Takes the whole gradient by some of a parameter's values, from the given row and column on.
@@ -109,20 +152,41 @@ class Pass {
   static constexpr size_t kPassCost = 16;
 
  private:
-  static constexpr size_t kGrain = 1 << 18;
+  static constexpr size_t kGrain = 1 << 18, kPiecesPerGrain = 4;
+
+  struct Job {
+    size_t n_pieces;
+    PieceTask task;
+  };
+
+  // Moments that decay would otherwise end as subnormal numbers.
+  template <class Task>
+  void run_now(size_t n_parts, const Task& task) {
+    if (parts.size() < n_parts) parts.resize(n_parts);
+    parallel_for(n_parts, [&](size_t number) {
+      const FlushSubnormals flush;
+      task(number, parts[number]);
+    });
+  }
+
+  template <class Task>
+  static auto in_cached_runs(size_t size, size_t cost, const Task& task) {
+    constexpr size_t kCachedValues = 8192;
+    const size_t few = std::max<size_t>(kCachedValues / std::max<size_t>(size, 1), 1);
+    return [=](Range items, Part& part) {
+      for (size_t i = items.begin; i < items.end; i += few) {
+        task(Range{i, std::min(i + few, items.end)}, part);
+        part.count_work(few * size * cost);
+      }
+    };
+  }
 
   template <class Task>
   size_t over_items(size_t n_items, size_t size, size_t cost, const Task& task) {
     const size_t n_parts = count_parts(n_items * size * cost, n_items);
-    constexpr size_t kCachedValues = 8192;
-    const size_t few = std::max<size_t>(kCachedValues / std::max<size_t>(size, 1), 1);
-    run(n_parts, [&](size_t number, Part& part) {
-      const auto [begin, end] = even_part(n_items, number, n_parts);
-      for (size_t i = begin; i < end; i += few) {
-        task(Range{i, std::min(i + few, end)}, part);
-        part.count_work(few * size * cost);
-      }
-    });
+    const auto in_runs = in_cached_runs(size, cost, task);
+    run(n_parts,
+        [&](size_t number, Part& part) { in_runs(even_part(n_items, number, n_parts), part); });
     return n_parts;
   }
 
@@ -141,6 +205,10 @@ class Pass {
     unpenalized.l2 = 0;
     STEEPEST_DISPATCH(apply_step, unpenalized, gradient, variables);
   }
+
+  std::vector<RangeTask> queued_;
+  std::vector<Job> postponed_;
+  size_t queued_work_ = 0, postponed_work_ = 0;
 };
 
 }  // namespace steepest::neural

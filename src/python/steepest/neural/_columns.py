@@ -12,10 +12,12 @@ import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
 from steepest._base.blocks import row_blocks
+from steepest._base.parallel import parallel_map
 from steepest._base.types import Block, Csr, Indices, Mask, Matrix, Vector
 
 _GLANCE_ROWS = 512
 _BLOCK_ENTRIES = 1 << 16
+_MOST_GROUPS = 16  # of blocks that are read side by side, each with its own temporaries
 _OUTLIER_REACH = 20  # times the distance from the median that holds nine values in ten
 _USUAL_SHARE = 0.9
 _MOSTLY_FILLED = 0.5  # a column with a larger share of values other than zero may be centred
@@ -115,6 +117,11 @@ def _outlier_limits(sample: Block) -> tuple[Vector, Vector]:
     return median - reach, median + reach
 
 
+def _in_groups(blocks: list[slice]) -> list[list[slice]]:
+    """Deal the blocks out. The groups, and so the rounding, do not depend on the threads."""
+    return [blocks[first::_MOST_GROUPS] for first in range(min(len(blocks), _MOST_GROUPS))]
+
+
 def summarize(X: Matrix, weights: Vector, rows: Indices, n_channels: int, robust: bool) -> Summary:
     """Measure some rows. The pixels of an image count as values of its channels.
 
@@ -142,8 +149,11 @@ def summarize(X: Matrix, weights: Vector, rows: Indices, n_channels: int, robust
         values = values if limits is None else values.clip(*limits)
         return _dense_summary(values, np.repeat(weights[rows[block]] / n_pixels, n_pixels))
 
-    blocks = row_blocks(len(rows), X.shape[1], _LEAST_BLOCK_ROWS, entries=_BLOCK_ENTRIES)
-    return functools.reduce(Summary.merged, map(of_block, blocks))
+    def of_blocks(blocks: list[slice]) -> Summary:
+        return functools.reduce(Summary.merged, map(of_block, blocks))
+
+    blocks = list(row_blocks(len(rows), X.shape[1], _LEAST_BLOCK_ROWS, entries=_BLOCK_ENTRIES))
+    return functools.reduce(Summary.merged, parallel_map(of_blocks, _in_groups(blocks)))
 
 
 def _common_size(sizes: Vector) -> float:
@@ -201,10 +211,14 @@ class Frame(NamedTuple):
         if not isinstance(X, np.ndarray):
             return self._apply_to_sparse(X)
         result = np.empty(X.shape, dtype)
-        with np.errstate(over="ignore"):
-            for rows in row_blocks(*X.shape, entries=_BLOCK_ENTRIES):
+
+        def fill(blocks: list[slice]) -> None:
+            for rows in blocks:
                 scaled = (X[rows].reshape(-1, len(self.scale)) - self.centre) / self.scale
                 result[rows] = scaled.reshape(-1, X.shape[1])
+
+        with np.errstate(over="ignore"):
+            parallel_map(fill, _in_groups(list(row_blocks(*X.shape, entries=_BLOCK_ENTRIES))))
         return result
 
     def _apply_to_sparse(self, X: Csr) -> Csr:

@@ -6,6 +6,7 @@
 
 #include "kernels/neural/layer.hpp"
 #include "kernels/neural/layers/direct_convolver.hpp"
+#include "kernels/neural/layers/gradient_cut.hpp"
 #include "kernels/neural/layers/skipping_convolver.hpp"
 #include "kernels/neural/layers/winograd_convolver.hpp"
 
@@ -44,10 +45,9 @@ class Convolution final : public Layer<T> {
     const Estimate best = quickest([&](auto& own) { return own.forward_cost(pass); });
     Convolver<T>& convolver = *best.convolver;
     convolver.prepare_forward(pass);
-    const size_t n_parts = pass.count_parts(best.cost, pass.n_samples);
-    pass.run(n_parts, [&](size_t number, Part& part) {
-      in_pieces(even_part(pass.n_samples, number, n_parts), convolver.group_size(),
-                [&](Range samples) { convolver.forward(samples, part); });
+    pass.queue_samples(best.cost, [&convolver](Range samples, Part& part) {
+      in_pieces(samples, convolver.group_size(),
+                [&](Range some) { convolver.forward(some, part); });
     });
   }
 
@@ -57,33 +57,37 @@ class Convolution final : public Layer<T> {
     Convolver<T>& convolver = *best.convolver;
     if (input_wanted) convolver.prepare_input_gradient(pass);
     const bool learns = pass.learning != Learning::none;
-    // A part's sums are those of the bias, and then those of the weights.
-    const size_t width = padded(bias_->columns), size = width + convolver.sums_size();
-    const size_t most_parts = std::min(std::max(kMostSums / size, kLeastParts), pass.n_samples);
-    const size_t n_parts = pass.count_parts(best.cost, most_parts);
+    const size_t n_parts = pass.count_parts(best.cost, pass.n_samples);
+    const GradientCut cut(n_parts, good_groups(pass, convolver), padded(bias_->columns) / kPad);
     pass.run(n_parts, [&](size_t number, Part& part) {
-      T* sums = learns ? grown(part.spares[0], size) : nullptr;
-      if (learns) std::fill_n(sums, size, 0);
-      in_pieces(even_part(pass.n_samples, number, n_parts), convolver.group_size(),
-                [&](Range samples) {
-                  convolver.backward(samples, learns ? sums + width : nullptr, input_wanted, part);
-                  if (learns)
-                    STEEPEST_DISPATCH(linalg::add, output_.gradient(samples),
-                                      MatrixView<T>{sums, 1, width, 0});
-                });
+      const auto go_back = [&](size_t group, size_t n_groups, Wanted wanted) {
+        back_from(convolver, even_part(pass.n_samples, group, n_groups), wanted, part);
+      };
+      const Range all{0, bias_->columns};
+      if (cut.n_strips == 1) return go_back(number, n_parts, {all, learns, input_wanted});
+      if (input_wanted) go_back(number, n_parts, {all, false, true});
+      if (!learns || number >= cut.n_parts()) return;
+      go_back(cut.group(number), cut.n_groups, {filters_of(cut, cut.strip(number)), true, false});
     });
     if (!learns) return;
-    T* sums = add_up(pass, size, n_parts);
-    learn(pass, *bias_, {sums, 1, width});
-    learn(pass, *weights_, convolver.weight_gradient(pass, sums + width));
+    add_up(pass, convolver, cut);
+    for (size_t strip = 0; strip < cut.n_strips; ++strip) {
+      const Range filters = filters_of(cut, strip);
+      const MatrixView<T> by_bias = bias_sums(pass.parts[cut.part(0, strip)], filters);
+      learn(pass, *bias_, by_bias, filters);
+      T* sums = by_bias.data + by_bias.columns;
+      learn(pass, *weights_, convolver.weight_gradient(pass, filters, sums), filters);
+    }
   }
 
  private:
   using Part = typename Pass<T>::Part;
-  using Layer<T>::output_;
+  using Layer<T>::input_, Layer<T>::output_;
 
-  // Fewer threads work on a layer whose sums, over all of them, would pass this many numbers.
-  static constexpr size_t kMostSums = 1 << 24, kLeastParts = 4;
+  struct Wanted {
+    Range filters;
+    bool weights, input;
+  };
 
   struct Estimate {
     Convolver<T>* convolver;
@@ -100,26 +104,68 @@ class Convolution final : public Layer<T> {
     return best;
   }
 
-  // Adds the sums of the other parts to those of the first, and returns them.
-  static T* add_up(Pass<T>& pass, size_t size, size_t n_sums) {
-    const size_t n_parts = pass.count_parts(Pass<T>::kPassCost * size * (n_sums - 1), size / kPad);
-    pass.run(n_parts, [&](size_t number, Part&) {
-      const Range own = line_part(size, number, n_parts);
-      const auto share = [&](size_t of) {
-        return MatrixView<T>{pass.parts[of].spares[0].data() + own.begin, 1, own.end - own.begin};
-      };
-      for (size_t other = 1; other < n_sums; ++other)
-        STEEPEST_DISPATCH(linalg::add, share(other), share(0));
-    });
-    return pass.parts[0].spares[0].data();
+  // The copies of the sums take no more room than the batch, unless they are small.
+  size_t good_groups(const Pass<T>& pass, const Convolver<T>& convolver) const {
+    constexpr size_t kSmallCopies = 1 << 20, kLeastGroups = 2;
+    const size_t batch = input_.start(pass.n_samples) * input_.stride +
+                         output_.start(pass.n_samples) * output_.stride;
+    return std::max(std::max(batch, kSmallCopies) / convolver.sums_size({0, bias_->columns}),
+                    kLeastGroups);
   }
 
-  static void learn(Pass<T>& pass, const Parameter<T>& parameter, const MatrixView<T>& gradient) {
+  Range filters_of(const GradientCut& cut, size_t strip) const {
+    return line_part(bias_->columns, strip, cut.n_strips);
+  }
+
+  // A part's sums are those of the bias, and then those of the weights.
+  static size_t sums_size(const Convolver<T>& convolver, Range filters) {
+    return padded(count_of(filters)) + convolver.sums_size(filters);
+  }
+  static MatrixView<T> bias_sums(Part& part, Range filters) {
+    return {part.spares[0].data(), 1, padded(count_of(filters)), 0};
+  }
+
+  void back_from(Convolver<T>& convolver, Range samples, Wanted wanted, Part& part) const {
+    const Range filters = wanted.filters;
+    const size_t size = wanted.weights ? sums_size(convolver, filters) : 0;
+    std::fill_n(grown(part.spares[0], size), size, 0);
+    const MatrixView<T> by_bias = bias_sums(part, filters);
+    T* sums = wanted.weights ? by_bias.data + by_bias.columns : nullptr;
+    in_pieces(samples, convolver.group_size(), [&](Range some) {
+      convolver.backward(some, filters, sums, wanted.input, part);
+      if (!wanted.weights) return;
+      const MatrixView<T> slopes = output_.gradient(some);
+      STEEPEST_DISPATCH(linalg::add, slopes.some_columns(filters.begin, padded(filters.end)),
+                        by_bias);
+    });
+  }
+
+  // Adds the sums of the other groups to those of the first.
+  void add_up(Pass<T>& pass, const Convolver<T>& convolver, const GradientCut& cut) const {
+    const size_t total = sums_size(convolver, {0, bias_->columns});
+    const size_t n_parts =
+        pass.count_parts(Pass<T>::kPassCost * total * (cut.n_groups - 1), total / kPad);
+    pass.run(n_parts, [&](size_t number, Part&) {
+      for (size_t strip = 0; strip < cut.n_strips; ++strip) {
+        const Range own = line_part(sums_size(convolver, filters_of(cut, strip)), number, n_parts);
+        const auto share = [&](size_t group) {
+          T* sums = pass.parts[cut.part(group, strip)].spares[0].data();
+          return MatrixView<T>{sums + own.begin, 1, count_of(own)};
+        };
+        for (size_t group = 1; group < cut.n_groups; ++group) {
+          STEEPEST_DISPATCH(linalg::add, share(group), share(0));
+        }
+      }
+    });
+  }
+
+  static void learn(Pass<T>& pass, const Parameter<T>& parameter, const MatrixView<T>& gradient,
+                    Range filters) {
     const size_t n_parts =
         pass.count_parts(Pass<T>::kPassCost * gradient.rows * gradient.columns, gradient.rows);
     pass.run(n_parts, [&](size_t number, Part& part) {
       const auto [begin, end] = even_part(gradient.rows, number, n_parts);
-      pass.learn(parameter, gradient.some_rows(begin, end), begin, 0, part);
+      pass.learn(parameter, gradient.some_rows(begin, end), begin, filters.begin, part);
     });
   }
 

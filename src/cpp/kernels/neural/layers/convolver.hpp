@@ -13,7 +13,11 @@ struct ConvolutionPlan {
   const T* bias;
   Tensor<T>& input;
   Tensor<T>& output;
+
+  Range filters() const { return {0, output.shape.channels}; }
 };
+
+inline size_t count_of(Range range) { return range.end - range.begin; }
 
 // A thread calls `forward` and `backward` on a group of its images at a time.
 template <class T>
@@ -34,15 +38,16 @@ class Convolver {
   virtual void prepare_forward(Pass<T>&) {}
   virtual void forward(Range samples, Part& part) = 0;
 
-  // Each thread sums its gradient by the weights in this many numbers, in the convolver's own form.
-  virtual size_t sums_size() const = 0;
+  // A thread sums the gradient by some filters in this many numbers, in the convolver's own form.
+  // The filters start on a cache line, and leave the padding out.
+  virtual size_t sums_size(Range filters) const = 0;
   virtual void prepare_input_gradient(Pass<T>& pass) = 0;
 
-  // `sums` is null if the weights do not learn.
-  virtual void backward(Range samples, T* sums, bool input_wanted, Part& part) = 0;
+  // `sums` is null if the weights do not learn. The input's gradient needs all the filters.
+  virtual void backward(Range samples, Range filters, T* sums, bool input_wanted, Part& part) = 0;
 
-  // Returns the gradient by the weights, from the sums of all threads. It may lie in `sums`.
-  virtual MatrixView<T> weight_gradient(Pass<T>& pass, T* sums) = 0;
+  // Returns the gradient by those filters, from the sums of all threads. It may lie in `sums`.
+  virtual MatrixView<T> weight_gradient(Pass<T>& pass, Range filters, T* sums) = 0;
 };
 
 template <class T>

@@ -13,8 +13,10 @@ class Copy final : public Layer<T> {
     require_fit(stage.input == stage.output || stage.output == Shape{1, 1, stage.input.size()});
   }
 
+  bool follows_queue() const override { return true; }
+
   void forward(Pass<T>& pass) override {
-    pass.over_rows(output_, Pass<T>::kPassCost, [&](Range rows, auto&) {
+    pass.queue_over_rows(output_, Pass<T>::kPassCost, [this](Range rows, auto&) {
       const MatrixView<T> to = output_.value_rows(rows);
       each_run(input_.value_rows(input_rows(rows)), to,
                [](T* x, T* y, size_t size) { std::copy_n(x, size, y); });
@@ -25,7 +27,7 @@ class Copy final : public Layer<T> {
 
   void backward(Pass<T>& pass, bool input_wanted) override {
     if (!input_wanted) return;
-    pass.over_rows(output_, Pass<T>::kPassCost, [&](Range rows, auto&) {
+    pass.queue_over_rows(output_, Pass<T>::kPassCost, [this](Range rows, auto&) {
       const MatrixView<T> to = input_.gradient_rows(input_rows(rows));
       each_run(to, output_.gradient_rows(rows),
                [](T* x, T* y, size_t size) { std::copy_n(y, size, x); });

@@ -1,10 +1,12 @@
 // The dense layer.
 //
 // The threads cut the work so that the smaller matrices cross between their caches. As a rule each
-// owns some inputs, and so some rows of the weights, in all three products and in the update. If
-// the batch has many more rows than the weights, each takes some rows of the batch instead.
+// owns a tile of the weights, in all three products and in the update. If the weights are few
+// beside the batch, each takes some rows of the batch instead, and that needs no barrier.
 #include "kernels/neural/layer.hpp"
 #include "kernels/neural/layers/dense_products.hpp"
+#include "kernels/neural/layers/dense_tiles.hpp"
+#include "kernels/neural/layers/gradient_cut.hpp"
 #include "kernels/neural/pointwise.hpp"
 
 namespace steepest::neural {
@@ -20,159 +22,217 @@ class Dense final : public Layer<T> {
     require_fit(stage.input.pixels() == stage.output.pixels());
   }
 
+  bool follows_queue() const override { return true; }
+
   void forward(Pass<T>& pass) override {
     if (input_.sparse()) return forward_sparse(pass);
-    const Cut cut = cut_of(pass);
-    const bool whole_sums = cut.by_rows || cut.n_parts == 1;
-    pass.run(cut.n_parts, [&](size_t number, Part& part) {
-      const Block block = cut.block(number);
-      const bool first = block.inputs.begin == 0;
-      MatrixView<T> y = output_.value_rows(block.rows);
-      if (!first) y.data = grown(part.spares[0], y.rows * y.stride);
-      multiply_values(values(block), weights(block), first ? bias_.values : nullptr, y, part,
-                      [&](const MatrixView<T>& rows) {
-                        if (whole_sums) output_.finish_values(rows);
-                      });
+    if (!goes_by_rows(pass)) return forward_by_tiles(pass);
+    pass.queue_rows(input_, work(pass), [this](Range rows, Part& part) {
+      multiply_values(values(rows, whole()), weights(whole()), bias_.values,
+                      output_.value_rows(rows), part,
+                      [&](const MatrixView<T>& block) { output_.finish_values(block); });
     });
-    if (!whole_sums) add_partial_outputs(pass, cut.n_parts);
   }
 
   void backward(Pass<T>& pass, bool input_wanted) override {
-    const Cut cut = cut_of(pass);
-    const bool learns = pass.learning != Learning::none;
-    if (cut.by_rows && shares_.size() < cut.n_parts) shares_.resize(cut.n_parts);
-    pass.run(cut.n_parts, [&](size_t number, Part& part) {
-      const Block block = cut.block(number);
-      if (input_wanted) find_input_gradient(block, part);
-      if (!learns) return;
-      cut.by_rows ? find_share(block, number, part) : learn(pass, block, part);
-    });
-    if (learns && cut.by_rows) learn_from_shares(pass, cut.n_parts);
+    const bool by_rows = goes_by_rows(pass);
+    if (input_wanted && !by_rows) return backward_by_tiles(pass);
+    if (input_wanted) {
+      pass.queue_rows(input_, work(pass), [this](Range rows, Part& part) {
+        multiply_back(output_gradient(rows, whole()), weights(whole()),
+                      input_gradient(rows, whole()), part,
+                      [&](const MatrixView<T>& block) { input_.finish_gradient(block); });
+      });
+    }
+    if (pass.learning == Learning::none) return;
+    if (!by_rows) return postpone_learning(pass, grid_of(pass));
+    const size_t n_pieces = pass.count_pieces(work(pass), pass.n_threads);
+    // The copies of the gradient take about as much room as the output.
+    const GradientCut cut(n_pieces, std::max<size_t>(all_rows(pass).end / weights_.rows, 1),
+                          padded(weights_.rows) / kPad * padded(weights_.columns) / kPad);
+    if (cut.n_groups > 1 && is_tall(pass)) return learn_by_groups(pass, cut);
+    postpone_learning(pass, {weights_.rows, weights_.columns, n_pieces});
   }
 
  private:
   using Part = typename Pass<T>::Part;
   using Layer<T>::input_, Layer<T>::output_;
 
-  // The rows and columns of the input that one thread takes.
-  struct Block {
-    Range rows, inputs;
-  };
+  Range all_rows(const Pass<T>& pass) const { return input_.rows(pass.samples()); }
+  WeightTile whole() const { return {{0, weights_.rows}, {0, weights_.columns}}; }
+  size_t n_weights() const { return weights_.rows * padded(weights_.columns); }
 
-  struct Cut {
-    size_t n_rows, n_inputs, n_parts;
-    bool by_rows;
-
-    Block block(size_t number) const {
-      if (by_rows) return {even_part(n_rows, number, n_parts), {0, n_inputs}};
-      return {{0, n_rows}, line_part(n_inputs, number, n_parts)};
-    }
-  };
-
-  Cut cut_of(const Pass<T>& pass) const {
-    constexpr size_t kRowsPerInput = 2;  // from which a batch is cut by its rows
-    const size_t n_rows = input_.start(pass.n_samples), n_inputs = weights_.rows;
-    const size_t work = (n_rows + Pass<T>::kPassCost) * n_inputs * padded(weights_.columns);
-    const bool tall = !input_.sparse() && n_rows >= kRowsPerInput * n_inputs;
-    const size_t n_parts = pass.count_parts(work, tall ? n_rows : padded(n_inputs) / kPad);
-    return {n_rows, n_inputs, n_parts, tall && n_parts > 1};
+  // Of one product, or of the update.
+  size_t work(const Pass<T>& pass) const {
+    return (all_rows(pass).end + Pass<T>::kPassCost) * n_weights();
   }
 
-  // A block's matrices, without their padding.
-  MatrixView<T> values(Block block) const {
-    return input_.value_rows(block.rows).some_columns(block.inputs.begin, block.inputs.end);
-  }
-  MatrixView<T> weights(Block block) const {
-    const MatrixView<T> rows = weights_.view().some_rows(block.inputs.begin, block.inputs.end);
-    return rows.some_columns(0, weights_.columns);
-  }
-  MatrixView<T> output_gradient(Block block) const {
-    return output_.gradient_rows(block.rows).some_columns(0, weights_.columns);
+  bool is_tall(const Pass<T>& pass) const {
+    constexpr size_t kRowsPerInput = 2;
+    return all_rows(pass).end >= kRowsPerInput * weights_.rows;
   }
 
-  // The first part has written to the output, and each other one to its spare array.
-  void add_partial_outputs(Pass<T>& pass, size_t n_parts) {
-    constexpr size_t kCachedRows = 8;
-    const MatrixView<T> y = output_.values(pass.samples());
-    const size_t n_sums =
-        pass.count_parts(Pass<T>::kPassCost * n_parts * y.rows * y.columns, y.columns / kPad);
-    pass.run(n_sums, [&](size_t number, Part&) {
-      const auto [begin, end] = line_part(y.columns, number, n_sums);
-      for (size_t i = 0; i < y.rows; i += kCachedRows) {
-        const MatrixView<T> own =
-            y.some_columns(begin, end).some_rows(i, std::min(i + kCachedRows, y.rows));
-        for (size_t other = 1; other < n_parts; ++other) {
-          MatrixView<T> partial = own;
-          partial.data = pass.parts[other].spares[0].data() + (own.data - y.data);
-          STEEPEST_DISPATCH(linalg::add, partial, own);
-        }
-        output_.finish_values(own);
-      }
+  bool goes_by_rows(const Pass<T>& pass) const {
+    constexpr size_t kWeightsPerRow = 384;  // up to which they cross caches sooner than sums do
+    if (input_.sparse()) return false;
+    return is_tall(pass) || n_weights() <= kWeightsPerRow * all_rows(pass).end;
+  }
+
+  WeightGrid grid_of(const Pass<T>& pass) const {
+    return {weights_.rows, weights_.columns, pass.count_parts(work(pass), pass.n_threads),
+            !input_.sparse()};
+  }
+
+  // A tile's matrices, without their padding.
+  MatrixView<T> values(Range rows, WeightTile tile) const {
+    return input_.value_rows(rows).some_columns(tile.inputs.begin, tile.inputs.end);
+  }
+  MatrixView<T> weights(WeightTile tile) const {
+    const MatrixView<T> rows = weights_.view().some_rows(tile.inputs.begin, tile.inputs.end);
+    return rows.some_columns(tile.outputs.begin, tile.outputs.end);
+  }
+  MatrixView<T> input_gradient(Range rows, WeightTile tile) const {
+    return input_.gradient_rows(rows).some_columns(tile.inputs.begin, tile.inputs.end);
+  }
+  MatrixView<T> output_gradient(Range rows, WeightTile tile) const {
+    return output_.gradient_rows(rows).some_columns(tile.outputs.begin, tile.outputs.end);
+  }
+
+  // Room for a part's term of a sum, in the shape of the given one.
+  static MatrixView<T> partial_like(const MatrixView<T>& sum, Part& part) {
+    const size_t stride = spread_stride(sum.columns);
+    return {grown(part.partial, sum.rows * stride), sum.rows, sum.columns, stride};
+  }
+
+  static void add_partial(Part& from, Range rows, const MatrixView<T>& sum) {
+    const size_t stride = spread_stride(sum.columns);
+    const MatrixView<T> term{from.partial.data() + rows.begin * stride, sum.rows, sum.columns,
+                             stride};
+    STEEPEST_DISPATCH(linalg::add, term, sum);
+  }
+
+  // The grid's first row of tiles writes to the output, and the queue adds what the others find.
+  void forward_by_tiles(Pass<T>& pass) {
+    const WeightGrid grid = grid_of(pass);
+    const auto outputs = [this, grid](Range rows, size_t number) {
+      const Range columns = grid[number].outputs;
+      return output_.value_rows(rows).some_columns(columns.begin, padded(columns.end));
+    };
+    pass.run(grid.size(), [&](size_t number, Part& part) {
+      const WeightTile tile = grid[number];
+      const bool first = tile.inputs.begin == 0;
+      const MatrixView<T> y = outputs(all_rows(pass), number);
+      multiply_values(values(all_rows(pass), tile), weights(tile),
+                      first ? bias_.values + tile.outputs.begin : nullptr,
+                      first ? y : partial_like(y, part), part, [&](const MatrixView<T>& block) {
+                        if (grid.down() == 1) output_.finish_values(block);
+                      });
     });
+    if (grid.down() == 1) return;
+    pass.queue_over_rows(output_, grid.down() * Pass<T>::kPassCost,
+                         [=, this, &pass](Range rows, Part&) {
+                           for (size_t number = 0; number < grid.size(); ++number) {
+                             if (number % grid.down() > 0)
+                               add_partial(pass.parts[number], rows, outputs(rows, number));
+                           }
+                           output_.finish_values(output_.value_rows(rows));
+                         });
   }
 
-  void find_input_gradient(Block block, Part& part) {
-    const MatrixView<T> by_x =
-        input_.gradient_rows(block.rows).some_columns(block.inputs.begin, block.inputs.end);
-    multiply_back(output_gradient(block), weights(block), by_x, part,
-                  [&](const MatrixView<T>& piece) { input_.finish_gradient(piece); });
+  // Here the grid's first column writes to the input's gradient.
+  void backward_by_tiles(Pass<T>& pass) {
+    const WeightGrid grid = grid_of(pass);
+    pass.run(grid.size(), [&](size_t number, Part& part) {
+      const WeightTile tile = grid[number];
+      const MatrixView<T> by_x = input_gradient(all_rows(pass), tile);
+      multiply_back(output_gradient(all_rows(pass), tile), weights(tile),
+                    tile.outputs.begin == 0 ? by_x : partial_like(by_x, part), part,
+                    [&](const MatrixView<T>& block) {
+                      if (grid.across() == 1) input_.finish_gradient(block);
+                    });
+      if (pass.learning != Learning::none) learn(pass, tile, part);
+    });
+    if (grid.across() == 1) return;
+    pass.queue_over_rows(
+        input_, grid.across() * Pass<T>::kPassCost, [=, this, &pass](Range rows, Part&) {
+          for (size_t number = grid.down(); number < grid.size(); ++number) {
+            add_partial(pass.parts[number], rows, input_gradient(rows, grid[number]));
+          }
+          input_.finish_gradient(input_.gradient_rows(rows));
+        });
   }
 
-  // Writes the sums of the output's gradient over a block's rows.
-  MatrixView<T> find_bias_gradient(Block block, T* to) const {
-    const MatrixView<T> sums{to, 1, padded(weights_.columns), 0};
+  // Writes the sums of the output's gradient over some rows.
+  MatrixView<T> find_bias_gradient(Range rows, WeightTile tile, T* to) const {
+    const MatrixView<T> slopes = output_gradient(rows, tile);
+    const MatrixView<T> sums{to, 1, padded(slopes.columns), 0};
     std::fill_n(sums.data, sums.columns, 0);
-    STEEPEST_DISPATCH(linalg::add, output_gradient(block), sums);
+    STEEPEST_DISPATCH(linalg::add, slopes, sums);
     return sums;
   }
 
-  // For a block that has all the rows.
-  void learn(Pass<T>& pass, Block block, Part& part) {
+  void postpone_learning(Pass<T>& pass, const WeightGrid& grid) {
+    pass.postpone(work(pass), grid.size(), [this, &pass, grid](size_t number, Part& part) {
+      learn(pass, grid[number], part);
+    });
+  }
+
+  void learn(Pass<T>& pass, WeightTile tile, Part& part) {
+    const Range rows = all_rows(pass);
     if (input_.sparse()) {
-      learn_sparse(pass, block.inputs, part);
+      learn_sparse(pass, tile.inputs, part);
     } else {
-      find_weight_gradient(values(block), output_gradient(block), part,
+      find_weight_gradient(values(rows, tile), output_gradient(rows, tile), part,
                            [&](const MatrixView<T>& strip, size_t row, size_t column) {
-                             pass.learn(weights_, strip, block.inputs.begin + row, column, part);
+                             pass.learn(weights_, strip, tile.inputs.begin + row,
+                                        tile.outputs.begin + column, part);
                            });
     }
-    if (block.inputs.begin > 0) return;
+    if (tile.inputs.begin > 0) return;
     T* sums = grown(part.spares[0], padded(weights_.columns));
-    pass.learn(bias_, find_bias_gradient(block, sums), 0, 0, part);
+    pass.learn(bias_, find_bias_gradient(rows, tile, sums), 0, tile.outputs.begin, part);
   }
 
-  // A part's gradient by the weights, with that by the bias as a last row.
-  MatrixView<T> share(size_t number) {
-    const size_t n_rows = weights_.rows + 1, n_columns = padded(weights_.columns);
-    return {grown(shares_[number], n_rows * n_columns), n_rows, n_columns};
+  // A group's gradient by the weights, with that by the bias as a last row.
+  size_t share_size() const { return n_weights() + padded(weights_.columns); }
+  MatrixView<T> share(size_t group) {
+    return {shares_.data() + group * share_size(), weights_.rows + 1, padded(weights_.columns)};
   }
 
-  void find_share(Block block, size_t number, Part& part) {
-    const MatrixView<T> own = share(number);
-    find_weight_gradient(values(block), output_gradient(block), part,
+  void find_share(Range rows, WeightTile tile, const MatrixView<T>& whole_share, Part& part) {
+    const MatrixView<T> own = whole_share.some_columns(tile.outputs.begin, tile.outputs.end);
+    find_weight_gradient(values(rows, tile), output_gradient(rows, tile), part,
                          [&](const MatrixView<T>& strip, size_t row, size_t column) {
                            for (size_t i = 0; i < strip.rows; ++i) {
-                             std::copy_n(strip.row(i), strip.columns, own.row(row + i) + column);
+                             T* to = own.row(tile.inputs.begin + row + i) + column;
+                             std::copy_n(strip.row(i), strip.columns, to);
                            }
                          });
-    find_bias_gradient(block, own.row(weights_.rows));
+    if (tile.inputs.begin == 0) find_bias_gradient(rows, tile, own.row(weights_.rows));
   }
 
-  void learn_from_shares(Pass<T>& pass, size_t n_parts) {
-    const MatrixView<T> sums = share(0);
-    const size_t n_sums =
-        pass.count_parts(Pass<T>::kPassCost * n_parts * sums.rows * sums.columns, weights_.rows);
-    pass.run(n_sums, [&](size_t number, Part& part) {
-      const auto learn_rows = [&](const Parameter<T>& parameter, Range rows, size_t place) {
-        const MatrixView<T> own = sums.some_rows(rows.begin, rows.end);
-        for (size_t other = 1; other < n_parts; ++other) {
-          STEEPEST_DISPATCH(linalg::add, share(other).some_rows(rows.begin, rows.end), own);
+  void learn_by_groups(Pass<T>& pass, const GradientCut& cut) {
+    const WeightGrid grid(weights_.rows, weights_.columns, cut.n_strips);
+    const size_t n_groups = cut.n_groups;
+    grown(shares_, n_groups * share_size());
+    pass.run(n_groups * grid.size(), [&](size_t number, Part& part) {
+      const size_t group = number / grid.size();
+      find_share(even_part(all_rows(pass).end, group, n_groups), grid[number % grid.size()],
+                 share(group), part);
+    });
+    const size_t sum_work = Pass<T>::kPassCost * n_groups * share_size();
+    const size_t n_pieces = pass.count_pieces(sum_work, weights_.rows);
+    pass.postpone(sum_work, n_pieces, [=, this, &pass](size_t piece, Part& part) {
+      const auto add_up = [&](Range rows) {
+        const MatrixView<T> sum = share(0).some_rows(rows.begin, rows.end);
+        for (size_t group = 1; group < n_groups; ++group) {
+          STEEPEST_DISPATCH(linalg::add, share(group).some_rows(rows.begin, rows.end), sum);
         }
-        pass.learn(parameter, own, place, 0, part);
+        return sum;
       };
-      const Range rows = even_part(weights_.rows, number, n_sums);
-      learn_rows(weights_, rows, rows.begin);
-      if (number == 0) learn_rows(bias_, {weights_.rows, sums.rows}, 0);
+      const Range rows = even_part(weights_.rows, piece, n_pieces);
+      pass.learn(weights_, add_up(rows), rows.begin, 0, part);
+      if (piece == 0) pass.learn(bias_, add_up({weights_.rows, weights_.rows + 1}), 0, 0, part);
     });
   }
 
@@ -187,15 +247,17 @@ class Dense final : public Layer<T> {
 
   void forward_sparse(Pass<T>& pass) {
     const MatrixView<T> w = weights_.view();
-    pass.over_samples(w.columns, 16 * Pass<T>::kPassCost, [&](Range samples, Part& part) {
-      for (size_t i = samples.begin; i < samples.end; ++i) {
-        T* y = output_.values({i, i + 1}).data;
-        std::copy_n(bias_.values, w.columns, y);
-        with_entries(i, part,
-                     [&](auto... entries) { STEEPEST_DISPATCH(gather_rows, entries..., w, y); });
-      }
-      output_.finish_values(output_.values(samples));
-    });
+    pass.queue_over_samples(w.columns, 16 * Pass<T>::kPassCost,
+                            [this, w](Range samples, Part& part) {
+                              for (size_t i = samples.begin; i < samples.end; ++i) {
+                                T* y = output_.values({i, i + 1}).data;
+                                std::copy_n(bias_.values, w.columns, y);
+                                with_entries(i, part, [&](auto... entries) {
+                                  STEEPEST_DISPATCH(gather_rows, entries..., w, y);
+                                });
+                              }
+                              output_.finish_values(output_.values(samples));
+                            });
   }
 
   // Every weight still takes its step, so that sparse and dense input give the same model.
@@ -212,7 +274,7 @@ class Dense final : public Layer<T> {
 
   const Parameter<T>& weights_;
   const Parameter<T>& bias_;
-  std::vector<Array<T>> shares_;  // of the gradient, from each part of a batch that is cut by rows
+  Array<T> shares_;  // of the gradient, from each group of a tall batch's rows
 };
 
 const Registration<Dense> registration("dense");

@@ -45,14 +45,16 @@ class DirectConvolver final : public Convolver<T> {
     });
   }
 
-  size_t sums_size() const override { return taps_.size() * plan_.weights.columns; }
+  size_t sums_size(Range filters) const override {
+    return taps_.size() * padded(count_of(filters));
+  }
 
   void prepare_input_gradient(Pass<T>& pass) override {
     const size_t channels = input_.shape.channels, n_taps = plan_.window[0] * plan_.window[1];
     grown(turned_, plan_.window[0] * output_.shape.channels * turned_stride());
     // Without padding, a tap's zeros reach over the next tap, which must be written after it.
     const size_t n_parts =
-        pass.count_parts(Pass<T>::kPassCost * sums_size(), is_padded() ? n_taps : 1);
+        pass.count_parts(Pass<T>::kPassCost * sums_size(plan_.filters()), is_padded() ? n_taps : 1);
     pass.run(n_parts, [&](size_t number, Part&) {
       const auto [begin, end] = even_part(n_taps, number, n_parts);
       for (size_t tap = begin; tap < end; ++tap) {
@@ -64,13 +66,13 @@ class DirectConvolver final : public Convolver<T> {
     });
   }
 
-  void backward(Range samples, T* sums, bool input_wanted, Part& part) override {
-    if (sums) add_weight_gradient(samples, sums, part);
+  void backward(Range samples, Range filters, T* sums, bool input_wanted, Part& part) override {
+    if (sums) add_weight_gradient(samples, filters, sums, part);
     if (input_wanted) find_input_gradient(samples, part);
   }
 
-  MatrixView<T> weight_gradient(Pass<T>&, T* sums) override {
-    return {sums, taps_.size(), plan_.weights.columns};
+  MatrixView<T> weight_gradient(Pass<T>&, Range filters, T* sums) override {
+    return {sums, taps_.size(), padded(count_of(filters))};
   }
 
  private:
@@ -81,9 +83,10 @@ class DirectConvolver final : public Convolver<T> {
 
   bool is_padded() const { return input_.stride % kPad == 0; }
 
-  void add_weight_gradient(Range samples, T* sums, Part& part) const {
+  void add_weight_gradient(Range samples, Range filters, T* sums, Part& part) const {
     const T* frames = frames_.values(samples, part);
-    const MatrixView<T> slopes = output_.gradient(samples).some_columns(0, width());
+    const MatrixView<T> slopes = output_.gradient(samples).some_columns(
+        filters.begin, std::min(padded(filters.end), width()));
     frames_.each_block(slopes.rows, part, [&](Range pixels) {
       STEEPEST_DISPATCH(linalg::multiply,
                         linalg::Product<T>{.a = frames,
@@ -91,7 +94,7 @@ class DirectConvolver final : public Convolver<T> {
                                            .a_depth = {0, frames_.starts(pixels.begin)},
                                            .b = slopes.some_rows(pixels.begin, pixels.end),
                                            .c = sums,
-                                           .c_rows = {plan_.weights.columns},
+                                           .c_rows = {padded(count_of(filters))},
                                            .n_rows = taps_.size(),
                                            .adds = true});
     });

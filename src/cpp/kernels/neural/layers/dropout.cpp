@@ -13,19 +13,21 @@ class Dropout final : public Layer<T> {
     require_fit(stage.input == stage.output && 0 <= rate_ && rate_ < 1);
   }
 
+  bool follows_queue() const override { return true; }
+
   void forward(Pass<T>& pass) override {
     key_ = pass.key;
-    pass.over_rows(input_, Pass<T>::kPassCost, [&](Range rows, auto&) {
-      STEEPEST_DISPATCH(drop, mask(pass, rows), input_.value_rows(rows), output_.value_rows(rows));
+    training_ = pass.training;
+    pass.queue_over_rows(input_, Pass<T>::kPassCost, [this](Range rows, auto&) {
+      STEEPEST_DISPATCH(drop, mask(rows), input_.value_rows(rows), output_.value_rows(rows));
       output_.finish_values(output_.value_rows(rows));
     });
   }
 
   void backward(Pass<T>& pass, bool input_wanted) override {
     if (!input_wanted) return;
-    pass.over_rows(input_, Pass<T>::kPassCost, [&](Range rows, auto&) {
-      STEEPEST_DISPATCH(drop, mask(pass, rows), output_.gradient_rows(rows),
-                        input_.gradient_rows(rows));
+    pass.queue_over_rows(input_, Pass<T>::kPassCost, [this](Range rows, auto&) {
+      STEEPEST_DISPATCH(drop, mask(rows), output_.gradient_rows(rows), input_.gradient_rows(rows));
       input_.finish_gradient(input_.gradient_rows(rows));
     });
   }
@@ -33,13 +35,14 @@ class Dropout final : public Layer<T> {
  private:
   using Layer<T>::stage_, Layer<T>::input_, Layer<T>::output_;
 
-  Mask mask(const Pass<T>& pass, Range rows) const {
+  Mask mask(Range rows) const {
     return {key_, static_cast<uint32_t>(rows.begin * stage_.input.channels),
-            static_cast<uint32_t>(stage_.input.channels), pass.training ? rate_ : 0};
+            static_cast<uint32_t>(stage_.input.channels), training_ ? rate_ : 0};
   }
 
   double rate_;
   uint64_t key_ = 0;
+  bool training_ = false;
 };
 
 const Registration<Dropout> registration("dropout");

@@ -14,8 +14,10 @@ class Gelu final : public Layer<T> {
     require_fit(stage.input == stage.output);
   }
 
+  bool follows_queue() const override { return true; }
+
   void forward(Pass<T>& pass) override {
-    pass.over_rows(input_, kCost, [&](Range rows, auto&) {
+    pass.queue_over_rows(input_, kCost, [this](Range rows, auto&) {
       STEEPEST_DISPATCH(apply_gelu, input_.value_rows(rows), output_.value_rows(rows));
       output_.finish_values(output_.value_rows(rows));
     });
@@ -23,7 +25,7 @@ class Gelu final : public Layer<T> {
 
   void backward(Pass<T>& pass, bool input_wanted) override {
     if (!input_wanted) return;
-    pass.over_rows(input_, kCost, [&](Range rows, auto&) {
+    pass.queue_over_rows(input_, kCost, [this](Range rows, auto&) {
       STEEPEST_DISPATCH(differentiate_gelu, input_.value_rows(rows), output_.gradient_rows(rows),
                         input_.gradient_rows(rows));
       input_.finish_gradient(input_.gradient_rows(rows));

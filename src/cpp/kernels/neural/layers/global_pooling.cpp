@@ -50,7 +50,9 @@ class GlobalPooling final : public Layer<T> {
   void pool(size_t sample, const MatrixView<T>& x, T* y) {
     std::fill_n(y, width_, 0);
     if (x.rows == 0) return;
-    if (maximum_) {
+    if (x.rows == 1) {
+      std::copy_n(x.data, width_, y);
+    } else if (maximum_) {
       std::fill_n(y, width_, -std::numeric_limits<T>::infinity());
       STEEPEST_DISPATCH(raise_peaks, x, 0, y, &places_[sample * width_]);
     } else {
@@ -60,7 +62,9 @@ class GlobalPooling final : public Layer<T> {
   }
 
   void spread(size_t sample, const T* by_y, const MatrixView<T>& by_x) const {
-    if (maximum_) {
+    if (by_x.rows == 1) {
+      std::copy_n(by_y, width_, by_x.data);
+    } else if (maximum_) {
       clear_rows(by_x);
       for (size_t j = 0; j < width_; ++j) by_x.row(places_[sample * width_ + j])[j] = by_y[j];
     } else {

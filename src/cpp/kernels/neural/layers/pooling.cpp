@@ -22,9 +22,11 @@ class Pooling final : public Layer<T> {
     overlap_ = step[0] < window[0] || step[1] < window[1];
   }
 
+  bool follows_queue() const override { return true; }
+
   void forward(Pass<T>& pass) override {
     if (maximum_) grown(choices_, output_.start(pass.n_samples) * output_.stride);
-    each_image(pass, [&](Range image) {
+    each_image(pass, [this](Range image) {
       const MatrixView<T> x = input_.values(image), y = output_.values(image);
       if (maximum_) {
         STEEPEST_DISPATCH(pool_maxima, windows(), x, rectified_, y, choices(image));
@@ -38,7 +40,7 @@ class Pooling final : public Layer<T> {
   void backward(Pass<T>& pass, bool input_wanted) override {
     if (!input_wanted) return;
     const bool writes_all = !overlap_ && starts_.size() * taps_.size() == input_.shape.pixels();
-    each_image(pass, [&](Range image) {
+    each_image(pass, [this, writes_all](Range image) {
       const MatrixView<T> own = input_.gradient(image);
       if (!writes_all) std::fill_n(own.data, own.rows * own.stride, 0);
       STEEPEST_DISPATCH(unpool, windows(), output_.gradient(image), choices(image), own);
@@ -57,10 +59,11 @@ class Pooling final : public Layer<T> {
 
   template <class Task>
   void each_image(Pass<T>& pass, const Task& task) {
-    pass.over_samples(starts_.size() * taps_.size() * input_.stride, Pass<T>::kPassCost,
-                      [&](Range samples, auto&) {
-                        for (size_t i = samples.begin; i < samples.end; ++i) task(Range{i, i + 1});
-                      });
+    pass.queue_over_samples(starts_.size() * taps_.size() * input_.stride, Pass<T>::kPassCost,
+                            [task](Range samples, auto&) {
+                              for (size_t i = samples.begin; i < samples.end; ++i)
+                                task(Range{i, i + 1});
+                            });
   }
 
   bool maximum_;

@@ -15,12 +15,14 @@ class Residual final : public Layer<T> {
                 stage.branches[0].back().activation.kind == Activation::identity);
   }
 
+  bool follows_queue() const override { return true; }
+
   void forward(Pass<T>& pass) override { branch_.forward(pass); }
 
   void backward(Pass<T>& pass, bool input_wanted) override {
     branch_.backward(pass, input_wanted);
     if (!input_wanted) return;
-    pass.over_rows(input_, Pass<T>::kPassCost, [&](Range rows, auto&) {
+    pass.queue_over_rows(input_, Pass<T>::kPassCost, [this](Range rows, auto&) {
       STEEPEST_DISPATCH(linalg::add, output_.gradient_rows(rows), input_.gradient_rows(rows));
       input_.finish_gradient(input_.gradient_rows(rows));
     });

@@ -5,30 +5,44 @@
 
 namespace steepest::neural {
 
-// Runs task(samples, part) on short runs of whole samples, and returns the number of parts. Each
-// part has an even share of the tensor's rows, of which each costs `cost` multiplications.
-// start(part) is called first on each.
-template <class T, class Start, class Task>
-size_t over_runs(Pass<T>& pass, const Tensor<T>& tensor, size_t cost, const Start& start,
-                 const Task& task) {
-  constexpr size_t kRunRows = 512;
-  const auto rows_before = [&](size_t sample) { return tensor.start(sample) + sample; };
-  const size_t n_parts = pass.count_parts(rows_before(pass.n_samples) * cost, pass.n_samples);
-  pass.run(n_parts, [&](size_t number, auto& part) {
-    start(part);
-    const Range own = balanced_part(pass.n_samples, number, n_parts, rows_before);
-    for (size_t begin = own.begin, end; begin < own.end; begin = end) {
-      end = begin + 1;
-      while (end < own.end && rows_before(end + 1) - rows_before(begin) <= kRunRows) ++end;
-      task(Range{begin, end}, part);
-    }
-  });
-  return n_parts;
+// A sample weighs one more than its rows, so that empty ones count too.
+template <class T>
+size_t rows_before(const Tensor<T>& tensor, size_t sample) {
+  return tensor.start(sample) + sample;
 }
 
+// Calls visit(samples) on short runs of a part's samples, which have an even share of the rows.
+template <class T, class Visit>
+void each_sample_run(const Tensor<T>& tensor, size_t n_samples, size_t part, size_t n_parts,
+                     const Visit& visit) {
+  constexpr size_t kRunRows = 512;
+  const auto before = [&](size_t sample) { return rows_before(tensor, sample); };
+  // A sample goes to the part in which its middle lies.
+  const auto middle = [&](size_t sample) {
+    return (before(sample) + before(std::min(sample + 1, n_samples))) / 2;
+  };
+  const Range own = balanced_part(n_samples, part, n_parts, middle);
+  for (size_t begin = own.begin, end; begin < own.end; begin = end) {
+    end = begin + 1;
+    while (end < own.end && before(end + 1) - before(begin) <= kRunRows) ++end;
+    visit(Range{begin, end});
+  }
+}
+
+// How many threads the tensor's rows are worth, if each costs `cost` multiplications.
+template <class T>
+size_t count_run_parts(const Pass<T>& pass, const Tensor<T>& tensor, size_t cost) {
+  return pass.count_parts(rows_before(tensor, pass.n_samples) * cost, pass.n_samples);
+}
+
+// Runs task(samples, part) on all the runs.
 template <class T, class Task>
 void over_runs(Pass<T>& pass, const Tensor<T>& tensor, size_t cost, const Task& task) {
-  over_runs(pass, tensor, cost, [](auto&) {}, task);
+  const size_t n_parts = count_run_parts(pass, tensor, cost);
+  pass.run(n_parts, [&](size_t number, auto& part) {
+    each_sample_run(tensor, pass.n_samples, number, n_parts,
+                    [&](Range samples) { task(samples, part); });
+  });
 }
 
 template <class T>

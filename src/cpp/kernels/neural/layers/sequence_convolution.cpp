@@ -9,6 +9,7 @@
 #include <limits>
 
 #include "kernels/neural/layer.hpp"
+#include "kernels/neural/layers/gradient_cut.hpp"
 #include "kernels/neural/layers/runs.hpp"
 #include "kernels/neural/sequences.hpp"
 #include "linalg/product.hpp"
@@ -64,27 +65,24 @@ class SequenceConvolution final : public Layer<T> {
   }
 
   void backward(Pass<T>& pass, bool input_wanted) override {
-    const Wanted wanted{pass.learning != Learning::none, input_wanted};
-    if (wanted.input) {
-      grown(filters_, weights_.columns * depth_);
-      STEEPEST_DISPATCH(linalg::transpose, weights_.view(), filters_in(filters_));
-    }
-    const auto clear_sums = [&](Part& part) {
-      const size_t size = weights_.columns * depth_ + width_;
-      std::fill_n(grown(part.spares[1], size), size, 0);
-    };
-    const auto go_back = [&](Range samples, Part& part) {
-      if (wanted.input) clear_rows(input_.gradient(samples));
-      STEEPEST_DISPATCH(linalg::add, output_.gradient(samples), bias_sums(part));
-      if (gives_peaks()) {
-        back_from_peaks(samples, wanted, part);
-      } else {
-        in_chunks(windows_of(samples), [&](Range chunk) { back_from_chunk(chunk, wanted, part); });
-      }
-      if (wanted.input) input_.finish_gradient(input_.gradient(samples));
-    };
-    const size_t n_parts = over_runs(pass, input_, depth_ * width_ / step_, clear_sums, go_back);
-    if (wanted.weights) learn(pass, n_parts);
+    const bool learns = pass.learning != Learning::none;
+    if (input_wanted) turn_filters(pass);
+    const size_t n_parts = count_run_parts(pass, input_, depth_ * width_ / step_);
+    const GradientCut cut(n_parts, good_groups(pass), width_ / kPad);
+    if (learns) grown(sums_, cut.n_groups * sums_size());
+    pass.run(n_parts, [&](size_t number, Part& part) {
+      const auto go_back = [&](size_t group, size_t n_groups, Wanted wanted) {
+        if (wanted.sums) clear_sums(wanted);
+        each_sample_run(input_, pass.n_samples, group, n_groups,
+                        [&](Range samples) { back_from(samples, wanted, part); });
+      };
+      T* sums = learns && number < cut.n_parts() ? sums_of(cut.group(number)) : nullptr;
+      if (cut.n_strips == 1) return go_back(number, n_parts, {{0, width_}, sums, input_wanted});
+      if (input_wanted) go_back(number, n_parts, {{0, width_}, nullptr, true});
+      const Range strip = line_part(width_, cut.strip(number), cut.n_strips);
+      if (sums) go_back(cut.group(number), cut.n_groups, {strip, sums, false});
+    });
+    if (learns) postpone_learning(pass, cut.n_groups);
   }
 
  private:
@@ -92,7 +90,9 @@ class SequenceConvolution final : public Layer<T> {
   using Layer<T>::input_, Layer<T>::output_;
 
   struct Wanted {
-    bool weights, input;
+    Range filters;  // with their padding, and all of them if the input's gradient is wanted
+    T* sums;        // of the gradient by the weights and the bias, or null
+    bool input;
   };
 
   static constexpr size_t kChunk = 4 * linalg::kRowMultiple;  // windows
@@ -143,13 +143,22 @@ class SequenceConvolution final : public Layer<T> {
     return {grown(spare, rows * columns), rows, columns};
   }
 
-  // The backward pass has a row for each filter, in the weights and in each part's sums.
-  MatrixView<T> filters_in(Array<T>& array) const {
-    return {array.data(), weights_.columns, depth_};
+  // The backward pass has a row for each filter, in the weights and in each group's sums.
+  MatrixView<T> filters_in(T* array) const { return {array, weights_.columns, depth_}; }
+  MatrixView<T> bias_sums(T* sums) const {
+    return {sums + weights_.columns * depth_, 1, width_, 0};
   }
+  size_t sums_size() const { return weights_.columns * depth_ + width_; }
+  T* sums_of(size_t group) { return sums_.data() + group * sums_size(); }
 
-  MatrixView<T> bias_sums(Part& part) const {
-    return {part.spares[1].data() + weights_.columns * depth_, 1, width_, 0};
+  // A copy of the sums needs enough slopes to pay for its clearing and adding, and all the copies
+  // take no more room than the batch, unless they are small.
+  size_t good_groups(const Pass<T>& pass) const {
+    constexpr size_t kRowsPerCopy = 8, kSmallCopies = 1 << 19, kLeastGroups = 2;
+    const size_t n_rows = output_.start(pass.n_samples);
+    const size_t room =
+        std::max(input_.start(pass.n_samples) * input_.stride + n_rows * width_, kSmallCopies);
+    return std::max(std::min(n_rows / kRowsPerCopy, room / sums_size()), kLeastGroups);
   }
 
   MatrixView<T> patches_of(Range chunk, Part& part) const {
@@ -233,13 +242,44 @@ class SequenceConvolution final : public Layer<T> {
     output_.finish_values(peaks);
   }
 
+  void turn_filters(Pass<T>& pass) {
+    const MatrixView<T> turned = filters_in(grown(filters_, weights_.columns * depth_));
+    const size_t n_parts = pass.count_parts(Pass<T>::kPassCost * depth_ * width_, width_ / kPad);
+    pass.run(n_parts, [&](size_t number, Part&) {
+      const auto [begin, end] = line_part(weights_.columns, number, n_parts);
+      STEEPEST_DISPATCH(linalg::transpose, weights_.view().some_columns(begin, end),
+                        turned.some_rows(begin, end));
+    });
+  }
+
+  void clear_sums(Wanted wanted) const {
+    const auto [begin, end] = wanted.filters;
+    clear_rows(filters_in(wanted.sums).some_rows(begin, std::min(end, weights_.columns)));
+    std::fill_n(bias_sums(wanted.sums).data + begin, end - begin, 0);
+  }
+
+  void back_from(Range samples, Wanted wanted, Part& part) {
+    const auto [begin, end] = wanted.filters;
+    if (wanted.input) clear_rows(input_.gradient(samples));
+    if (wanted.sums) {
+      STEEPEST_DISPATCH(linalg::add, output_.gradient(samples).some_columns(begin, end),
+                        bias_sums(wanted.sums).some_columns(begin, end));
+    }
+    if (gives_peaks()) {
+      back_from_peaks(samples, wanted, part);
+    } else {
+      in_chunks(windows_of(samples), [&](Range chunk) { back_from_chunk(chunk, wanted, part); });
+    }
+    if (wanted.input) input_.finish_gradient(input_.gradient(samples));
+  }
+
   void back_from_peaks(Range samples, Wanted wanted, Part& part) {
     Slope<T> slopes[kSlopes];
     for (size_t i = samples.begin; i < samples.end; ++i) {
       const MatrixView<T> gradient = output_.gradient({i, i + 1});
-      for (size_t j = 0; j < width_; j += kSlopes) {
-        const size_t count = STEEPEST_DISPATCH(list_slopes, gradient,
-                                               Range{j, std::min(j + kSlopes, width_)}, slopes);
+      for (size_t j = wanted.filters.begin; j < wanted.filters.end; j += kSlopes) {
+        const Range filters{j, std::min(j + kSlopes, wanted.filters.end)};
+        const size_t count = STEEPEST_DISPATCH(list_slopes, gradient, filters, slopes);
         for (Slope<T>& slope : span(slopes, count))
           slope.window = places_[i * width_ + slope.filter];
         back_from_slopes({slopes, count}, starts_[i], wanted, part);
@@ -249,11 +289,12 @@ class SequenceConvolution final : public Layer<T> {
 
   void back_from_chunk(Range chunk, Wanted wanted, Part& part) {
     const MatrixView<T> gradient = output_.gradient_rows(chunk);
-    if (kLoneCost * STEEPEST_DISPATCH(count_slopes, gradient) > gradient.rows * width_) {
+    const MatrixView<T> own = gradient.some_columns(wanted.filters.begin, wanted.filters.end);
+    if (kLoneCost * STEEPEST_DISPATCH(count_slopes, own) > own.rows * own.columns) {
       return back_by_products(chunk, wanted, part);
     }
     Slope<T> slopes[kChunk * kPad];
-    for (size_t j = 0; j < width_; j += kPad) {
+    for (size_t j = wanted.filters.begin; j < wanted.filters.end; j += kPad) {
       const size_t count = STEEPEST_DISPATCH(list_slopes, gradient, Range{j, j + kPad}, slopes);
       back_from_slopes({slopes, count}, chunk.begin, wanted, part);
     }
@@ -262,60 +303,63 @@ class SequenceConvolution final : public Layer<T> {
   void back_from_slopes(span<const Slope<T>> slopes, size_t first_window, Wanted wanted,
                         Part& part) {
     const Window* windows = windows_.data() + first_window;
-    if (wanted.weights) {
+    if (wanted.sums) {
       STEEPEST_DISPATCH(add_to_filters, taps_, slopes.data(), slopes.size(), windows,
-                        input_.value_rows({0, 0}), filters_in(part.spares[1]));
+                        input_.value_rows({0, 0}), filters_in(wanted.sums));
     }
     if (wanted.input) {
       STEEPEST_DISPATCH(add_to_windows, taps_, slopes.data(), slopes.size(), windows,
-                        input_.gradient_rows({0, 0}), filters_in(filters_));
+                        input_.gradient_rows({0, 0}), filters_in(filters_.data()));
     }
     part.count_work(2 * kLoneCost * slopes.size() * depth_);
   }
 
   void back_by_products(Range chunk, Wanted wanted, Part& part) {
     const MatrixView<T> gradient = output_.gradient_rows(chunk);
-    if (wanted.weights) {
-      const linalg::Product<T> product{.a = gradient.data,
+    if (wanted.sums) {
+      const size_t first = wanted.filters.begin;
+      const size_t n_filters = std::min(wanted.filters.end, weights_.columns) - first;
+      const linalg::Product<T> product{.a = gradient.data + first,
                                        .a_rows = {1},
                                        .a_depth = {gradient.stride},
                                        .b = patches_of(chunk, part),
-                                       .c = part.spares[1].data(),
+                                       .c = filters_in(wanted.sums).row(first),
                                        .c_rows = {depth_},
-                                       .n_rows = weights_.columns,
+                                       .n_rows = n_filters,
                                        .adds = true};
       STEEPEST_DISPATCH(linalg::multiply, product);
-      part.count_work(gradient.rows * depth_ * width_);
+      part.count_work(gradient.rows * depth_ * n_filters);
     }
     if (!wanted.input) return;
     const MatrixView<T> by_patches = room_for(chunk, depth_, part.spares[0]);
-    multiply(gradient, filters_in(filters_), nullptr, by_patches, part);
+    multiply(gradient, filters_in(filters_.data()), nullptr, by_patches, part);
     STEEPEST_DISPATCH(scatter_windows, taps_, by_patches, &windows_[chunk.begin],
                       input_.gradient_rows({0, 0}));
   }
 
-  // Adds the other parts' sums to the first's, and turns them back into strips of the weights.
-  void learn(Pass<T>& pass, size_t n_sums) {
-    const size_t n_parts =
-        pass.count_parts(Pass<T>::kPassCost * (n_sums + 2) * depth_ * width_, depth_ / kPad);
-    pass.run(n_parts, [&](size_t number, Part& part) {
-      const Range rows = line_part(weights_.rows, number, n_parts);
+  // Adds the other groups' sums to the first's, and turns them back into strips of the weights.
+  void postpone_learning(Pass<T>& pass, size_t n_groups) {
+    const size_t row_work = Pass<T>::kPassCost * (n_groups + 2) * width_;
+    const size_t n_pieces = pass.count_pieces(depth_ * row_work, depth_ / kPad);
+    pass.postpone(depth_ * row_work, n_pieces, [=, this, &pass](size_t piece, Part& part) {
+      const auto add_up = [&](const auto& block_of) {
+        for (size_t group = 1; group < n_groups; ++group) {
+          STEEPEST_DISPATCH(linalg::add, block_of(sums_of(group)), block_of(sums_of(0)));
+        }
+        return block_of(sums_of(0));
+      };
+      const Range rows = line_part(weights_.rows, piece, n_pieces);
       for (size_t k = rows.begin; k < rows.end; k += kPad) {
-        const auto sums = [&](size_t p) {
-          return filters_in(pass.parts[p].spares[1]).some_columns(k, k + kPad);
-        };
-        for (size_t p = 1; p < n_sums; ++p) STEEPEST_DISPATCH(linalg::add, sums(p), sums(0));
+        const MatrixView<T> turned =
+            add_up([&](T* sums) { return filters_in(sums).some_columns(k, k + kPad); });
         const MatrixView<T> strip =
             room_for({k, std::min(k + kPad, rows.end)}, width_, part.spares[0]);
-        STEEPEST_DISPATCH(linalg::transpose, sums(0), strip);
+        STEEPEST_DISPATCH(linalg::transpose, turned, strip);
         pass.learn(weights_, strip, k, 0, part);
-        part.count_work(Pass<T>::kPassCost * (n_sums + 2) * kPad * width_);
+        part.count_work(kPad * row_work);
       }
-      if (number > 0) return;
-      for (size_t p = 1; p < n_sums; ++p) {
-        STEEPEST_DISPATCH(linalg::add, bias_sums(pass.parts[p]), bias_sums(part));
-      }
-      pass.learn(bias_, bias_sums(part), 0, 0, part);
+      if (piece > 0) return;
+      pass.learn(bias_, add_up([&](T* sums) { return bias_sums(sums); }), 0, 0, part);
     });
   }
 
@@ -327,7 +371,7 @@ class SequenceConvolution final : public Layer<T> {
   Array<size_t> starts_;  // of each sample's windows
   Array<Window> windows_;
   Array<int32_t> places_;  // of each sample's peaks, among its windows
-  Array<T> filters_, term_store_;
+  Array<T> filters_, sums_, term_store_;
   MatrixView<T> terms_;
   bool sums_terms_ = false;
 };

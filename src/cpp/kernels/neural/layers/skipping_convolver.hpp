@@ -63,11 +63,14 @@ class SkippingConvolver final : public Convolver<T> {
                    learns + input_wanted);
   }
 
-  size_t sums_size() const override { return padded(depth_) * padded(filters_); }
+  size_t sums_size(Range filters) const override {
+    return padded(depth_) * padded(count_of(filters));
+  }
 
   void prepare_input_gradient(Pass<T>& pass) override {
     grown(turned_, filters_ * spread_stride(turned_width()));
-    const size_t n_parts = pass.count_parts(Pass<T>::kPassCost * sums_size(), runs_.size());
+    const size_t n_parts =
+        pass.count_parts(Pass<T>::kPassCost * sums_size(plan_.filters()), runs_.size());
     pass.run(n_parts, [&](size_t number, Part&) {
       const auto [begin, end] = even_part(runs_.size(), number, n_parts);
       for (size_t run = begin, width = padded(run_length_); run < end; ++run) {
@@ -78,16 +81,23 @@ class SkippingConvolver final : public Convolver<T> {
     });
   }
 
-  void backward(Range samples, T* sums, bool input_wanted, Part& part) override {
-    if (sums) add_weight_gradient(samples, sums, part);
+  void backward(Range samples, Range filters, T* sums, bool input_wanted, Part& part) override {
+    if (sums) add_weight_gradient(samples, filters, sums, part);
     if (input_wanted) find_input_gradient(samples, part);
   }
 
-  MatrixView<T> weight_gradient(Pass<T>& pass, T* sums) override {
-    if (!sums_turned_) return {sums, depth_, padded(filters_)};
-    const MatrixView<T> gradient{grown(pass.parts[0].spares[2], sums_size()), depth_,
-                                 padded(filters_)};
-    STEEPEST_DISPATCH(linalg::transpose, MatrixView<T>{sums, filters_, padded(depth_)}, gradient);
+  MatrixView<T> weight_gradient(Pass<T>& pass, Range filters, T* sums) override {
+    const size_t n_filters = count_of(filters);
+    if (!sums_turned_) return {sums, depth_, padded(n_filters)};
+    const MatrixView<T> turned{sums, n_filters, padded(depth_)};
+    const MatrixView<T> gradient{grown(gradient_, sums_size(filters)), depth_, padded(n_filters)};
+    const size_t n_parts =
+        pass.count_parts(Pass<T>::kPassCost * sums_size(filters), padded(depth_) / kPad);
+    pass.run(n_parts, [&](size_t number, Part&) {
+      const auto [begin, end] = line_part(depth_, number, n_parts);
+      STEEPEST_DISPATCH(linalg::transpose, turned.some_columns(begin, end),
+                        gradient.some_rows(begin, end));
+    });
     return gradient;
   }
 
@@ -150,9 +160,10 @@ class SkippingConvolver final : public Convolver<T> {
     return rows;
   }
 
-  void add_weight_gradient(Range samples, T* sums, Part& part) const {
+  void add_weight_gradient(Range samples, Range filters, T* sums, Part& part) const {
     T* frames = frames_.values(samples, part);
-    const MatrixView<T> all_slopes = real(plan_.output.gradient(samples));
+    const MatrixView<T> all_slopes =
+        plan_.output.gradient(samples).some_columns(filters.begin, filters.end);
     frames_.each_block(all_slopes.rows, part, [&](Range pixels) {
       const MatrixView<T> windows = unfolded(frames, pixels, part);
       const MatrixView<T> slopes = all_slopes.some_rows(pixels.begin, pixels.end);
@@ -197,7 +208,7 @@ class SkippingConvolver final : public Convolver<T> {
   size_t depth_, filters_, run_length_;
   std::vector<size_t> runs_;
   bool sums_turned_ = false, input_skips_ = false;
-  Array<T> turned_, sample_;
+  Array<T> turned_, gradient_, sample_;
 };
 
 }  // namespace steepest::neural

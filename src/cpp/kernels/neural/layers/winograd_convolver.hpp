@@ -52,7 +52,7 @@ class WinogradConvolver final : public Convolver<T> {
         copy(plan_.weights.some_rows(rows.begin, rows.end), taps.row(tap * channels_ + first));
       });
     }
-    transform(pass, filters_of(taps, channels_, filters_, grown(points_, sums_size())));
+    transform(pass, filters_of(taps, channels_, filters_, grown(points_, n_points())));
   }
 
   void forward(Range samples, Part& part) override {
@@ -66,8 +66,8 @@ class WinogradConvolver final : public Convolver<T> {
     plan_.output.finish_values(y);
   }
 
-  size_t sums_size() const override {
-    return winograd::kPoints * winograd::point_stride(channels_, filters_);
+  size_t sums_size(Range filters) const override {
+    return winograd::kPoints * winograd::point_stride(channels_, count_of(filters));
   }
 
   // The forward pass is over, so the transposed filters take the place of its own.
@@ -83,28 +83,32 @@ class WinogradConvolver final : public Convolver<T> {
     transform(pass, filters_of(turned, filters_, channels_, points));
   }
 
-  void backward(Range samples, T* sums, bool input_wanted, Part& part) override {
-    winograd::Backward<T> arrays{.input = plan_.input.values(samples).data,
-                                 .output_gradient = plan_.output.gradient(samples).data,
-                                 .transposed_points = points_.data(),
-                                 .input_gradient = nullptr,
-                                 .point_gradient = sums};
+  void backward(Range samples, Range filters, T* sums, bool input_wanted, Part& part) override {
+    winograd::Tiling tiling = tiling_;
+    tiling.output.channels = count_of(filters);
+    winograd::Backward<T> arrays{
+        .input = plan_.input.values(samples).data,
+        .output_gradient = plan_.output.gradient(samples).data + filters.begin,
+        .transposed_points = points_.data(),
+        .input_gradient = nullptr,
+        .point_gradient = sums};
     if (input_wanted) {
       arrays.input_gradient = plan_.input.gradient(samples).data;
       clear(plan_.input.gradient(samples));
     }
     each_tiles(samples, part, [&](const winograd::Tiles<T>& tiles) {
-      STEEPEST_DISPATCH(winograd::add_gradients, tiling_, tiles, arrays);
+      STEEPEST_DISPATCH(winograd::add_gradients, tiling, tiles, arrays);
     });
     if (input_wanted) plan_.input.finish_gradient(plan_.input.gradient(samples));
   }
 
-  MatrixView<T> weight_gradient(Pass<T>& pass, T* sums) override {
-    const MatrixView<T> gradient = tap_matrix(channels_, filters_);
-    if (width(filters_) < gradient.columns) clear(gradient);
-    const auto filters = filters_of(gradient, channels_, filters_, sums);
-    in_parts(pass, filters.rows, [&](Range rows) {
-      STEEPEST_DISPATCH(winograd::find_tap_gradient, filters, rows.begin, rows.end);
+  MatrixView<T> weight_gradient(Pass<T>& pass, Range filters, T* sums) override {
+    const size_t n_filters = count_of(filters);
+    const MatrixView<T> gradient = tap_matrix(channels_, n_filters);
+    if (width(n_filters) < gradient.columns) clear(gradient);
+    const auto points = filters_of(gradient, channels_, n_filters, sums);
+    in_parts(pass, points.rows, [&](Range rows) {
+      STEEPEST_DISPATCH(winograd::find_tap_gradient, points, rows.begin, rows.end);
     });
     if (has_own_order()) return gradient;
     const MatrixView<T> ordered{sums, plan_.weights.rows, gradient.columns};
@@ -138,6 +142,7 @@ class WinogradConvolver final : public Convolver<T> {
       std::copy_n(from.row(i), from.columns, to + i * from.columns);
   }
 
+  size_t n_points() const { return sums_size(plan_.filters()); }
   size_t tiles_per_image() const { return tiling_.down * tiling_.across; }
 
   // Whether the tiles' taps are those of the layer, with no phases.
@@ -171,7 +176,7 @@ class WinogradConvolver final : public Convolver<T> {
 
   template <class Task>
   void in_parts(Pass<T>& pass, size_t count, const Task& task) const {
-    const size_t n_parts = pass.count_parts(Pass<T>::kPassCost * sums_size(), count);
+    const size_t n_parts = pass.count_parts(Pass<T>::kPassCost * n_points(), count);
     pass.run(n_parts, [&](size_t number, Part&) { task(even_part(count, number, n_parts)); });
   }
 
@@ -187,7 +192,7 @@ class WinogradConvolver final : public Convolver<T> {
     const size_t n_tiles = (samples.end - samples.begin) * tiles_per_image();
     in_pieces({0, n_tiles}, winograd::kMostTiles, [&](Range some) {
       visit(winograd::Tiles<T>{some.begin, some.end - some.begin, scratch});
-      part.count_work((some.end - some.begin) * sums_size());
+      part.count_work((some.end - some.begin) * n_points());
     });
   }
 

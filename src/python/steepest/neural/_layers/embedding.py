@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from steepest._backends.neural.plan import ANY_LENGTH, IDS, Draw, Parameter, Shape, Stage
-from steepest._base.blocks import cached_blocks
+from steepest._base.blocks import row_blocks
 from steepest._base.draws import random_key
+from steepest._base.parallel import parallel_map
 from steepest._base.parameters import check_flag, check_integer, refusal
 from steepest._base.types import Floats
 from steepest._validation.arrays import finite_array
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 # Small, so that a rare word's vector is soon more what it has learnt than what was drawn.
 _START_BOUND = 0.05
+_DRAWS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -109,9 +111,16 @@ class Embedding(Layer):
             words[:] = np.asarray(self.vectors)[1:]
             return
         # With a stream of its own, unused rows at the table's end change no other draw.
-        stream = np.random.default_rng(random_key(draw.source))
-        for rows in cached_blocks(*words.shape):
+        key = random_key(draw.source)
+
+        def fill(rows: slice) -> None:
+            # The stream gives two numbers at each step.
+            n_steps, n_spare = divmod(rows.start * words.shape[1], 2)
+            stream = np.random.Generator(np.random.PCG64(key).advance(n_steps))
+            stream.random(n_spare, np.float32)
             words[rows] = (stream.random(words[rows].shape, np.float32) - 0.5) * (2 * _START_BOUND)
+
+        parallel_map(fill, list(row_blocks(*words.shape, entries=_DRAWS_AT_ONCE)))
 
     def _stage(self, shape: Shape) -> Stage:
         if shape != IDS:
