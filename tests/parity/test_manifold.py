@@ -81,3 +81,18 @@ def test_barnes_and_huts_error_is_small(rng, d, scale, angle, allowed):
     found = manifold.repulsion(Y, order, Y, order, angle)
     for own, exact in zip(found, reference.repulsion(Y, order, Y, order, 0), strict=True):
         assert np.linalg.norm(own - exact) < allowed * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("n", [1, 9001])
+@pytest.mark.parametrize(("largest", "within"), [(9, True), (200, False), (np.nan, False)])
+def test_step_map(rng, n, largest, within):
+    start = rng.normal(size=(4, n, 2)).astype(np.float32)
+    start[2] = np.abs(start[2]) / 10
+    start[0, -1, -1] = largest
+
+    def call():
+        arrays = start.copy()
+        assert manifold.step_map(*arrays, 0.8, 3, 100) is within
+        return np.nan_to_num(arrays)
+
+    assert_parity(call)

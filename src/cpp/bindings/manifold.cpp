@@ -8,6 +8,7 @@
 #include "kernels/manifold/order.hpp"
 #include "kernels/manifold/paths.hpp"
 #include "kernels/manifold/repulsion.hpp"
+#include "kernels/manifold/step.hpp"
 
 namespace steepest::bindings::for_manifold {
 namespace {
@@ -15,7 +16,7 @@ namespace {
 using namespace manifold;
 
 constexpr size_t kCalibrationGrain = 256;  // rows worth a thread
-constexpr size_t kEdgeGrain = 1 << 16;     // edges in each part of the attraction
+constexpr size_t kEdgeGrain = 1 << 14;     // edges in each part of the attraction
 
 template <class T>
 MatrixView<const T> points_of(const py::array& array) {
@@ -123,6 +124,15 @@ py::tuple repel(const py::array& targets, const py::array& target_order, const p
   return py::make_tuple(forces, totals);
 }
 
+bool take_step(const py::array& map, const py::array& step, const py::array& gains,
+               const py::array& gradient, float momentum, float rate, float limit) {
+  const span<float> coordinates = span_of<float>(map);
+  const size_t size = coordinates.size();
+  const Descent descent{size, coordinates.data(), sized<float>(step, size),
+                        sized<float>(gains, size), sized<float>(gradient, size)};
+  return without_gil([&] { return step_map(descent, momentum, rate, limit); });
+}
+
 }  // namespace
 
 void bind(py::module_& module) {
@@ -132,6 +142,7 @@ void bind(py::module_& module) {
   module.def("calibrate", calibrate);
   module.def("attraction", attraction);
   module.def("repulsion", repel);
+  module.def("step_map", take_step);
 }
 
 }  // namespace steepest::bindings::for_manifold

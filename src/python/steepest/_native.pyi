@@ -295,6 +295,16 @@ def attraction(
 def repulsion(
     targets: Block, target_order: Indices, sources: Block, source_order: Indices, angle: float, /
 ) -> tuple[Block, Vector]: ...
+def step_map(
+    Y: Vector,
+    step: Vector,
+    gains: Vector,
+    gradient: Vector,
+    momentum: float,
+    rate: float,
+    limit: float,
+    /,
+) -> bool: ...
 
 # markov
 

@@ -1,5 +1,6 @@
 #include "kernels/manifold/repulsion.hpp"
 
+#include <bit>
 #include <cstring>
 
 #include "core/isa.hpp"
@@ -12,7 +13,7 @@ namespace {
 
 // Three coordinates, and a lane that holds a mass or is zero.
 using Point = float __attribute__((vector_size(16)));
-constexpr Point kPlace = {1, 1, 1, 0};
+constexpr Point kPlace = {1, 1, 1, 0}, kUnitMass = {0, 0, 0, 1};
 
 Point larger(Point a, Point b) { return a > b ? a : b; }
 
@@ -37,12 +38,28 @@ Point point_at(OrderedPoints set, size_t place) {
 // A node comes before its two halves. The walk of the tree needs only the first of these arrays.
 class Tree {
  public:
-  Tree(OrderedPoints sources, float angle) : angle_(angle), bodies_(sources.points.rows + kLeaf) {
+  Tree(OrderedPoints sources, float angle)
+      : sources_(sources),
+        angle_(angle),
+        bodies_(sources.points.rows + kLeaf),
+        nodes_(count_nodes(sources.points.rows)) {
+    constexpr size_t kSourceGrain = 1 << 11;
     const size_t n_sources = sources.points.rows;
-    for (size_t i = 0; i < n_sources; ++i) bodies_[i] = point_at(sources, i) + Point{0, 0, 0, 1};
     std::fill(bodies_.begin() + n_sources, bodies_.end(), Point{});
-    nodes_.reserve(2 * (n_sources / kLeaf + 1));
-    grow(0, n_sources);
+    // The threads grow whole branches, and the few nodes above those then join them.
+    const size_t n_parts = std::bit_ceil(count_parts(n_sources, kSourceGrain));
+    std::vector<Branch> branches{{0, 0, n_sources}};  // as a heap, with the root first
+    for (size_t b = 0; b + 1 < n_parts; ++b) {
+      const auto [low, high] = halves_of(branches[b]);
+      branches.insert(branches.end(), {low, high});
+    }
+    std::vector<Box> boxes(branches.size());
+    parallel_for(n_parts, [&](size_t part) {
+      boxes[n_parts - 1 + part] = grow(branches[n_parts - 1 + part]);
+    });
+    for (size_t b = n_parts - 1; b-- > 0;) {
+      boxes[b] = join(branches[b], boxes[2 * b + 1], boxes[2 * b + 2]);
+    }
   }
 
   size_t most_bodies() const { return bodies_.size(); }
@@ -70,38 +87,63 @@ class Tree {
     uint32_t next, first, count;
   };
 
-  Box grow(size_t first, size_t count) {
-    const size_t n = nodes_.size();
-    nodes_.emplace_back();
-    Box box{bodies_[first], bodies_[first]};
-    Point origin = bodies_[first], moment = {};
-    if (count <= kLeaf) {
-      for (Point body : span(bodies_).subspan(first, count)) {
-        box.include({body, body});
-        moment += body - origin;
-      }
-    } else {
-      const size_t half = first_half(count, kLeaf);
-      box = grow(first, half);
-      box.include(grow(first + half, count - half));
-      const Point second = nodes_[nodes_[n + 1].next].centre;
-      origin = nodes_[n + 1].centre;
-      moment = (second - origin) * second[3];
+  // A node, and the sources below it.
+  struct Branch {
+    size_t node, first, count;
+  };
+
+  static size_t count_nodes(size_t n_sources) { return 2 * ((n_sources + kLeaf - 1) / kLeaf) - 1; }
+
+  static std::pair<Branch, Branch> halves_of(Branch whole) {
+    const size_t half = first_half(whole.count, kLeaf);
+    return {{whole.node + 1, whole.first, half},
+            {whole.node + 1 + count_nodes(half), whole.first + half, whole.count - half}};
+  }
+
+  Box grow(Branch branch) {
+    if (branch.count > kLeaf) {
+      const auto [low, high] = halves_of(branch);
+      const Box low_box = grow(low);
+      return join(branch, low_box, grow(high));
     }
+    const Point origin = point_at(sources_, branch.first) + kUnitMass;
+    Box box{origin, origin};
+    Point moment = {};
+    for (size_t i = branch.first; i < branch.first + branch.count; ++i) {
+      const Point body = point_at(sources_, i) + kUnitMass;
+      bodies_[i] = body;
+      box.include({body, body});
+      moment += body - origin;
+    }
+    set_node(branch, box, origin, moment);
+    return box;
+  }
+
+  // Makes a node whose halves are grown.
+  Box join(Branch branch, Box box, const Box& other_box) {
+    const auto [low, high] = halves_of(branch);
+    const Point origin = nodes_[low.node].centre, other = nodes_[high.node].centre;
+    box.include(other_box);
+    set_node(branch, box, origin, (other - origin) * other[3]);
+    return box;
+  }
+
+  void set_node(Branch branch, const Box& box, Point origin, Point moment) {
+    const auto [n, first, count] = branch;
     Point centre = origin + moment / static_cast<float>(count);
     centre[3] = count;
     const Point sides = box.high - box.low;
     const float ratio = std::max({sides[0], sides[1], sides[2]}) / angle_;
     // The kernel is flat near zero, so a tiny node may stand for its points even up close. With an
     // angle of zero this is infinite or NaN, and no node does.
-    nodes_[n] = {centre, ratio * ratio - 0.01f, uint32_t(nodes_.size()), uint32_t(first),
+    nodes_[n] = {centre, ratio * ratio - 0.01f, uint32_t(n + count_nodes(count)), uint32_t(first),
                  uint32_t(count)};
-    return box;
   }
 
+  const OrderedPoints sources_;
   const float angle_;
   Array<Point> bodies_;
-  std::vector<Node> nodes_;
+  Array<Node> nodes_;
 };
 
 }  // namespace
@@ -111,7 +153,10 @@ void repulsion(OrderedPoints targets, OrderedPoints sources, float angle, float*
   const Tree tree(sources, angle);
   const size_t n_targets = targets.points.rows, n_dimensions = targets.points.columns;
   const size_t n_leaves = (n_targets + kLeaf - 1) / kLeaf;
-  const size_t n_parts = std::clamp<size_t>(n_leaves / 32, 1, 4 * thread_count());
+  // Leaves differ in their cost, so each thread takes several parts.
+  constexpr size_t kLeafGrain = 8, kPartsPerThread = 8;
+  const size_t n_parts =
+      std::clamp<size_t>(n_leaves / kLeafGrain, 1, kPartsPerThread * thread_count());
   parallel_for(n_parts, [&](size_t part) {
     Array<Point> bodies(tree.most_bodies());
     const Range leaves = even_part(n_leaves, part, n_parts);

@@ -22,6 +22,7 @@ from steepest._base.kinds import (
     Positions,
     Sparse,
 )
+from steepest._base.parallel import parallel_map
 from steepest._base.types import Block, Csr, Indices, Matrix, contiguous
 from steepest._linalg.moments import column_means
 from steepest._linalg.operators import project, shifted
@@ -34,6 +35,7 @@ _AXES = 16  # principal components, along which points are cut into cells
 _FEW_CELLS = 4  # which are quicker to read than those components are to find
 _PROBES = 128  # cells that an approximate search reads
 _QUERY_ENTRIES = 1 << 23  # that are copied at a time
+_EDGE_GRAIN = 1 << 16  # neighbours that a thread converts at a time
 _CANDIDATES = 8  # that an approximate search reads for each neighbour, at least
 _SAMPLE_ROWS = 2048  # from which the axes are found
 _FULL = 6  # a matrix is full if one entry in this many is stored
@@ -140,10 +142,13 @@ class Neighbors(Rebuilt):
         else:
             assert isinstance(self.points, np.ndarray)
             indices, lengths = self._search(self.points, self.order, k + 1, exact)
-        # Among many equal points, a point may not have found itself.
-        others = indices != np.arange(self.size)[:, None]
+        # A point is its own nearest, except among equal points, where it may even be missing.
+        rows = np.flatnonzero(indices[:, 0] != np.arange(self.size))
+        others = indices[rows] != rows[:, None]
         others[others.all(axis=1), -1] = False
-        return Found(indices[others].reshape(-1, k), lengths[others].reshape(-1, k))
+        for found in (indices, lengths):
+            found[rows, 1:] = found[rows][others].reshape(-1, k)
+        return Found(indices[:, 1:], lengths[:, 1:])
 
     def of(self, X: Matrix, k: int, *, exact: bool = True) -> Found:
         """Return the k nearest points to each row of X."""
@@ -190,18 +195,27 @@ class Neighbors(Rebuilt):
         assert isinstance(self.points, np.ndarray)
         _check_edges(len(queries), k)
         n_probes = self.size if exact else max(_PROBES, _CANDIDATES * k // kernels.CELL)
-        indices = np.empty((len(queries), k), np.int32)
-        squares = np.empty((len(queries), k))
+        found = Found(np.empty((len(queries), k), np.int32), np.empty((len(queries), k)))
         for block in row_blocks(*queries.shape, entries=_QUERY_ENTRIES):
             rows = query_order[block]
-            indices[rows], squares[rows] = kernels.nearest_neighbors(
-                queries[rows], self.points, self.order, k, n_probes
-            )
+            nearest = kernels.nearest_neighbors(queries[rows], self.points, self.order, k, n_probes)
+            self._store(*nearest, found, rows)
+        return found
+
+    def _store(self, indices: types.Integers, squares: Block, found: Found, rows: Indices) -> None:
+        """Write the kernel's results in some rows, as lengths in the user's units."""
+
+        def store(part: slice) -> None:
+            found.indices[rows[part]] = indices[part]
+            found.lengths[rows[part]] = self._lengths(squares[part].astype(np.float64))
+
+        parallel_map(store, list(row_blocks(*indices.shape, entries=_EDGE_GRAIN)))
+
+    def _lengths(self, squares: Block) -> Block:
         if self.metric == "cosine":
             # Between unit vectors, the cosine distance is half the squared distance.
-            return Found(indices, np.ldexp(squares, -2 * self.power - 1, out=squares))
-        lengths = np.sqrt(squares, out=squares)
-        return Found(indices, np.ldexp(lengths, -self.power, out=lengths))
+            return np.ldexp(squares, -2 * self.power - 1, out=squares)
+        return np.ldexp(np.sqrt(squares, out=squares), -self.power, out=squares)
 
     def _to_fields(self) -> Values:
         return dict(vars(self))

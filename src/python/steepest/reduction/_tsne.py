@@ -13,7 +13,7 @@ from steepest._base.fields import Fields, Part, optional
 from steepest._base.kinds import COUNT, NUMBER
 from steepest._base.monitor import Monitor
 from steepest._base.parameters import check_choice, check_integer, check_number, check_positive
-from steepest._base.types import Block, Csr, Indices, Matrix, MatrixLike, Seed
+from steepest._base.types import Block, Csr, Indices, Matrix, MatrixLike, Seed, contiguous
 from steepest._validation.arrays import finite_array
 from steepest._validation.data import check_features
 from steepest.reduction._base import Embedder, is_auto
@@ -26,6 +26,7 @@ from steepest.reduction._tsne_descent import (
     Schedule,
     conditional,
     descend,
+    joint,
     place,
 )
 
@@ -167,7 +168,7 @@ class TSNE(Embedder):
             # Points that are close in the data then lie close in memory.
             order = np.arange(n_points) if self._neighbors.order is None else self._neighbors.order
             objective = KLDivergence(self._joint(X, n_neighbors, order), self._angle)
-            Y = start[order]
+            Y = contiguous(start[order], np.float32)
             descend(objective, Y, schedule, monitor)
             _, self.kl_divergence_ = objective(Y, exaggeration=1.0, with_loss=True)
         self.n_iter_ = monitor.count - 1
@@ -274,11 +275,7 @@ class TSNE(Embedder):
         lengths = lengths[order]
         P = conditional(Found(indices, lengths), self.perplexity, len(order))
         del lengths
-        # SciPy's transpose sorts each row, and its sum of sorted rows is quick.
-        P = P.T.tocsr()
-        P = P + P.T
-        P.data /= 2 * len(order)
-        return P
+        return joint(P)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

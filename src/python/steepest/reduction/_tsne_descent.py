@@ -3,11 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from steepest._backends import manifold as kernels
 from steepest._backends.sparse import offsets_of
+from steepest._base.blocks import row_blocks
 from steepest._base.monitor import Monitor, divergence
-from steepest._base.types import Block, Csr, Indices, Mask, Vector, contiguous
+from steepest._base.parallel import parallel_map, thread_parts
+from steepest._base.types import Block, Csr, Indices, Vector, contiguous
 from steepest._linalg.vectors import norm
 from steepest.reduction._graphs import directed
 from steepest.reduction._neighbors import Found
@@ -15,14 +18,12 @@ from steepest.reduction._neighbors import Found
 EXAGGERATED = 250  # iterations
 _CHECK_PERIOD = 50
 _ORDER_PERIOD = 10  # a stale order slows the sums a little, and leaves them as accurate
+_EDGE_GRAIN = 1 << 17  # edges worth a thread
 _LEAST_WIDTH = 1e-5
 _MAX_COORDINATE = 1e15  # past which a map has diverged
 
 _EARLY_MOMENTUM = 0.5
 _MOMENTUM = 0.8
-# A gain rises by this while the gradient keeps its sign, and else falls by this share.
-_GAIN_CHANGE = 0.2
-_LEAST_GAIN = 0.01
 
 _PLACING_ITERATIONS = 100
 _PLACING_RATE = 0.25
@@ -43,8 +44,27 @@ def conditional(neighbors: Found, perplexity: float, n_points: int) -> Csr:
     return directed(indices, kernels.calibrate(squares, perplexity), n_points)
 
 
+def joint(P: Csr) -> Csr:
+    """Return the chance of each pair, from that of `conditional`. Each row is sorted."""
+    n_points = P.shape[0]
+
+    def of_rows(rows: slice) -> Csr:
+        # SciPy's transpose sorts each row, and its sum of sorted rows is quick.
+        block = P[rows].tocsc().tocsr() + P[:, rows].T.tocsr()
+        block.data /= 2 * n_points
+        return block
+
+    grain = _EDGE_GRAIN * n_points // P.nnz
+    return sp.vstack(parallel_map(of_rows, thread_parts(n_points, grain)), format="csr")
+
+
 def _csr_parts(P: Csr) -> tuple[Indices, Indices, Vector]:
     return offsets_of(P), contiguous(P.indices, np.int32), P.data
+
+
+def _entropy(probabilities: Vector) -> float:
+    logs = np.log(probabilities + _LEAST_PROBABILITY)
+    return -float(np.einsum("i,i", probabilities, logs, dtype=np.float64))
 
 
 class KLDivergence:
@@ -54,8 +74,8 @@ class KLDivergence:
         self._edges = _csr_parts(P)
         self._angle = angle
         self._n_calls = 0
-        logs = np.log(P.data + _LEAST_PROBABILITY)
-        self._entropy = -np.einsum("i,i", P.data, logs, dtype=np.float64)
+        blocks = [P.data[part] for part in row_blocks(P.nnz, 1, entries=_EDGE_GRAIN)]
+        self._entropy = sum(parallel_map(_entropy, blocks))
 
     def __call__(self, Y: Block, exaggeration: float, with_loss: bool) -> tuple[Block, float]:
         """Return the gradient, with the attraction exaggerated, and the plain loss if asked."""
@@ -69,7 +89,9 @@ class KLDivergence:
         total = max(total, _LEAST_MEAN_SIMILARITY * len(Y))
         freedom = max(Y.shape[1] - 1, 1)
         scale = 2 * (freedom + 1) / freedom
-        gradient = scale * exaggeration * attraction - scale / total * repulsion
+        attraction *= scale * exaggeration
+        repulsion *= scale / total
+        gradient = contiguous(np.subtract(attraction, repulsion, out=attraction), np.float32)
         loss = (freedom + 1) / 2 * energy + np.log(total) - self._entropy
         return gradient, float(loss)
 
@@ -93,6 +115,8 @@ def _keep_open(Y: Block, step: Block) -> None:
     Exaggeration contracts data without clusters until float32 merges the points, and then nothing
     parts them. The forces in so small a map are linear, so a change of scale keeps its course.
     """
+    if np.abs(Y[-1] - Y[0]).max() >= _LEAST_WIDTH:
+        return
     width = np.abs(Y - Y[0]).max()
     if 0 < width < _LEAST_WIDTH:
         for values in (Y, step):
@@ -121,11 +145,7 @@ def _run_phase(
         monitor.advance()
         is_check = monitor.count % _CHECK_PERIOD == 0
         gradient, loss = objective(Y, exaggeration, is_check)
-        _adapt_gains(gains, step * gradient < 0)
-        gradient *= gains
-        step = momentum * step - schedule.rate * gradient
-        Y += step
-        if not np.abs(Y).max() < _MAX_COORDINATE:
+        if not kernels.step_map(Y, step, gains, gradient, momentum, schedule.rate, _MAX_COORDINATE):
             raise divergence(
                 "The map",
                 f"a coordinate passed {_MAX_COORDINATE:g}",
@@ -144,13 +164,6 @@ def _run_phase(
                 return
         if norm(gradient.ravel()) <= schedule.min_grad_norm:
             return
-
-
-def _adapt_gains(gains: Block, keeps_sign: Mask) -> None:
-    fall = _GAIN_CHANGE * gains
-    # A product with the mask has no branches, and the signs are too mixed to predict.
-    gains += keeps_sign * (_GAIN_CHANGE + fall) - fall
-    np.maximum(gains, _LEAST_GAIN, out=gains)
 
 
 def place(P: Csr, start: Block, fixed: Block, angle: float) -> Block:

@@ -47,6 +47,18 @@ class Kernels(Protocol):
         /,
     ) -> tuple[Block, Vector]: ...
 
+    def step_map(
+        self,
+        Y: Vector,
+        step: Vector,
+        gains: Vector,
+        gradient: Vector,
+        momentum: float,
+        rate: float,
+        limit: float,
+        /,
+    ) -> bool: ...
+
 
 _dispatcher: Dispatcher[Kernels] = Dispatcher("manifold")
 
@@ -97,3 +109,12 @@ def repulsion(
         _plane(targets), target_order, _plane(sources), source_order, angle
     )
     return forces[:, : targets.shape[1]], totals
+
+
+def step_map(
+    Y: Block, step: Block, gains: Block, gradient: Block, momentum: float, rate: float, limit: float
+) -> bool:
+    """The four arrays are contiguous, since they change in place."""
+    return _dispatcher.active().step_map(
+        Y.ravel(), step.ravel(), gains.ravel(), gradient.ravel(), momentum, rate, limit
+    )

@@ -15,6 +15,9 @@ _MAX_GAPS = 2**20
 # The bisection of the log of a precision, for distances that are scaled to run from 0 to 1.
 _FIRST_LOG_PRECISION = 25.0
 _STRIDES = 20 / 2 ** np.arange(21)
+# A gain rises by this while the gradient keeps its sign, and else falls by this share.
+_GAIN_CHANGE = 0.2
+_LEAST_GAIN = 0.01
 
 
 def spatial_order(points: Block, leaf: int) -> Indices:
@@ -117,3 +120,25 @@ def repulsion(
         forces[rows] = np.einsum("ij,ijk->ik", density / spread, gaps)
         totals[rows] = density.sum(axis=1)
     return forces, totals
+
+
+def step_map(
+    Y: Vector,
+    step: Vector,
+    gains: Vector,
+    gradient: Vector,
+    momentum: float,
+    rate: float,
+    limit: float,
+) -> bool:
+    """Step in place, with momentum and with a gain that multiplies each coordinate's gradient.
+
+    Return whether every coordinate is still smaller than ``limit``.
+    """
+    keeps_sign = step * gradient < 0
+    changed = np.where(keeps_sign, gains + _GAIN_CHANGE, gains * (1 - _GAIN_CHANGE))
+    gains[:] = np.maximum(changed, _LEAST_GAIN)
+    gradient *= gains
+    step[:] = momentum * step - rate * gradient
+    Y += step
+    return bool(np.abs(Y).max() < limit)
