@@ -183,18 +183,23 @@ class TestPastTheSample:
         model = HashedReviewScorer(n_features=100, characters=False).fit(texts, SCORES)
         assert model.score(UNSEEN, UNSEEN_SCORES) > 0.95
 
-    def test_memory_does_not_grow_with_the_texts(self, rng):
+    def test_memory_does_not_grow_with_the_texts(self, rng, monkeypatch):
+        # Even the shorter stream reaches every limit.
+        monkeypatch.setattr(f"{STREAM}.terms._COUNTED_TERMS", 1000)
+        monkeypatch.setattr(f"{STREAM}.learner._EMPHASIS_TEXTS", 200)
+        monkeypatch.setattr(f"{STREAM}.learner._HELD_OUT_TEXTS", 80)
+        model = HashedReviewScorer(characters=False, alpha=1, max_iter=1, n_features=1000)
+
         def peak(n_batches):
             scores = (rng.integers(0, 5, 100) for _ in range(n_batches))
             batches = (([text * 20 for text in topics(own, rng)], own) for own in scores)
             tracemalloc.start()
-            HashedReviewScorer(characters=False, alpha=1, max_iter=1).fit_batches(batches)
+            model.fit_batches(batches)
             size = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
             return size
 
-        # The descent holds several batches at once, so even the shorter stream has that many.
-        assert peak(24) < 1.5 * peak(8)
+        assert peak(12) < 1.5 * peak(4)
 
     def test_the_sort_on_disk_adds_up_copies(self, rng):
         hashes = rng.integers(0, 2**64, 2000, np.uint64)[rng.zipf(1.3, 9000) % 2000]
