@@ -106,7 +106,7 @@ def test_a_pass_skips_the_states_that_no_news_reaches():
     model = grid(200, np.where(np.arange(40_000) == 0, 1.0, 0.0), 0.5)
     values = np.zeros(40_000)
     layout = layout_from(model, np.array([0]))
-    sweep_in_place(model, values, layout, 1e-9, pending=np.arange(40_000) == 0)
+    sweep_in_place(model, values, layout, 1e-9, earlier=np.eye(1, 40_000)[0])
     assert np.abs(bellman.backup(model, values).values - values).max() < 1e-8
     assert np.count_nonzero(values) < 10_000
 

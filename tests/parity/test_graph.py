@@ -46,10 +46,10 @@ shapes = pytest.mark.parametrize(
 @pytest.mark.parametrize(
     ("block_size", "width", "rest"),
     [
-        (1000, 1, (1, 0, 0, 0)),
-        (7, 3, (1, 0.05, 0, 30)),
-        (2, 2, (1, 3, 0, 9)),
-        (1, 25, (3, 1e-9, 1e-3, 6)),
+        (1000, 1, (1, 1, 0, 0, 0)),
+        (7, 3, (2, 3, 0.05, 0, 30)),
+        (2, 2, (1, 1, 3, 0, 9)),
+        (1, 25, (5, 1, 1e-9, 1e-3, 6)),
     ],
 )
 @pytest.mark.parametrize("discount", [0.9, 1.0])
@@ -58,7 +58,8 @@ def test_gauss_seidel(block_size, width, rest, discount, shape, rng):
     start, order = rng.normal(size=41), rng.permutation(41).astype(np.int32)
     n_blocks = -(-41 // block_size)
     ends = np.minimum(np.arange(n_blocks) + width, n_blocks)
-    window = Window(block_size, ends, rng.random(n_blocks) < 0.3, *rest)
+    earlier = start + 9 * (rng.random(41) < 0.2)
+    window = Window(block_size, ends, np.array([0, 1, 1, 5, 30, 41]), *rest, earlier)
 
     def call():
         values = start.copy()
@@ -67,13 +68,13 @@ def test_gauss_seidel(block_size, width, rest, discount, shape, rng):
     assert_parity(call)
 
 
-def test_segments_give_the_same_values_at_once_as_in_turn(rng):
-    model = MDP(slippery_moves(4, 100), rng.random((400, 4)), 0.9)._model
-    order = layout_from(model, np.array([0])).order
-    window = Window(4, np.minimum(np.arange(100) + 30, 100), np.ones(100, bool), 3, 1e-3, 0, 8)
+def test_lanes_give_the_same_values_at_once_as_in_turn(rng):
+    model = MDP(slippery_moves(30, 30), rng.random((900, 4)), 0.9)._model
+    order, levels = layout_from(model, np.array([0]))
+    window = Window(30, np.minimum(np.arange(30) + 20, 30), levels, 3, 4, 1e-3, 0, 6)
 
     def call():
-        values = np.zeros(400)
+        values = np.zeros(900)
         return graph.gauss_seidel(model, values, order, window), values
 
     assert_parity(call)
@@ -83,7 +84,7 @@ def test_one_round_of_gauss_seidel_is_a_triangular_solve(rng):
     model, values = random_model(rng, 30, [1], [4], None), rng.normal(size=30)
     P = 0.9 * model.transitions.toarray()
     expected = np.linalg.solve(np.eye(30) - np.tril(P), model.rewards + np.triu(P, 1) @ values)
-    window = Window(30, np.array([1]), np.array([True]), 1, 0, 0, 0)
+    window = Window(30, np.array([1]), np.array([0, 30]), 1, 1, 0, 0, 0)
     assert graph.gauss_seidel(model, values, np.arange(30, dtype=np.int32), window) == 1
     np.testing.assert_allclose(values, expected)
 
@@ -151,3 +152,28 @@ def test_a_permuted_model_has_the_permuted_backup(shape, rng):
     np.testing.assert_allclose(permuted.values, step.values[order], atol=1e-14)
     np.testing.assert_array_equal(permuted.choices, step.choices[order])
     assert_parity(lambda: [a for a in graph.permute_states(model, order) if a is not None])
+
+
+@shapes
+@pytest.mark.parametrize(("n_states", "share"), [(40, 0), (40, 1), (20_000, 0.6)])
+def test_kept_states_have_their_backup_with_the_others_worth_nothing(n_states, share, shape, rng):
+    model = random_model(rng, n_states, *shape)
+    inside = rng.random(n_states) < share
+    values = rng.normal(size=n_states) * inside
+    kept = bellman.backup(graph.keep_states(model, inside), np.append(values[inside], 0))
+    expected = np.append(bellman.backup(model, values).values[inside], 0)
+    np.testing.assert_allclose(kept.values, expected, atol=1e-14)
+    assert_parity(lambda: [a for a in graph.keep_states(model, inside) if a is not None])
+
+
+@shapes
+def test_shaped_rewards_follow_their_formula(shape, rng):
+    model = random_model(rng, 5000, *shape)
+    rates, inside = rng.integers(3, size=5000) * 1.0, rng.random(5000) < 0.7
+    state = owners(model.first_pair)
+    shaped = model.rewards - rates[state] + 7 * (model.transitions @ rates - rates[state])
+    expected = np.where(inside[state], shaped, model.rewards)
+    np.testing.assert_allclose(
+        bellman.shaped_rewards(model, rates, inside, 7), expected, atol=1e-13
+    )
+    assert_parity(lambda: bellman.shaped_rewards(model, rates, inside, 7), 100)

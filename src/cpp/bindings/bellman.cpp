@@ -119,6 +119,16 @@ py::array action_values(const py::tuple& arrays, const py::array& values) {
   return to_numpy(std::move(q));
 }
 
+py::array shaped_rewards(const py::tuple& arrays, const py::array& rates, const py::array& inside,
+                         double weight) {
+  const Model model = model_of(arrays);
+  const double* own = sized<const double>(rates, model.n_states);
+  const bool* mask = sized<const bool>(inside, model.n_states);
+  Array<double> rewards(model.n_pairs);
+  without_gil([&] { bellman::shaped_rewards(model, own, mask, weight, rewards.data()); });
+  return to_numpy(std::move(rewards));
+}
+
 std::unique_ptr<bellman::Tiling> arrange(const py::tuple& arrays) {
   const Model model = model_of(arrays);
   return without_gil([&] { return std::make_unique<bellman::Tiling>(model); });
@@ -164,6 +174,7 @@ void bind(py::module_& module) {
   module.def("share_rows", share_rows);
   module.def("gather_rows", gather_rows);
   module.def("action_values", action_values);
+  module.def("shaped_rewards", shaped_rewards);
   py::class_<bellman::Tiling>(module, "Tiling");
   module.def("arrange", arrange, py::keep_alive<0, 1>());
   module.def("backup", backup);

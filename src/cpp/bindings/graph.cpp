@@ -14,14 +14,23 @@ using bellman::Model, for_bellman::model_of;
 
 graph::Window window_of(const py::tuple& fields, size_t n_states) {
   const auto ends = span_of<const int64_t>(for_bellman::array_at(fields, 1));
+  const auto levels = span_of<const int64_t>(for_bellman::array_at(fields, 2));
+  const double* earlier = fields[8].is_none()
+                              ? nullptr
+                              : sized<const double>(for_bellman::array_at(fields, 8), n_states);
   const graph::Window window{fields[0].cast<size_t>(),
                              ends,
-                             sized<const bool>(for_bellman::array_at(fields, 2), ends.size()),
+                             levels,
                              fields[3].cast<size_t>(),
-                             fields[4].cast<double>(),
+                             fields[4].cast<size_t>(),
                              fields[5].cast<double>(),
-                             fields[6].cast<double>()};
-  require(window.block_size > 0 && window.n_parts > 0, "the window is empty");
+                             fields[6].cast<double>(),
+                             fields[7].cast<double>(),
+                             earlier};
+  require(window.block_size > 0 && window.n_lanes > 0, "the window is empty");
+  require(!levels.empty() && levels.front() == 0 && size_t(levels.back()) == n_states &&
+              std::ranges::is_sorted(levels),
+          "the levels do not fit the states");
   const int64_t n_blocks = (n_states + window.block_size - 1) / window.block_size;
   require(std::ssize(window.ends) == n_blocks && window.ends.back() == n_blocks &&
               std::ranges::is_sorted(window.ends),
@@ -75,15 +84,24 @@ py::array search_forward(const py::tuple& arrays, size_t widest) {
   return to_numpy(without_gil([&] { return graph::search_forward(model, widest); }));
 }
 
-py::tuple permute_states(const py::tuple& arrays, const py::array& order) {
-  const Model model = model_of(arrays);
-  const int32_t* states = sized<const int32_t>(order, model.n_states);
-  auto got = without_gil([&] { return graph::permute_states(model, states); });
+py::tuple fields_of(graph::Permuted got, const Model& model) {
   py::object rows = py::none();
   if (model.rows) rows = to_numpy(std::move(got.rows));
   return py::make_tuple(to_numpy(std::move(got.first_pair)), to_numpy(std::move(got.first_entry)),
                         to_numpy(std::move(got.successors)), to_numpy(std::move(got.probabilities)),
                         to_numpy(std::move(got.rewards)), model.discount, rows);
+}
+
+py::tuple permute_states(const py::tuple& arrays, const py::array& order) {
+  const Model model = model_of(arrays);
+  const int32_t* states = sized<const int32_t>(order, model.n_states);
+  return fields_of(without_gil([&] { return graph::permute_states(model, states); }), model);
+}
+
+py::tuple keep_states(const py::tuple& arrays, const py::array& inside) {
+  const Model model = model_of(arrays);
+  const bool* mask = sized<const bool>(inside, model.n_states);
+  return fields_of(without_gil([&] { return graph::keep_states(model, mask); }), model);
 }
 
 }  // namespace
@@ -95,6 +113,7 @@ void bind(py::module_& module) {
   module.def("solve_components", solve_components);
   module.def("search_forward", search_forward);
   module.def("permute_states", permute_states);
+  module.def("keep_states", keep_states);
 }
 
 }  // namespace steepest::bindings::for_graph

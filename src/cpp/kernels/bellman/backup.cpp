@@ -1,5 +1,7 @@
 #include "kernels/bellman/backup.hpp"
 
+#include <cmath>
+
 #include "core/isa.hpp"
 #include "core/pool.hpp"
 
@@ -12,7 +14,8 @@ constexpr size_t kChunk = 256, kChunkPairs = 2048;
 
 size_t work_before(const Model& model, size_t state) {
   const size_t pair = model.first_pair[state];
-  return model.rows ? pair / 2 + 2 * state : model.first_entry[pair] + 2 * (pair + state);
+  const bool reads_rows = !model.rows && model.discount != 0;
+  return reads_rows ? model.first_entry[pair] + 2 * (pair + state) : pair / 2 + 2 * state;
 }
 
 size_t parts_of(const Model& model) {
@@ -41,7 +44,7 @@ void in_chunks(const Model& model, Range states, const Task& task) {
 
 // Returns what the sweeps read: the values, or if rows are shared, each row's expectation of them.
 const double* prepare(const Model& model, const double* values, Array<double>& expected) {
-  if (!model.rows) return values;
+  if (!model.rows || model.discount == 0) return values;
   expected.resize(model.n_rows);
   const auto work = [&](size_t row) { return model.first_entry[row] + 2 * row; };
   const size_t n_parts = count_parts(work(model.n_rows), kGrain);
@@ -88,6 +91,11 @@ Extremes sweep(const Model& model, const Tiling* tiling, Range share, const doub
   return extremes;
 }
 
+// Rewards that tie are equal.
+double difference(double one, double other) {
+  return std::abs(one - other) <= kTie * std::abs(other) ? 0 : one - other;
+}
+
 }  // namespace
 
 void action_values(const Model& model, const double* values, double* q) {
@@ -98,6 +106,30 @@ void action_values(const Model& model, const double* values, double* q) {
     in_chunks(model, share_of(model, part, n_parts), [&](Range, Range pairs) {
       STEEPEST_DISPATCH(value_pairs, model, read, pairs, q + pairs.begin);
     });
+  });
+}
+
+void shaped_rewards(const Model& model, const double* rates, const bool* inside, double weight,
+                    double* rewards) {
+  const size_t n_parts = parts_of(model);
+  parallel_for(n_parts, [&](size_t part) {
+    const Range states = share_of(model, part, n_parts);
+    size_t work = 0;
+    for (size_t s = states.begin; s < states.end; ++s) {
+      for (int64_t pair = model.first_pair[s]; pair < model.first_pair[s + 1]; ++pair) {
+        rewards[pair] = model.rewards[pair];
+        if (!inside[s]) continue;
+        const auto [first, last] = model.entries(pair);
+        double rise = 0;
+        for (size_t k = first; k < last; ++k)
+          rise += model.probabilities[k] * difference(rates[model.successors[k]], rates[s]);
+        rewards[pair] = difference(rewards[pair], rates[s]) + weight * rise;
+        work += last - first + 1;
+        if (work < kCheckPeriod) continue;
+        checkpoint();
+        work = 0;
+      }
+    }
   });
 }
 

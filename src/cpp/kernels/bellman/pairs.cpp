@@ -8,7 +8,7 @@ namespace {
 
 constexpr uint64_t kMaxActions = INT32_MAX;
 constexpr double kMaxReward = 1e100;
-constexpr size_t kPairGrain = 4 * kGrain;
+constexpr size_t kPairGrain = kGrain;
 
 // For a place that several threads may write.
 template <class T>

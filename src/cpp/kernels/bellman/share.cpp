@@ -1,5 +1,6 @@
 #include "kernels/bellman/share.hpp"
 
+#include <atomic>
 #include <cmath>
 #include <cstring>
 #include <numeric>
@@ -14,6 +15,7 @@ namespace {
 constexpr size_t kRowWork = 2;  // what a row costs beside its entries
 constexpr size_t kLeastSaving = 2;
 constexpr size_t kLeastSampled = 256;  // rows
+constexpr size_t kDrawGrain = 256;     // rows of a sample, which are worth a thread
 // Times the square root of the rows. If all differ, about 32 are drawn twice.
 constexpr double kSampleFactor = 8;
 constexpr double kSampleSaving = 2.5;  // what a sample must promise, to repay the survey
@@ -86,7 +88,6 @@ class Kinds {
     }
   }
 
- private:
   static uint32_t hash_of(const Row& row) {
     uint64_t hash = row.size;
     if (row.size >= kLongRow) {
@@ -103,6 +104,7 @@ class Kinds {
     return mixed(hash, 0);
   }
 
+ private:
   void grow() {
     slots_.assign(std::max(4 * slots_.size(), 2 * kLeastSampled), -1);
     const size_t mask = slots_.size() - 1;
@@ -117,6 +119,26 @@ class Kinds {
   std::vector<int32_t> slots_;
 };
 
+// Fills part of a sample, and returns the entries of its rows before they are cut short.
+template <class Read>
+size_t draw_rows(const Read& read, size_t n_rows, size_t most_entries, size_t first_draw,
+                 span<typename Kinds<Read>::Kind> sample) {
+  size_t n_entries = 0;
+  for (size_t i = 0; i < sample.size(); ++i) {
+    auto& row = sample[i].row = read(random_uniform(0, first_draw + i) * n_rows);
+    n_entries += row.size;
+    row.size = std::min(row.size, most_entries);
+    __builtin_prefetch(row.indices, 0, 1);
+    __builtin_prefetch(row.data, 0, 1);
+  }
+  Pacer pacer;
+  for (auto& drawn : sample) {
+    drawn.hash = Kinds<Read>::hash_of(drawn.row);
+    pacer.add(drawn.row.size);
+  }
+  return n_entries;
+}
+
 // Rows that a sample holds often cost nothing once shared. How many of the others it holds twice
 // tells how many copies each has, as birthdays tell the length of the year.
 // Rows are compared only up to `most_entries`.
@@ -127,18 +149,16 @@ bool looks_shared(const Read& read, size_t n_rows, size_t most_entries = SIZE_MA
   Kinds<Read> kinds;
   std::vector<size_t> counts(n_draws);
   Pacer pacer;
-  std::vector<typename Read::Row> sample(n_draws);
-  size_t n_drawn_entries = 0;
-  for (size_t draw = 0; draw < n_draws; ++draw) {
-    sample[draw] = read(random_uniform(0, draw) * n_rows);
-    n_drawn_entries += sample[draw].size;
-    sample[draw].size = std::min(sample[draw].size, most_entries);
-    __builtin_prefetch(sample[draw].indices, 0, 1);
-    __builtin_prefetch(sample[draw].data, 0, 1);
-  }
-  for (const auto& row : sample) {
-    ++counts[kinds.find_or_add(row, 0)];
-    pacer.add(row.size);
+  using Kind = typename Kinds<Read>::Kind;
+  std::vector<Kind> sample(n_draws);
+  std::atomic<size_t> n_drawn_entries = 0;
+  parallel_ranges(n_draws, kDrawGrain, [&](Range draws) {
+    const span<Kind> own(sample.data() + draws.begin, draws.end - draws.begin);
+    n_drawn_entries += draw_rows<Read>(read, n_rows, most_entries, draws.begin, own);
+  });
+  for (const Kind& drawn : sample) {
+    ++counts[kinds.find_or_add(drawn)];
+    pacer.add(drawn.row.size);
   }
   double all = 0, once = 0, twice = 0;
   for (size_t kind = 0; kind < kinds.size(); ++kind) {
@@ -155,8 +175,9 @@ bool looks_shared(const Read& read, size_t n_rows, size_t most_entries = SIZE_MA
 template <class Read>
 struct Survey {
   Kinds<Read> kinds;
-  std::vector<int32_t> followers;  // a kind that came after each
-  size_t work = 0;                 // of all the rows
+  std::vector<int32_t> followers;            // a kind that came after each
+  size_t work = 0;                           // of all the rows
+  std::vector<std::vector<int32_t>> shards;  // the kinds in each range of hashes
 };
 
 // Goes on while the rows repeat those `lag` before them, and returns where it stopped.
@@ -199,32 +220,73 @@ Survey<Read> survey(const Read& read, Range rows, int32_t* found) {
   return seen;
 }
 
-// Returns the number in `all` of each of the part's kinds.
+// The kinds of all the parts, numbered part after part. One that an earlier part has is a copy.
+struct Merged {
+  std::vector<size_t> starts;  // of each part's kinds
+  Array<int32_t> originals;    // of each kind
+  Array<int32_t> followers;    // of each original, and perhaps a copy
+  size_t work = 0;             // of the originals
+};
+
 template <class Read>
-std::vector<int32_t> merge(const Survey<Read>& part, Survey<Read>& all) {
-  std::vector<int32_t> numbers(part.kinds.size());
-  Pacer pacer;
-  for (size_t kind = 0; kind < numbers.size(); ++kind) {
-    numbers[kind] = all.kinds.find_or_add(part.kinds[kind]);
-    pacer.add(part.kinds[kind].row.size + kRowWork);
-  }
-  all.followers.resize(all.kinds.size(), -1);
-  for (size_t kind = 0; kind < numbers.size(); ++kind) {
-    if (part.followers[kind] >= 0) all.followers[numbers[kind]] = numbers[part.followers[kind]];
-  }
-  all.work += part.work;
-  return numbers;
+void list_by_shard(Survey<Read>& part, size_t n_shards) {
+  part.shards.resize(n_shards);
+  for (size_t kind = 0; kind < part.kinds.size(); ++kind)
+    part.shards[uint64_t{part.kinds[kind].hash} * n_shards >> 32].push_back(kind);
 }
 
-// Numbers each kind just before its follower where it can, so that a sweep reads them as vectors.
-std::vector<int32_t> chained(const std::vector<int32_t>& followers) {
-  std::vector<int32_t> numbers(followers.size(), -1);
-  int32_t next = 0;
-  for (size_t start = 0; start < followers.size(); ++start) {
-    for (int32_t kind = start; kind >= 0 && numbers[kind] < 0; kind = followers[kind])
-      numbers[kind] = next++;
+// Returns the work of the shard's originals.
+template <class Read>
+size_t merge_shard(const std::vector<Survey<Read>>& parts, size_t shard, Merged& merged) {
+  Kinds<Read> seen;
+  Pacer pacer;
+  size_t work = 0;
+  for (size_t p = 0; p < parts.size(); ++p) {
+    for (const int32_t kind : parts[p].shards[shard]) {
+      auto wanted = parts[p].kinds[kind];
+      const int32_t own = wanted.place = merged.starts[p] + kind;
+      const int32_t original = parts.size() == 1 ? own : seen[seen.find_or_add(wanted)].place;
+      merged.originals[own] = original;
+      if (original == own) {
+        merged.followers[own] = -1;
+        work += wanted.row.size + kRowWork;
+      }
+      if (const int32_t follower = parts[p].followers[kind]; follower >= 0)
+        merged.followers[original] = merged.starts[p] + follower;
+      pacer.add(wanted.row.size + kRowWork);
+    }
   }
-  return numbers;
+  return work;
+}
+
+// Equal rows have equal hashes, so each thread merges a range of those.
+template <class Read>
+Merged merge(const std::vector<Survey<Read>>& parts) {
+  Merged merged;
+  merged.starts = {0};
+  for (const auto& part : parts) merged.starts.push_back(merged.starts.back() + part.kinds.size());
+  merged.originals.resize(merged.starts.back());
+  merged.followers.resize(merged.starts.back());
+  std::vector<size_t> works(parts.size());
+  parallel_for(works.size(),
+               [&](size_t shard) { works[shard] = merge_shard(parts, shard, merged); });
+  merged.work = std::reduce(works.begin(), works.end());
+  return merged;
+}
+
+// Numbers each original just before its follower where it can, so that a sweep reads them as
+// vectors. Returns their count too.
+std::pair<Array<int32_t>, size_t> chained(const Merged& merged) {
+  Array<int32_t> numbers(merged.originals.size(), -1);
+  int32_t next = 0;
+  for (size_t start = 0; start < numbers.size(); ++start) {
+    if (size_t(merged.originals[start]) != start) continue;
+    for (int32_t kind = start; numbers[kind] < 0;) {
+      numbers[kind] = next++;
+      if (merged.followers[kind] >= 0) kind = merged.originals[merged.followers[kind]];
+    }
+  }
+  return {std::move(numbers), next};
 }
 
 template <class Read>
@@ -235,24 +297,24 @@ std::optional<Sharing> share(const Read& read, Integers rows, size_t n_rows, siz
   std::vector<Survey<Read>> parts(n_parts);
   parallel_for(n_parts, [&](size_t part) {
     parts[part] = survey(read, even_part(n_rows, part, n_parts), sharing.kinds.data());
+    list_by_shard(parts[part], n_parts);
   });
-  Survey<Read>& all = parts[0];
-  std::vector<std::vector<int32_t>> merged(n_parts);
-  merged[0].resize(all.kinds.size());
-  std::iota(merged[0].begin(), merged[0].end(), 0);
-  for (size_t part = 1; part < n_parts; ++part) merged[part] = merge(parts[part], all);
-  size_t work = 0;
-  for (size_t kind = 0; kind < all.kinds.size(); ++kind)
-    work += all.kinds[kind].row.size + kRowWork;
-  if (kLeastSaving * work > all.work) return std::nullopt;
-  const std::vector<int32_t> numbers = chained(all.followers);
-  sharing.distinct.resize(numbers.size());
-  for (size_t kind = 0; kind < numbers.size(); ++kind)
-    sharing.distinct[numbers[kind]] = rows[all.kinds[kind].place];
+  const Merged merged = merge(parts);
+  size_t all_work = 0;
+  for (const auto& part : parts) all_work += part.work;
+  if (kLeastSaving * merged.work > all_work) return std::nullopt;
+  const auto chain = chained(merged);
+  sharing.distinct.resize(chain.second);
   parallel_for(n_parts, [&](size_t part) {
-    for (int32_t& kind : merged[part]) kind = numbers[kind];
+    const Survey<Read> seen = std::move(parts[part]);
+    std::vector<int32_t> numbers(seen.kinds.size());
+    for (size_t kind = 0; kind < numbers.size(); ++kind) {
+      const size_t own = merged.starts[part] + kind, original = merged.originals[own];
+      numbers[kind] = chain.first[original];
+      if (original == own) sharing.distinct[numbers[kind]] = rows[seen.kinds[kind].place];
+    }
     const Range own = even_part(n_rows, part, n_parts);
-    for (size_t i = own.begin; i < own.end; ++i) sharing.kinds[i] = merged[part][sharing.kinds[i]];
+    for (size_t i = own.begin; i < own.end; ++i) sharing.kinds[i] = numbers[sharing.kinds[i]];
   });
   return sharing;
 }

@@ -5,6 +5,9 @@
 
 namespace steepest::bellman {
 
+// Numbers tie if they differ by this share of their size.
+inline constexpr double kTie = 0x1p-46;
+
 struct Extremes {
   double least_change = __builtin_inf();
   double most_change = -__builtin_inf();

@@ -10,8 +10,8 @@ using Doubles = Vector<double>;
 using Integers = Vector<int64_t>;
 constexpr double kMaxGap = 1e38;  // fits a float
 
+using bellman::kTie;
 constexpr size_t kWidth = kLanes<double>;
-constexpr double kTie = 0x1p-46;
 // Entries. Scattered reads of the values keep the CPU's own prefetcher from running ahead.
 constexpr size_t kAhead = 256;
 constexpr size_t kLongRow = 15;    // entries
@@ -225,6 +225,11 @@ template <class Target>
 void value_pairs(const Model& shared, const double* read, Range pairs, double* q) {
   using namespace STEEPEST_ISA;
   const Model model = shared;
+  if (model.discount == 0) {
+    // Adding zero turns a negative zero into a positive one, as the full sum would.
+    for (size_t pair = pairs.begin; pair < pairs.end; ++pair) *q++ = model.rewards[pair] + 0.0;
+    return;
+  }
   if (model.rows && pairs.end - pairs.begin >= kWidth) {
     cover(pairs.end - pairs.begin, [&](size_t i) {
       const size_t pair = pairs.begin + i;

@@ -19,13 +19,13 @@ struct OrderedModel {
 // the order, and the discount and the chance of staying put are folded into the other numbers.
 class Block {
  public:
-  // Places before `first_live` will not be written again.
-  void enter(const OrderedModel& source, Range places, size_t first_live) {
+  // A place outside the lane is read from a second array of values, which follows the first.
+  void enter(const OrderedModel& source, Range places, Range lane) {
     places_ = places;
+    lane_ = lane;
     measure(source);
     const size_t n_states = places.end - places.begin;
     policy_.make_room(n_states, n_longest_);
-    reads_ = {0, source.model.n_states};
     if (!source.is_copied) return;
     all_.make_room(n_pairs_, n_entries_);
     counts_.resize(n_states);
@@ -33,20 +33,12 @@ class Block {
     for (size_t i = places.begin; i < places.end; ++i) {
       const Row* const first = writer.row;
       const int64_t* pairs = source.model.first_pair + source.order[i];
-      for (int64_t pair = pairs[0]; pair < pairs[1]; ++pair) writer.fold(source, i, pair);
+      for (int64_t pair = pairs[0]; pair < pairs[1]; ++pair) writer.fold(source, lane, i, pair);
       if (writer.row == first) writer.stand_still(source, i);
       counts_[i - places.begin] = writer.row - first;
     }
-    reads_ = places;
-    for (const Entry* entry = all_.entries.data(); entry < writer.entry; ++entry) {
-      const size_t place = entry->place;
-      reads_.begin = std::min(reads_.begin, place < first_live ? places.begin : place);
-      reads_.end = std::max(reads_.end, place + 1);
-    }
   }
 
-  // The places that updates read, leaving out those that are not written again.
-  Range reads() const { return reads_; }
   size_t work_to_choose() const { return n_pairs_ + n_entries_; }
   size_t work_to_follow() const { return places_.end - places_.begin + n_longest_; }
   bool is_settled() const { return is_settled_; }
@@ -125,14 +117,16 @@ class Block {
     }
 
     // Writes nothing for a pair that stays put for ever, with no discount.
-    void fold(const OrderedModel& source, size_t place, size_t pair) {
+    void fold(const OrderedModel& source, Range lane, size_t place, size_t pair) {
       const bellman::Model& model = source.model;
       const auto [first, last] = model.entries(pair);
       Entry* end = entry;
       double stay = 0;
       for (size_t k = first; k < last; ++k) {
+        const size_t read = source.place_of[model.successors[k]];
+        const bool is_outside = read - lane.begin >= lane.end - lane.begin;
         const Entry next{model.discount * model.probabilities[k],
-                         uint32_t(source.place_of[model.successors[k]])};
+                         uint32_t(is_outside ? read + model.n_states : read)};
         if (next.place == place) {
           stay += next.weight;
         } else {
@@ -214,25 +208,25 @@ class Block {
   }
 
   // Tries each pair in the room that the best will take.
-  static void choose_pair(const OrderedModel& source, size_t place, const double* values,
-                          Writer& writer) {
+  void choose_pair(const OrderedModel& source, size_t place, const double* values,
+                   Writer& writer) const {
     const int64_t* pairs = source.model.first_pair + source.order[place];
     double best = -INFINITY;
     int64_t chosen = -1;
     for (int64_t pair = pairs[0]; pair < pairs[1]; ++pair) {
       Writer trial = writer;
-      trial.fold(source, place, pair);
+      trial.fold(source, lane_, place, pair);
       if (trial.row == writer.row) continue;
       const double q = Reader{writer.row, writer.entry}.next(values);
       chosen = q > best ? pair : chosen;
       best = std::max(best, q);
     }
     if (chosen < 0) return writer.stand_still(source, place);
-    writer.fold(source, place, chosen);
+    writer.fold(source, lane_, place, chosen);
   }
 
   Range places_;
-  Range reads_;
+  Range lane_;
   size_t n_pairs_;
   size_t n_entries_;
   size_t n_longest_;  // entries, in the longest row of each state

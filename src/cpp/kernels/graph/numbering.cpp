@@ -23,16 +23,39 @@ constexpr size_t kStatesPerCheck = 1 << 10;
   __builtin_prefetch(model.successors + model.first_entry[model.first_pair[states[kAhead]]]);
 }
 
+// Returns where each of some segments starts, and where the last ends.
+template <class SizeOf>
+Array<int64_t> offsets_of(size_t n_segments, const SizeOf& size_of) {
+  Array<int64_t> offsets;
+  offsets.reserve(n_segments + 2);  // so that one more costs no copy
+  offsets.resize(n_segments + 1);
+  offsets[0] = 0;
+  const size_t n_parts = count_parts(n_segments, bellman::kGrain / 2);
+  std::vector<int64_t> totals(n_parts);
+  parallel_for(n_parts, [&](size_t part) {
+    const Range own = even_part(n_segments, part, n_parts);
+    int64_t total = 0;
+    for (size_t i = own.begin; i < own.end; ++i) offsets[i + 1] = total += size_of(i);
+    totals[part] = total;
+  });
+  std::partial_sum(totals.begin(), totals.end(), totals.begin());
+  parallel_for(n_parts - 1, [&](size_t part) {
+    const Range own = even_part(n_segments, part + 1, n_parts);
+    const int64_t start = totals[part];
+    for (size_t i = own.begin; i < own.end; ++i) offsets[i + 1] += start;
+  });
+  return offsets;
+}
+
 // Returns the old row of each new pair.
-Array<int32_t> permute_pairs(const Model& model, const int32_t* order, Permuted& permuted) {
-  auto& first_pair = permuted.first_pair;
-  first_pair.resize(model.n_states + 1);
-  first_pair[0] = 0;
-  for (size_t i = 0; i < model.n_states; ++i)
-    first_pair[i + 1] = first_pair[i] + model.first_pair[order[i] + 1] - model.first_pair[order[i]];
-  permuted.rewards.resize(model.n_pairs);
-  Array<int32_t> rows(model.n_pairs);
-  parallel_ranges(model.n_states, kStatesPerCheck, [&](Range places) {
+Array<int32_t> permute_pairs(const Model& model, span<const int32_t> order, Permuted& permuted) {
+  permuted.first_pair = offsets_of(order.size(), [&](size_t i) {
+    return model.first_pair[order[i] + 1] - model.first_pair[order[i]];
+  });
+  const auto& first_pair = permuted.first_pair;
+  permuted.rewards.resize(first_pair.back());
+  Array<int32_t> rows(first_pair.back());
+  parallel_ranges(order.size(), kStatesPerCheck, [&](Range places) {
     for (size_t i = places.begin; i < places.end; ++i) {
       if (i % kStatesPerCheck == 0) checkpoint();
       size_t old = model.first_pair[order[i]];
@@ -61,17 +84,12 @@ Array<int32_t> renumber_rows(Array<int32_t>& rows, size_t n_rows) {
 
 void copy_rows(const Model& model, span<const int32_t> rows, const int32_t* place_of,
                Permuted& permuted) {
-  auto& first_entry = permuted.first_entry;
-  first_entry.resize(rows.size() + 1);
-  first_entry[0] = 0;
   Array<int64_t> sources(rows.size());
-  parallel_ranges(rows.size(), bellman::kGrain, [&](Range own) {
-    for (size_t i = own.begin; i < own.end; ++i) {
-      sources[i] = model.first_entry[rows[i]];
-      first_entry[i + 1] = model.first_entry[rows[i] + 1] - sources[i];
-    }
+  permuted.first_entry = offsets_of(rows.size(), [&](size_t i) {
+    sources[i] = model.first_entry[rows[i]];
+    return model.first_entry[rows[i] + 1] - sources[i];
   });
-  std::partial_sum(first_entry.begin(), first_entry.end(), first_entry.begin());
+  const auto& first_entry = permuted.first_entry;
   permuted.successors.resize(first_entry.back());
   permuted.probabilities.resize(first_entry.back());
   parallel_ranges(rows.size(), kStatesPerCheck, [&](Range own) {
@@ -86,6 +104,17 @@ void copy_rows(const Model& model, span<const int32_t> rows, const int32_t* plac
       }
     }
   });
+}
+
+Permuted renumber(const Model& model, span<const int32_t> order, const int32_t* place_of) {
+  Permuted permuted;
+  Array<int32_t> rows = permute_pairs(model, order, permuted);
+  if (model.rows) {
+    permuted.rows = std::move(rows);
+    rows = renumber_rows(permuted.rows, model.n_rows);
+  }
+  copy_rows(model, rows, place_of, permuted);
+  return permuted;
 }
 
 }  // namespace
@@ -116,15 +145,23 @@ Array<int32_t> search_forward(const Model& model, size_t widest) {
 }
 
 Permuted permute_states(const Model& model, const int32_t* order) {
-  const Array<int32_t> place_of = places_in({order, model.n_states});
-  Permuted permuted;
-  Array<int32_t> rows = permute_pairs(model, order, permuted);
-  if (model.rows) {
-    permuted.rows = std::move(rows);
-    rows = renumber_rows(permuted.rows, model.n_rows);
-  }
-  copy_rows(model, rows, place_of.data(), permuted);
-  return permuted;
+  const span<const int32_t> states{order, model.n_states};
+  return renumber(model, states, places_in(states).data());
+}
+
+Permuted keep_states(const Model& model, const bool* inside) {
+  const Array<int64_t> n_before = offsets_of(model.n_states, [&](size_t s) { return inside[s]; });
+  Array<int32_t> states(n_before.back()), place_of(model.n_states);
+  parallel_ranges(model.n_states, bellman::kGrain, [&](Range own) {
+    for (size_t s = own.begin; s < own.end; ++s) {
+      const bool is_kept = n_before[s + 1] > n_before[s];
+      place_of[s] = is_kept ? n_before[s] : states.size();
+      if (is_kept) states[n_before[s]] = s;
+    }
+  });
+  Permuted kept = renumber(model, states, place_of.data());
+  kept.first_pair.resize(states.size() + 2, int64_t(kept.rewards.size()));
+  return kept;
 }
 
 }  // namespace steepest::graph

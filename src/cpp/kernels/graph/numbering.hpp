@@ -20,4 +20,7 @@ struct Permuted {
 // Throws std::invalid_argument unless the order is a permutation.
 Permuted permute_states(const bellman::Model& model, const int32_t* order);
 
+// One more state, which is terminal, stands for all that are not inside.
+Permuted keep_states(const bellman::Model& model, const bool* inside);
+
 }  // namespace steepest::graph

@@ -1,5 +1,7 @@
 #include "kernels/graph/search.hpp"
 
+#include <bit>
+
 #include "core/pool.hpp"
 
 namespace steepest::graph {
@@ -9,7 +11,7 @@ using bellman::Model;
 
 constexpr size_t kAhead = 8;  // states of the queue
 constexpr size_t kStatesPerCheck = 1 << 12;
-constexpr size_t kMostParts = 4;  // as each keeps a count for every key
+constexpr size_t kShardsPerPart = 4;  // at most, and at least half as many
 
 // Items grouped by a key, in the order of their sources.
 template <class Item>
@@ -18,8 +20,7 @@ class Groups {
   // list(source, add) calls add(key, item) for each item of a source.
   template <class List>
   void fill(size_t n_keys, size_t n_sources, const List& list) {
-    const size_t n_parts = std::min(count_parts(n_sources, kStatesPerCheck), kMostParts);
-    std::vector<Array<uint32_t>> counts(n_parts);
+    const size_t n_parts = count_parts(n_sources, kStatesPerCheck);
     const auto for_items = [&](size_t part, const auto& add) {
       const Range sources = even_part(n_sources, part, n_parts);
       for (size_t source = sources.begin; source < sources.end; ++source) {
@@ -27,23 +28,12 @@ class Groups {
         list(source, add);
       }
     };
-    parallel_for(n_parts, [&](size_t part) {
-      counts[part].resize(n_keys, 0);
-      for_items(part, [own = counts[part].data()](size_t key, Item) { ++own[key]; });
-    });
     first_.resize(n_keys + 1);
     first_[0] = 0;
-    for (size_t key = 0; key < n_keys; ++key) {
-      size_t size = 0;
-      for (auto& own : counts) size += std::exchange(own[key], size);
-      first_[key + 1] = first_[key] + size;
-    }
-    items_.resize(first_.back());
-    parallel_for(n_parts, [&](size_t part) {
-      for_items(part, [&, own = counts[part].data()](size_t key, Item item) {
-        items_[first_[key] + own[key]++] = item;
-      });
-    });
+    if (n_parts > 1) return fill_by_shards(n_keys, n_parts, for_items);
+    const auto for_all = [&](const auto& add) { for_items(0, add); };
+    items_.resize(count({0, n_keys}, 0, for_all));
+    place(for_all);
   }
 
   span<const Item> operator[](size_t key) const {
@@ -56,6 +46,58 @@ class Groups {
   }
 
  private:
+  // Leaves each key's start where its end will be. Returns the end of the last.
+  template <class ForItems>
+  size_t count(Range keys, size_t start, const ForItems& for_items) {
+    size_t* const ends = first_.data() + 1;
+    std::fill(ends + keys.begin, ends + keys.end, 0);
+    for_items([ends](size_t key, Item) { ++ends[key]; });
+    for (size_t key = keys.begin; key < keys.end; ++key) start += std::exchange(ends[key], start);
+    return start;
+  }
+
+  template <class ForItems>
+  void place(const ForItems& for_items) {
+    for_items([&, ends = first_.data() + 1](size_t key, Item item) { items_[ends[key]++] = item; });
+  }
+
+  // Sorts by ranges of keys and then within each, so that no part needs a count for every key.
+  template <class ForItems>
+  void fill_by_shards(size_t n_keys, size_t n_parts, const ForItems& for_items) {
+    struct Keyed {
+      uint32_t key;
+      Item item;
+    };
+    const int shift = std::bit_width(n_keys / (kShardsPerPart * n_parts));
+    const size_t n_shards = (n_keys >> shift) + 1;
+    std::vector<Array<size_t>> next(n_parts);
+    parallel_for(n_parts, [&](size_t part) {
+      next[part].resize(n_shards, 0);
+      for_items(part, [=, own = next[part].data()](size_t key, Item) { ++own[key >> shift]; });
+    });
+    std::vector<size_t> starts(n_shards + 1);
+    for (size_t shard = 0, end = 0; shard < n_shards; ++shard) {
+      for (auto& own : next) end += std::exchange(own[shard], end);
+      starts[shard + 1] = end;
+    }
+    Array<Keyed> keyed(starts.back());
+    items_.resize(keyed.size());
+    parallel_for(n_parts, [&](size_t part) {
+      for_items(part, [&, shift, own = next[part].data()](size_t key, Item item) {
+        keyed[own[key >> shift]++] = {uint32_t(key), item};
+      });
+    });
+    parallel_for(n_shards, [&](size_t shard) {
+      const auto for_own = [&](const auto& add) {
+        for (size_t i = starts[shard], end = starts[shard + 1]; i < end; ++i)
+          add(keyed[i].key, keyed[i].item);
+      };
+      count({shard << shift, std::min((shard + 1) << shift, n_keys)}, starts[shard], for_own);
+      place(for_own);
+      checkpoint();
+    });
+  }
+
   Array<size_t> first_;
   Array<Item> items_;
 };
@@ -72,27 +114,26 @@ class Search {
         for_edges(s, [&](Edge edge) { add(model.rows[edge.pair], edge); });
       });
     } else {
-      edges_.fill(model.n_states, model.n_states, [&](size_t s, const auto& add) {
-        for_edges(s, [&](Edge edge) {
-          for_successors(edge.pair, [&](int32_t successor) { add(successor, edge); });
-        });
-      });
+      edges_.fill(model.n_states, model.n_states,
+                  [&](size_t s, const auto& add) { for_distinct_moves(s, add); });
     }
     found_.order.resize(model.n_states);
-    found_.pairs.resize(model.n_states, -1);
+    found_.pairs.resize(model.n_states);
     if (model.rows || rule == Rule::all) spent_.resize(model.n_rows, false);
-    if (rule != Rule::all) return;
-    missing_.resize(model.n_states);
-    for (size_t s = 0; s < model.n_states; ++s) {
-      missing_[s] =
-          std::count(usable + model.first_pair[s], usable + model.first_pair[s + 1], true);
-    }
+    if (rule == Rule::all) missing_.resize(model.n_states);
+    parallel_ranges(model.n_states, bellman::kGrain, [&](Range states) {
+      std::fill(found_.pairs.data() + states.begin, found_.pairs.data() + states.end, -1);
+      for (size_t s = states.begin; rule == Rule::all && s < states.end; ++s) {
+        missing_[s] =
+            std::count(usable + model.first_pair[s], usable + model.first_pair[s + 1], true);
+      }
+    });
   }
 
   Found run(span<const int64_t> seeds) && {
     for (int64_t seed : seeds) add(seed, -1);
     spread();
-    for (size_t start = 0; rule_ == Rule::cover && start < model_.n_states; ++start) {
+    for (size_t start = 0; rule_ == Rule::cover && n_found_ < model_.n_states; ++start) {
       size_t s = start;
       for (; marks_[s] == kNew; s = following(s)) marks_[s] = kOnPath;
       add(s, -1);
@@ -125,6 +166,21 @@ class Search {
       const double chance = model_.probabilities[k];
       if (chance >= share_ * largest && chance > 0) visit(model_.successors[k]);
     }
+  }
+
+  // Unless all pairs count, only the first that leads to a successor does. Most repeats are
+  // skipped.
+  template <class Add>
+  void for_distinct_moves(size_t s, const Add& add) const {
+    constexpr uint32_t kSlotBits = 4, kGolden = 2654435769;
+    int32_t seen[1 << kSlotBits];
+    std::ranges::fill(seen, -1);
+    for_edges(s, [&](Edge edge) {
+      for_successors(edge.pair, [&](int32_t successor) {
+        int32_t& slot = seen[uint32_t(successor - s) * kGolden >> (32 - kSlotBits)];
+        if (std::exchange(slot, successor) != successor || rule_ == Rule::all) add(successor, edge);
+      });
+    });
   }
 
   size_t following(size_t s) const {

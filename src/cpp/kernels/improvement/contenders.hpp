@@ -30,7 +30,7 @@ class Contenders {
     int32_t n_pairs;
   };
 
-  struct Part {
+  struct alignas(64) Part {
     Range states;
     Array<Contest> contests;
     Array<int32_t> pairs;

@@ -13,6 +13,15 @@ constexpr int32_t kUnset = -2;
 constexpr size_t kMostPadding = 3;  // places for each entry
 constexpr int64_t kLongRow = 8;     // entries
 
+// Entries and rows that are worth a thread: to copy, and to multiply.
+constexpr size_t kPackGrain = bellman::kGrain / 2, kProductGrain = 2 * bellman::kGrain;
+constexpr size_t kLongestBatch = 8, kShortestBatch = 3;  // products
+constexpr size_t kFewTasks = 3;  // whose gain would not repay finding the reach
+
+Interval hull_of(const std::vector<Interval>& ranges) {
+  return std::accumulate(ranges.begin(), ranges.end(), Interval{}, hull);
+}
+
 bool shares_long_rows(const bellman::Model& model) {
   for (size_t row = 0; model.rows && row < model.n_rows; ++row) {
     if (model.first_entry[row + 1] - model.first_entry[row] > kLongRow) return true;
@@ -25,9 +34,11 @@ bool shares_long_rows(const bellman::Model& model) {
 SlicedRows::SlicedRows(const Source& source, size_t size, size_t n_entries)
     : source_(source),
       size_(size),
-      rows_(padded(size), kUnset),
+      work_(n_entries + size),
+      n_tasks_(count_parts(work_, kProductGrain)),
+      rows_(padded(size)),
       slices_(padded(size) / kSlice),
-      parts_(count_parts(n_entries + size, 2 * bellman::kGrain)) {
+      parts_(count_parts(work_, kPackGrain)) {
   for (size_t p = 0; p < parts_.size(); ++p) {
     Part& part = parts_[p];
     part.slices = even_part(slices_.size(), p, parts_.size());
@@ -59,13 +70,14 @@ Shape SlicedRows::shape_of(const Range* rows, size_t width, size_t n_entries) co
 
 void SlicedRows::pack(Part& part, size_t index) {
   Range rows[kSlice];
-  size_t width = 0, n_entries = 0;
+  size_t width = 0, n_entries = 0, any_entry = 0;
   for (size_t i = 0; i < kSlice; ++i) {
     rows[i] = entries(rows_[index * kSlice + i]);
     __builtin_prefetch(source_.successors + rows[i].begin);
     __builtin_prefetch(source_.probabilities + rows[i].begin);
     width = std::max(width, rows[i].end - rows[i].begin);
     n_entries += rows[i].end - rows[i].begin;
+    if (rows[i].end > rows[i].begin) any_entry = rows[i].begin;
   }
   Slice& slice = slices_[index];
   slice.shape = shape_of(rows, width, n_entries);
@@ -93,38 +105,111 @@ void SlicedRows::pack(Part& part, size_t index) {
     }
     for (; !is_ragged && place < width * kSlice; place += kSlice) {
       weights[place] = 0;
-      successors[place] = 0;
+      successors[place] = source_.successors[any_entry];  // which is within reach
     }
   }
 }
 
+void SlicedRows::widen_reach(Part& part, size_t slice) const {
+  int32_t lowest = slice * kSlice, highest = lowest;
+  for (size_t i = slice * kSlice; i < (slice + 1) * kSlice; ++i) {
+    const auto [first, last] = entries(rows_[i]);
+    for (size_t k = first; k < last; ++k) {
+      lowest = std::min(lowest, source_.successors[k]);
+      highest = std::max(highest, source_.successors[k]);
+    }
+  }
+  part.reach = std::max({part.reach, slice - lowest / kSlice, highest / kSlice - slice});
+}
+
+// The most tasks that are each wide enough for a batch, and have work for a thread in its halves.
+SlicedRows::Batch SlicedRows::plan_batch() const {
+  size_t reach = 1;
+  for (const Part& part : parts_) reach = std::max(reach, part.reach);
+  for (size_t n_tasks = thread_count(); n_tasks > std::max(n_tasks_, kFewTasks); --n_tasks) {
+    const size_t n_products = std::min(slices_.size() / n_tasks / (2 * reach) + 1, kLongestBatch);
+    if (n_products >= kShortestBatch && n_products * work_ >= 2 * n_tasks * kProductGrain)
+      return {n_products, n_tasks, reach};
+  }
+  return {};
+}
+
 void SlicedRows::assign(const int32_t* rows) {
+  // A reach never shrinks, so once there is no batch there will be none.
+  const bool may_batch = (!is_assigned_ || batch_.n_products > 1) && plan_batch().n_products > 1;
   parallel_for(parts_.size(), [&](size_t p) {
     Part& part = parts_[p];
     for (size_t slice = part.slices.begin; slice < part.slices.end; ++slice) {
+      if (!is_assigned_) {
+        slices_[slice] = {};
+        std::fill_n(rows_.data() + slice * kSlice, kSlice, kUnset);
+      }
       int32_t differs = 0;
       for (size_t i = slice * kSlice; i < (slice + 1) * kSlice; ++i) {
         const int32_t row = rows[std::min(i, size_ - 1)];
         differs |= std::exchange(rows_[i], row) ^ row;
       }
       if (differs) pack(part, slice);
+      if (differs && may_batch) widen_reach(part, slice);
     }
   });
+  is_assigned_ = true;
+  batch_ = may_batch ? plan_batch() : Batch{};
+}
+
+Interval SlicedRows::multiply(Range slices, const float* vector, float* product,
+                              float* sums) const {
+  const FlushSubnormals flushed;
+  Interval range;
+  for (size_t p = slices.begin * parts_.size() / slices_.size(); slices.begin < slices.end; ++p) {
+    const Part& part = parts_[p];
+    const size_t end = std::min(slices.end, part.slices.end), row = slices.begin * kSlice;
+    if (end <= slices.begin) continue;
+    const Slices own{slices_.data() + slices.begin, end - slices.begin, part.weights.data(),
+                     part.successors.data()};
+    range = hull(range, STEEPEST_DISPATCH(multiply_slices, own, vector, product + row,
+                                          sums ? sums + row : nullptr));
+    slices.begin = end;
+  }
+  return range;
 }
 
 Interval SlicedRows::multiply(const float* vector, float* product, float* sums) const {
-  parallel_for(parts_.size(), [&](size_t p) {
-    const FlushSubnormals flushed;
-    Part& part = parts_[p];
-    const Slices own{slices_.data() + part.slices.begin, part.slices.end - part.slices.begin,
-                     part.weights.data(), part.successors.data()};
-    const size_t row = part.slices.begin * kSlice;
-    part.range =
-        STEEPEST_DISPATCH(multiply_slices, own, vector, product + row, sums ? sums + row : nullptr);
+  if (n_tasks_ == 1) return multiply({0, slices_.size()}, vector, product, sums);
+  std::vector<Interval> ranges(n_tasks_);
+  parallel_for(n_tasks_, [&](size_t task) {
+    ranges[task] = multiply(even_part(slices_.size(), task, n_tasks_), vector, product, sums);
   });
-  Interval range;
-  for (const Part& part : parts_) range = hull(range, part.range);
-  return range;
+  return hull_of(ranges);
+}
+
+// First each task takes the rows that need nothing from the others, which are fewer by the reach
+// with each product. Then the wedges between them are filled in. No row is computed twice.
+Interval SlicedRows::multiply_in_turn(size_t n_products, float* even, float* odd,
+                                      float* sums) const {
+  const size_t n_slices = slices_.size(), n_tasks = batch_.n_tasks;
+  std::vector<Interval> ranges(2 * n_tasks);
+  const auto in_turn = [&](const auto& slices_at) {
+    Interval range;
+    for (size_t i = 0; i < n_products; ++i)
+      range = multiply(slices_at(i * batch_.reach), i % 2 ? odd : even, i % 2 ? even : odd, sums);
+    return range;
+  };
+  parallel_for(n_tasks, [&](size_t task) {
+    const auto [begin, end] = even_part(n_slices, task, n_tasks);
+    ranges[task] = in_turn([begin, end, n_slices](size_t margin) {
+      return Range{begin == 0 ? begin : begin + margin, end == n_slices ? end : end - margin};
+    });
+  });
+  const size_t wedge_work = work_ / n_slices * batch_.reach * n_products * n_products;
+  parallel_ranges(n_tasks - 1, kProductGrain / (wedge_work + 1) + 1, [&](Range wedges) {
+    for (size_t wedge = wedges.begin; wedge < wedges.end; ++wedge) {
+      const size_t cut = even_part(n_slices, wedge, n_tasks).end;
+      ranges[n_tasks + wedge] =
+          in_turn([cut](size_t margin) { return Range{cut - margin, cut + margin}; });
+    }
+  });
+  return hull_of(ranges);
 }
 
 PolicyMatrix::PolicyMatrix(const bellman::Model& model, size_t n_entries) : model_(model) {
@@ -163,10 +248,19 @@ void PolicyMatrix::assign(const int32_t* rows) {
   by_state_->assign(places.data());
 }
 
-Interval PolicyMatrix::multiply(const float* vector, float* product, float* sums) {
-  if (!distinct_) return by_state_->multiply(vector, product, sums);
-  distinct_->multiply(vector, by_row_.data(), nullptr);
-  return by_state_->multiply(by_row_.data(), product, sums);
+Interval PolicyMatrix::sweep(size_t n_sweeps, Array<float>& term, Array<float>& spare,
+                             float* sums) {
+  Interval range;
+  if (n_sweeps > 1) {
+    range = by_state_->multiply_in_turn(n_sweeps, term.data(), spare.data(), sums);
+  } else if (distinct_) {
+    distinct_->multiply(term.data(), by_row_.data(), nullptr);
+    range = by_state_->multiply(by_row_.data(), spare.data(), sums);
+  } else {
+    range = by_state_->multiply(term.data(), spare.data(), sums);
+  }
+  if (n_sweeps % 2 == 1) term.swap(spare);
+  return range;
 }
 
 }  // namespace steepest::improvement

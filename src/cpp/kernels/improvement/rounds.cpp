@@ -36,6 +36,11 @@ Interval range_of(Range states, const Element& element) {
   return std::accumulate(ranges, ranges + kRanges, Interval{}, hull);
 }
 
+template <class Real>
+void copy_part(const Real* from, Range states, Array<Real>& to) {
+  std::copy(from + states.begin, from + states.end, to.data() + states.begin);
+}
+
 double most_effort(double switched) {
   if (switched > kBusy) return kBusyEffort;
   return switched < kSettled ? kSettledEffort : kUsualEffort;
@@ -56,12 +61,18 @@ class Rounds {
         limits_(limits),
         contenders_(model, start.choices, start.gaps),
         matrix_(model, contenders_.n_policy_entries()),
-        values_(start.values, start.values + model.n_states),
-        best_(start.best, start.best + model.n_states),
+        values_(model.n_states),
+        best_(model.n_states),
         term_(padded(model.n_states)),
         next_(term_.size()),
-        sums_(term_.size(), 0.0f),
-        ranges_(count_parts(model.n_states, bellman::kGrain)) {}
+        sums_(term_.size()),
+        ranges_(count_parts(model.n_states, bellman::kGrain)) {
+    std::fill(sums_.begin() + model.n_states, sums_.end(), 0.0f);
+    in_parts([&](size_t, Range states) {
+      copy_part(start.values, states, values_);
+      copy_part(start.best, states, best_);
+    });
+  }
 
   Outcome run() && {
     Contenders::Improvement step{model_.n_states, model_.first_entry[model_.n_rows] +
@@ -130,25 +141,37 @@ class Rounds {
     const bool is_calm = switched < kCalm && model_.discount < 1;
     Series series;
     double marked = INFINITY;
-    for (size_t count = 1; count <= most; ++count) {
-      if (is_calm && count + n_late == most + 1) {
-        marked_term_.assign(term_.begin(), term_.end());
-        marked_sums_.assign(sums_.begin(), sums_.end());
+    for (size_t count = 0; count < most;) {
+      const size_t n_early = most - n_late;
+      if (is_calm && count == n_early) {
+        mark();
         marked = series.left;
       }
-      series.total += series.left;
-      series.left = spread_of(matrix_.multiply(term_.data(), next_.data(), sums_.data()));
-      term_.swap(next_);
-      series.constant_term *= model_.discount;
-      series.constant_sum += series.constant_term;
-      if (marked < INFINITY) series.constant_late += series.constant_term;
-      count_sweep(sweep_work);
+      const size_t pause = is_calm && count < n_early ? n_early : most;
+      const size_t batch = std::min(matrix_.longest_batch(), pause - count);
+      series.total += batch * series.left;
+      series.left = spread_of(matrix_.sweep(batch, term_, next_, sums_.data()));
+      for (const size_t end = count + batch; count < end; ++count) {
+        series.constant_term *= model_.discount;
+        series.constant_sum += series.constant_term;
+        if (marked < INFINITY) series.constant_late += series.constant_term;
+        count_sweep(sweep_work);
+      }
       const bool may_stop = count * sweep_work >= kLeastEffort * step.work;
       if (series.left <= least || (may_stop && series.left <= std::min(switched, kLoosest)))
         return series;
     }
     if (series.left > kSlow * marked) extrapolate(series, std::pow(model_.discount, n_late));
     return series;
+  }
+
+  void mark() {
+    marked_term_.resize(model_.n_states);
+    marked_sums_.resize(model_.n_states);
+    in_parts([&](size_t, Range states) {
+      copy_part(term_.data(), states, marked_term_);
+      copy_part(sums_.data(), states, marked_sums_);
+    });
   }
 
   // The multiple of the sweeps since the mark that leaves the least variance in the changes.

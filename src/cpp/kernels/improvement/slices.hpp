@@ -16,10 +16,10 @@ enum class Shape : uint8_t {
 };
 
 struct Slice {
-  size_t first = 0;  // in the weights and in the successors
-  size_t room = 0;
-  uint32_t width = 0;
-  Shape shape = Shape::scattered;
+  size_t first;  // in the weights and in the successors
+  size_t room;
+  uint32_t width;
+  Shape shape;
 };
 
 struct Slices {

@@ -2,7 +2,7 @@
 
 Modified policy iteration is the yardstick. Its rate forecasts the work that is left, and another
 method is tried only if that is well above its price, and for no longer than that. Work is counted
-in full backups and never timed, so a solve repeats exactly.
+in full backups and never timed, so a solve repeats exactly on the same number of threads.
 """
 
 import contextlib
@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backends.bellman.model import Model
+from steepest._base.config import thread_count
 from steepest._base.monitor import Monitor
 from steepest._base.types import Indices, Vector
 from steepest.mdp import _modified
@@ -140,9 +141,18 @@ class _Rivals:
 
 def _outlook_of(run: Iteration) -> _Outlook:
     is_wide = run.model.n_states > FEW_STATES and _is_wide(run.model, run.pairs)
-    outlook = _WIDE if is_wide else _NARROW
+    outlook = _WIDE._replace(price=_WIDE.price * _handicap(run)) if is_wide else _NARROW
     has_choices = len(run.model.rewards) > np.count_nonzero(~run.model.terminal)
     return outlook if has_choices else outlook._replace(n_steps=1, wait=0)
+
+
+def _handicap(run: Iteration) -> float:
+    """How many times more the threads speed up a policy's sweeps than its equations, if it is wide.
+
+    Each cut between two threads' states makes the incomplete factors worse.
+    """
+    n_threads = min(thread_count(), run.backup_work / CALL_WORK)
+    return math.sqrt(max(n_threads - 1, 1))
 
 
 def _is_wide(model: Model, pairs: Indices) -> bool:

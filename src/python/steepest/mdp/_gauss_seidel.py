@@ -7,24 +7,30 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backends import graph
-from steepest._backends.bellman.model import Model
+from steepest._backends.bellman.model import Model, offsets_of
 from steepest._backends.graph import Window
-from steepest._base.config import get_config
+from steepest._base.config import thread_count
 from steepest._base.types import Indices, Mask, Vector
 from steepest.mdp._graph import LIKELY_SHARE, mask_of
 from steepest.mdp._iteration import Iteration
 
 LEVELS = 24  # of the search, in a window
 MAX_PASS_SWEEPS = 40.0  # the work that a pass may take
-_BLOCK_SIZE = 128
-_MOST_PARTS = LEVELS // 4  # since each has two segments, which must be wider than a step
+_BLOCK_SIZE = 128  # states, at least
+_LANE_BLOCK = 64  # states of a block, for each lane
+_LANE_WIDTH = 16  # states of a level, which give a thread some ten microseconds in each step
+_AMPLE_WIDTH = 64  # which few threads can afford, so that the levels near a seed stay whole
 GOOD_PASS = 100  # the factor by which a pass in a good order lowers the bound
 
 
 class Layout(NamedTuple):
     order: Indices
-    ends: Indices  # of the window, for each block of the order
-    level: float  # the states in a typical state's level of the search
+    level_starts: Indices  # in the order, and then its end
+
+    @property
+    def level(self) -> float:
+        """The states in a typical state's level of the search."""
+        return float(np.square(np.diff(self.level_starts)).sum() / len(self.order))
 
 
 def first_layout(run: Iteration) -> Layout:
@@ -41,11 +47,7 @@ def layout_from(model: Model, seeds: Indices, usable: Mask | None = None) -> Lay
     if len(seeds) and len(roots) > 1:
         order = np.roll(order, -starts[roots[1]])
         sizes = np.roll(sizes, -roots[1])
-    level_ends = np.cumsum(sizes)
-    block_ends = np.arange(_BLOCK_SIZE, len(order) + _BLOCK_SIZE, _BLOCK_SIZE)
-    last_levels = np.searchsorted(level_ends, block_ends) + LEVELS
-    ends = -(-level_ends.take(last_levels, mode="clip") // _BLOCK_SIZE)
-    return Layout(order, ends, float(np.square(sizes).sum() / len(order)))
+    return Layout(order, offsets_of(sizes))
 
 
 def sweep_in_place(
@@ -55,19 +57,23 @@ def sweep_in_place(
     threshold: float,
     max_sweeps: float = MAX_PASS_SWEEPS,
     relative: float = 0.0,
-    pending: Mask | None = None,
+    earlier: Vector | None = None,
 ) -> float:
     """Slide a window along the layout once, and return the work in sweeps.
 
     It leaves a state whose value v changes by no more than ``threshold + relative * abs(v)``.
-    States that ``pending`` does not flag may be skipped, if those before them have not changed.
+    States that are within the threshold of ``earlier`` may be skipped, until others change.
     """
-    n_parts = min(get_config()["n_threads"], _MOST_PARTS)
-    blocks = np.ones(len(layout.ends), bool)
-    if pending is not None and not pending.all():
-        starts = np.arange(0, model.n_states, _BLOCK_SIZE)
-        blocks = np.logical_or.reduceat(pending[layout.order], starts)
-    window = Window(_BLOCK_SIZE, layout.ends, blocks, n_parts, threshold, relative, max_sweeps)
+    widest = int(np.diff(layout.level_starts).max())
+    n_lanes = min(thread_count(), max(widest // _LANE_WIDTH, 1))
+    block_size = max(_BLOCK_SIZE, _LANE_BLOCK * min(n_lanes, int(layout.level / _LANE_WIDTH)))
+    level_ends = layout.level_starts[1:]
+    block_ends = np.arange(block_size, model.n_states + block_size, block_size)
+    last_levels = np.searchsorted(level_ends, block_ends) + LEVELS
+    ends = -(-level_ends.take(last_levels, mode="clip") // block_size)
+    width = min(max(int(layout.level / (2 * n_lanes)), _LANE_WIDTH), _AMPLE_WIDTH)
+    lanes = layout.level_starts, n_lanes, width
+    window = Window(block_size, ends, *lanes, threshold, relative, max_sweeps, earlier)
     return graph.gauss_seidel(model, values, layout.order, window)
 
 
@@ -79,9 +85,9 @@ def passes(
     for n_passes in itertools.count(1):
         values = _from_below(run) if n_passes == 1 else run.step.values
         before = run.distance
-        threshold = run.residual_goal
-        pending = np.abs(values - run.values) > threshold
-        n_sweeps = sweep_in_place(run.model, values, layout, threshold, max_sweeps, pending=pending)
+        n_sweeps = sweep_in_place(
+            run.model, values, layout, run.residual_goal, max_sweeps, earlier=run.values
+        )
         run.visit(values, n_sweeps)
         if not run.is_unfinished:
             return
@@ -115,10 +121,12 @@ def look_ahead(run: Iteration) -> None:
     A greedy step moves the border between two ways of acting by one state. This moves it far.
     """
     values = run.step.values
-    layout = _policy_layout(run)
-    one_block = np.arange(1, len(layout.ends) + 1)
-    for order in (layout.order[::-1].copy(), layout.order):
-        sweep_in_place(run.model, values, Layout(order, one_block, layout.level), 0.0, 0.0)
+    order = _policy_layout(run).order
+    one_block = np.arange(1, -(-len(order) // _BLOCK_SIZE) + 1)
+    one_lane = np.array([0, len(order)]), 1, _LANE_WIDTH
+    window = Window(_BLOCK_SIZE, one_block, *one_lane, threshold=0, relative=0, max_sweeps=0)
+    graph.gauss_seidel(run.model, values, order[::-1].copy(), window)
+    graph.gauss_seidel(run.model, values, order, window)
     run.visit(values, 2)
 
 

@@ -57,16 +57,7 @@ class Budget:
 
 def myopic_backup(model: Model) -> bellman.Backup:
     """Return the backup of zeros, which needs no transitions."""
-    bare = Model(
-        model.first_pair,
-        np.zeros(len(model.first_entry), np.int64),
-        model.successors[:0],
-        model.probabilities[:0],
-        model.rewards,
-        0.0,
-        model.rows,
-    )
-    return bellman.backup(bare, np.zeros(model.n_states))
+    return bellman.backup(model._replace(discount=0.0), np.zeros(model.n_states))
 
 
 class Iteration:
@@ -133,6 +124,10 @@ class Iteration:
     def myopic(self) -> bellman.Backup:
         return myopic_backup(self.model)
 
+    @functools.cached_property
+    def terminal_states(self) -> Indices:
+        return np.flatnonzero(self.model.terminal)
+
     @property
     def best_states(self) -> Indices:
         """Those with the largest reward."""
@@ -141,7 +136,10 @@ class Iteration:
     def low_values(self) -> Vector:
         """Return a start below the optimum, so that good news is what spreads."""
         horizon = self.model.n_states / max(1, self.model.n_states * (1 - self.model.discount))
-        return np.where(self.model.terminal, 0.0, min(self.myopic.least_change, 0) * horizon)
+        lowest = min(self.myopic.least_change, 0) * horizon
+        values = np.full(self.model.n_states, lowest, float)
+        values[self.terminal_states] = 0
+        return values
 
     @property
     def is_unfinished(self) -> bool:
@@ -168,7 +166,9 @@ class Iteration:
     def pairs(self) -> Indices:
         if len(self.step.choices) == 0:
             self.back_up(CHOICES)
-        return self.model.pairs_of(self.step.choices)
+        pairs = self.model.first_pair[:-1] + self.step.choices
+        pairs[self.terminal_states] = -1
+        return pairs
 
     @property
     def is_small(self) -> bool:

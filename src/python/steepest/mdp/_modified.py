@@ -38,7 +38,7 @@ def start(run: Iteration) -> int:
     """
     run.method = "modified_policy_iteration"
     low = run.low_values()
-    if run.model.terminal.any():
+    if len(run.terminal_states):
         run.visit(low, detail=GAPS)
         return 0
     step = run.myopic._replace(values=run.myopic.values + run.model.discount * low)

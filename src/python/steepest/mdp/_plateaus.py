@@ -11,8 +11,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from steepest._backends import bellman
-from steepest._backends.bellman.model import TIE, Model, Rows, offsets_of, owners, reduce_segments
+from steepest._backends import bellman, graph
+from steepest._backends.bellman.model import TIE, Model, Rows, owners
 from steepest._backends.improvement import backup_work
 from steepest._base.types import Indices, Mask, Vector
 from steepest.mdp._auto import auto
@@ -20,7 +20,7 @@ from steepest.mdp._bounds import UNIT, Precision, precision_of
 from steepest.mdp._discounted import Answer
 from steepest.mdp._faults import NoFiniteValueError
 from steepest.mdp._gauss_seidel import layout_from, sweep_in_place
-from steepest.mdp._graph import take_pairs, take_rows
+from steepest.mdp._graph import take_rows
 from steepest.mdp._iteration import LINEAR_SWEEPS, Budget, Iteration, myopic_backup
 from steepest.mdp._numbering import renumbered
 from steepest.mdp._tolerance import DEFAULT_TOL, Tolerance, default_tolerance
@@ -101,7 +101,7 @@ def _solve_and_resolve(
         enough = max(enough, default_share * float(np.abs(found.values).max()) / model.n_states)
     if found.error_bound > enough or (tol is not None and tol >= default.aim):
         return Resolved(found, enough, False)
-    plateaus = _Plateaus(model, myopic.values)
+    plateaus = _Plateaus(model, myopic)
     if not plateaus.are_in_doubt(found):
         return Resolved(found, enough, False)
     tighter = _TIGHTER * default.aim
@@ -119,17 +119,25 @@ def _solve_and_resolve(
 
 
 class _Plateaus:
-    def __init__(self, model: Model, best_rewards: Vector) -> None:
+    def __init__(self, model: Model, myopic: bellman.Backup) -> None:
         self._model = model
         # With no discount, only a reward of 0 can come at every step.
         self._horizon = 1 / (1 - model.discount) if model.discount < 1 else 0.0
-        self._rates = best_rewards if model.discount < 1 else np.zeros_like(best_rewards)
+        self._rates = myopic.values if model.discount < 1 else np.zeros(model.n_states)
         self._baselines = self._horizon * self._rates
+        self._largest_baseline = self._horizon * myopic.magnitude
 
     def _within(self, found: Answer, n_bounds: float) -> Mask:
         """Flag the states whose excess is within so many bounds, or is lost in a tie."""
+        excesses = found.values - self._baselines
+        np.abs(excesses, out=excesses)
+        # In most models no state comes near, which the largest blur shows in fewer passes.
+        widest_blur = found.error_bound + (TIE * self._horizon) * self._largest_baseline
+        near = excesses <= n_bounds * widest_blur
+        if not near.any():
+            return near
         blur = found.error_bound + (TIE * self._horizon) * np.abs(self._baselines)
-        return (np.abs(found.values - self._baselines) <= n_bounds * blur) & ~self._model.terminal
+        return (excesses <= n_bounds * blur) & ~self._model.terminal
 
     def are_in_doubt(self, found: Answer) -> bool:
         """Whether a state with a doubtful excess leads to another of about the same value."""
@@ -157,19 +165,7 @@ class _Plateaus:
     def _excess_model(self, found: Answer, inside: Mask) -> Model:
         """Shape the rewards by the baselines, in terms that are exactly 0 on a plateau."""
         model = self._model
-        pairs = np.flatnonzero(np.repeat(inside, np.diff(model.first_pair)))
-        rewards = model.rewards.copy()
-        done = 0
-        for state, rows in self._blocks(pairs):
-            own = self._rates[state]
-            block = pairs[done : done + len(state)]
-            rises = _difference(self._rates[rows.successors], own[owners(rows.first_entry)])
-            rise = reduce_segments(np.add, rows.probabilities * rises, rows.first_entry, 0)
-            rewards[block] = (
-                _difference(rewards[block], own) + model.discount * self._horizon * rise
-            )
-            done += len(state)
-        del pairs
+        rewards = bellman.shaped_rewards(model, self._rates, inside, model.discount * self._horizon)
         return _part(model._replace(rewards=rewards), inside, found.values - self._baselines)
 
     def resolve(
@@ -206,26 +202,10 @@ class _Plateaus:
         return values.clip(lowest, highest), choices, finished
 
 
-def _difference(one: Vector, other: Vector) -> Vector:
-    """Subtract rewards, of which those that tie are equal."""
-    difference = one - other
-    difference[np.abs(difference) <= TIE * np.abs(other)] = 0
-    return difference
-
-
 def _part(model: Model, inside: Mask, values: Vector) -> Model:
     """Keep the states inside. A step out earns the value there, and leads to one last state."""
-    counts = np.diff(model.first_pair)
-    states = np.flatnonzero(inside)
-    first_pair = offsets_of(np.where(inside, counts, 0))
-    rows = take_pairs(model, first_pair, np.flatnonzero(np.repeat(inside, counts)))
-    rewards = bellman.action_values(rows, np.where(inside, 0.0, values))
-    places = np.full(model.n_states, len(states), np.int32)
-    places[states] = np.arange(len(states))
-    for start in range(0, len(rows.successors), _BLOCK):
-        successors = rows.successors[start : start + _BLOCK]
-        successors[:] = places[successors]
-    return rows._replace(first_pair=offsets_of(np.append(counts[states], 0)), rewards=rewards)
+    rewards = bellman.action_values(model, np.where(inside, 0.0, values))
+    return graph.keep_states(model._replace(rewards=rewards), inside)
 
 
 def _solve_part(

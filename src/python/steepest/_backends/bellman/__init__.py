@@ -53,6 +53,10 @@ class Kernels(Protocol[Tiling]):
 
     def action_values(self, model: Model, values: Vector, /) -> Vector: ...
 
+    def shaped_rewards(
+        self, model: Model, rates: Vector, inside: Mask, weight: float, /
+    ) -> Vector: ...
+
     def arrange(self, model: Model, /) -> Tiling: ...
 
     def backup(
@@ -100,6 +104,10 @@ def gather_rows(
 
 def action_values(model: Model, values: Vector) -> Vector:
     return _dispatcher.active().action_values(model, values)
+
+
+def shaped_rewards(model: Model, rates: Vector, inside: Mask, weight: float) -> Vector:
+    return _dispatcher.active().shaped_rewards(model, rates, inside, weight)
 
 
 def arrange(model: Model) -> object:

@@ -23,8 +23,8 @@ from steepest._backends.random.reference import random_uniform
 from steepest._backends.sparse import CsrArrays
 from steepest._base.types import Indices, Integers, Mask, Vector
 
-# Gaps are kept in float32.
-_LARGEST_GAP = 1e38
+_SHAPED_BLOCK = 2**16  # pairs, whose rows take little memory
+_LARGEST_GAP = 1e38  # since gaps are kept in float32
 _ROW_WORK = 2  # what a row costs beside its entries
 _UNIT = 2.0**-53
 
@@ -159,6 +159,28 @@ def action_values(model: Model, values: Vector) -> Vector:
     terms = model.probabilities * values[model.successors]
     expected = reduce_segments(np.add, terms, model.first_entry, 0)
     return model.rewards + model.discount * model.by_pair(expected)
+
+
+def shaped_rewards(model: Model, rates: Vector, inside: Mask, weight: float) -> Vector:
+    """Return each reward less its state's rate, plus ``weight`` times the rate's expected rise.
+
+    Both terms are exactly 0 among equal rates. States that are not inside keep their rewards.
+    """
+    rewards = model.rewards.copy()
+    state = owners(model.first_pair)
+    pairs = np.flatnonzero(inside[state])
+    for block in np.split(pairs, range(_SHAPED_BLOCK, len(pairs), _SHAPED_BLOCK)):
+        own = rates[state[block]]
+        first_entry, entries = segments_at(model.first_entry, model.rows_of(block))
+        rises = _difference(rates[model.successors[entries]], own[owners(first_entry)])
+        rise = reduce_segments(np.add, model.probabilities[entries] * rises, first_entry, 0)
+        rewards[block] = _difference(rewards[block], own) + weight * rise
+    return rewards
+
+
+def _difference(one: Vector, other: Vector) -> Vector:
+    """Subtract rewards, of which those that tie are equal."""
+    return np.where(np.abs(one - other) <= TIE * np.abs(other), 0.0, one - other)
 
 
 def arrange(model: Model) -> None:

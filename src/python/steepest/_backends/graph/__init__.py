@@ -12,12 +12,15 @@ class Window(NamedTuple):
 
     block_size: int
     ends: Indices  # where the window ends when each block is its first. They never fall.
-    pending: Mask  # the blocks that need an update even if their inputs do not change
-    n_parts: int  # that may be updated at once
+    level_starts: Indices  # in the order, from 0 to the number of states
+    n_lanes: int  # that are updated at once. Each has an even share of every level.
+    least_width: int  # of such a share, so that a small level has fewer lanes
     # A block is settled if no value v changes by more than threshold + relative * |v|.
     threshold: float
     relative: float
     max_sweeps: float  # of work, beyond which each block is updated only as it enters
+    # Values from before. A block that is within the threshold of them may be skipped.
+    earlier: Vector | None = None
 
 
 ModelFields: TypeAlias = tuple[Unpack[Model]]  # noqa: UP044
@@ -43,6 +46,8 @@ class Kernels(Protocol):
     def search_forward(self, model: Model, widest: int, /) -> Indices: ...
 
     def permute_states(self, model: Model, order: Indices, /) -> ModelFields: ...
+
+    def keep_states(self, model: Model, inside: Mask, /) -> ModelFields: ...
 
 
 _dispatcher: Dispatcher[Kernels] = Dispatcher("graph")
@@ -75,6 +80,10 @@ def solve_components(model: Model, values: Vector, order: Indices, starts: Indic
 
 def search_forward(model: Model, widest: int) -> Indices:
     return _dispatcher.active().search_forward(model, widest)
+
+
+def keep_states(model: Model, inside: Mask) -> Model:
+    return Model(*_dispatcher.active().keep_states(model, inside))
 
 
 def permute_states(model: Model, order: Indices) -> Model:

@@ -4,6 +4,7 @@ from steepest._backends.bellman.model import Model
 from steepest._backends.compiled import compiled
 from steepest._backends.graph import Window, reference
 from steepest._backends.graph.reference import (
+    keep_states,
     permute_states,
     search_backward,
     search_forward,
@@ -13,6 +14,7 @@ from steepest._base.types import Indices, Vector
 
 __all__ = [
     "gauss_seidel",
+    "keep_states",
     "permute_states",
     "search_backward",
     "search_forward",

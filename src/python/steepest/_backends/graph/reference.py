@@ -1,5 +1,6 @@
 """The definitions of the kernels that use the graph of a decision process."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Container, Iterator
@@ -9,6 +10,7 @@ import numpy as np
 from steepest._backends.bellman.model import (
     TIE,
     Model,
+    offsets_of,
     owners,
     reduce_segments,
     segments_at,
@@ -18,7 +20,6 @@ from steepest._base.types import Indices, Mask, Vector
 
 # Between two rounds that choose actions, so many keep the last choice.
 _KEPT_ROUNDS = 3
-_BLOCKS_PER_PART = 8  # the least that is worth a thread
 # The share of the work that the window may spend before it moves. The first states often hold a
 # cycle that earns for ever, and all other values wait on theirs.
 _HEAD_START = 0.25
@@ -64,46 +65,41 @@ def gauss_seidel(
 ) -> float:
     """Slide a window along the order, updating its states in rounds. Return the work, in sweeps.
 
-    A block that is settled rests until the next round that chooses actions. The window leaves the
-    blocks at its front when they are settled in such a round, or when it has overspent. If a whole
+    Steps take turns: one round that chooses actions, and then a few that keep them. In a step, each
+    lane sees the values of the others as the step found them, so threads can take them at once.
+
+    A lane's share of a block rests once it is settled, until actions are chosen again. The window
+    leaves the blocks at its front when they are settled then, or when it has overspent. If a whole
     window is settled as it enters, no news has come so far, and it skips to the next pending block.
     """
-    starts = np.arange(0, len(order), window.block_size)
-    blocks = np.split(order, starts[1:])
-    to_choose, to_follow = (np.add.reduceat(work[order], starts) for work in _work_by_state(model))
-    sweep = int(to_choose.sum())
-    progress = (np.arange(len(blocks)) + window.ends) / (2 * len(blocks))
+    n_blocks = len(window.ends)
+    pending = _pending_blocks(values, order, window)
+    lane_of = _lanes_of_places(window)
+    lanes = [
+        _Lane(model, order, np.flatnonzero(lane_of == lane), window, update)
+        for lane in range(window.n_lanes)
+    ]
+    sweep = sum(int(lane.to_choose.sum()) for lane in lanes)
+    progress = (np.arange(n_blocks) + window.ends) / (2 * n_blocks)
     allowances = window.max_sweeps * sweep * (_HEAD_START + (1 - _HEAD_START) * progress)
-    rows = _all_rows(model)
-    choices = np.full(model.n_states, -1)
-    settled = np.zeros(len(blocks), bool)
-    front = end = work = n_rounds = 0
-    while front < len(blocks):
+    front = end = 0
+    chooses = False
+    while front < n_blocks:
         is_fresh = front >= end
-        if is_fresh:
-            n_rounds = 0
-        chooses = n_rounds % (_KEPT_ROUNDS + 1) == 0
+        chooses = is_fresh or not chooses
         first_new = end
         end = int(window.ends[front])
-        for b in _blocks_in_turn(front, end, window.n_parts):
-            if chooses or b >= first_new:
-                old = values[blocks[b]]
-                update(model, rows, values, blocks[b], choices, True)
-                new = values[blocks[b]]
-                settled[b] = (abs(new - old) <= window.threshold + window.relative * abs(new)).all()
-                work += int(to_choose[b])
-            elif not settled[b]:
-                update(model, rows, values, blocks[b], choices, False)
-                work += int(to_follow[b])
-        while chooses and front < end and settled[front]:
+        steps = [lane.step(values, range(front, end), chooses, first_new) for lane in lanes]
+        for states, new in steps:
+            values[states] = new
+        while chooses and front < end and all(lane.settled[front] for lane in lanes):
             front += 1
         if is_fresh and front == end:
-            while front < len(blocks) and not window.pending[front]:
+            while front < n_blocks and not pending[front]:
                 front += 1
-        while front < end and work > allowances[front]:
+        while front < end and sum(lane.work for lane in lanes) > allowances[front]:
             front += 1
-        n_rounds += 1
-    return work / sweep
+    return sum(lane.work for lane in lanes) / sweep
 
 
 def _work_by_state(model: Model) -> tuple[Indices, Indices]:
@@ -115,15 +111,63 @@ def _work_by_state(model: Model) -> tuple[Indices, Indices]:
     )
 
 
-def _blocks_in_turn(front: int, end: int, most_parts: int) -> Iterator[int]:
-    """Cut the window into two segments for each part, and yield the even ones before the odd.
+def _pending_blocks(values: Vector, order: Indices, window: Window) -> Mask:
+    if window.earlier is None:
+        return np.ones(len(window.ends), bool)
+    has_changed = np.abs(values - window.earlier) > window.threshold
+    return np.logical_or.reduceat(has_changed[order], np.arange(0, len(order), window.block_size))
 
-    Segments that are not neighbours seldom read one another, so threads can take them at once.
-    """
-    n_segments = 2 * min(max((end - front) // _BLOCKS_PER_PART, 1), most_parts)
-    cuts = [front + (end - front) * j // n_segments for j in range(n_segments + 1)]
-    for j in (*range(0, n_segments, 2), *range(1, n_segments, 2)):
-        yield from range(cuts[j], cuts[j + 1])
+
+def _lanes_of_places(window: Window) -> Indices:
+    """Cut each level evenly. A search keeps neighbours close, so a lane mostly reads itself."""
+    level = owners(window.level_starts)
+    widths = np.maximum(np.diff(window.level_starts), window.n_lanes * window.least_width)
+    return (np.arange(len(level)) - window.level_starts[level]) * window.n_lanes // widths[level]
+
+
+class _Lane:
+    """The states at some places of the order, by blocks."""
+
+    def __init__(
+        self, model: Model, order: Indices, places: Indices, window: Window, update: Update
+    ) -> None:
+        self._update = functools.partial(update, model, _all_rows(model))
+        self._window = window
+        self._states = order[places]
+        self._starts = np.searchsorted(places, np.arange(len(window.ends) + 1) * window.block_size)
+        self._choices = np.full(model.n_states, -1)
+        self.to_choose, self._to_follow = (
+            np.diff(offsets_of(work[self._states])[self._starts]) for work in _work_by_state(model)
+        )
+        self.settled = np.zeros(len(window.ends), bool)
+        self.work = 0
+
+    def step(
+        self, values: Vector, blocks: range, chooses: bool, first_new: int
+    ) -> tuple[Indices, Vector]:
+        """Return the states of some blocks and their new values. ``values`` ends as it began."""
+        states = self._states[self._starts[blocks.start] : self._starts[blocks.stop]]
+        old = values[states]
+        for n_rounds, b in itertools.product(range(1 if chooses else _KEPT_ROUNDS), blocks):
+            own = self._states[self._starts[b] : self._starts[b + 1]]
+            if chooses or (n_rounds == 0 and b >= first_new):
+                self.settled[b] = self._choose(values, own)
+                self.work += int(self.to_choose[b])
+            elif not self.settled[b]:
+                self._update(values, own, self._choices, False)
+                self.work += int(self._to_follow[b])
+        new = values[states]
+        values[states] = old
+        return states, new
+
+    def _choose(self, values: Vector, states: Indices) -> bool:
+        """Update some states by their best actions, and return whether they are settled."""
+        old = values[states]
+        self._update(values, states, self._choices, True)
+        new = values[states]
+        return bool(
+            (abs(new - old) <= self._window.threshold + self._window.relative * abs(new)).all()
+        )
 
 
 def search_backward(
@@ -305,6 +349,17 @@ def search_forward(model: Model, widest: int) -> Indices:
 
 def permute_states(model: Model, order: Indices) -> ModelFields:
     """Return the model whose state i is ``order[i]``. Rows are numbered by their first use."""
+    return _renumbered(model, order, np.argsort(order))
+
+
+def keep_states(model: Model, inside: Mask) -> ModelFields:
+    """Return the model of the states inside. One more, which is terminal, stands for the others."""
+    states = np.flatnonzero(inside)
+    kept = _renumbered(model, states, np.where(inside, np.cumsum(inside) - 1, len(states)))
+    return kept._replace(first_pair=np.append(kept.first_pair, len(kept.rewards)))
+
+
+def _renumbered(model: Model, order: Indices, places: Indices) -> Model:
     first_pair, pairs = segments_at(model.first_pair, order)
     old_rows = model.rows_of(pairs)
     rows = None
@@ -314,7 +369,7 @@ def permute_states(model: Model, order: Indices) -> ModelFields:
         old_rows = distinct[by_use]
         rows = np.argsort(by_use)[inverse].astype(np.int32)
     first_entry, entries = segments_at(model.first_entry, old_rows)
-    successors = np.argsort(order).astype(np.int32)[model.successors[entries]]
+    successors = places.astype(np.int32)[model.successors[entries]]
     probabilities = model.probabilities[entries]
     rewards = model.rewards[pairs]
-    return first_pair, first_entry, successors, probabilities, rewards, model.discount, rows
+    return Model(first_pair, first_entry, successors, probabilities, rewards, model.discount, rows)

@@ -72,6 +72,8 @@ def policy_rounds(
     ``best``, ``choices`` and ``gaps``, which may be empty, are from the backup of ``values``. A
     pair drops out once its gap is over ``nearness`` times the spread of that backup's changes. It
     ends when the spread meets the goal, or after the evaluation that reaches ``max_work``.
+
+    On many threads a backend may take a few sweeps at once, and so end an evaluation later.
     """
     pairs = model.pairs_of(choices)
     gaps = gaps.astype(float) if len(gaps) else np.zeros(len(model.rewards))
