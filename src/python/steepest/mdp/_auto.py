@@ -141,18 +141,19 @@ class _Rivals:
 
 def _outlook_of(run: Iteration) -> _Outlook:
     is_wide = run.model.n_states > FEW_STATES and _is_wide(run.model, run.pairs)
-    outlook = _WIDE._replace(price=_WIDE.price * _handicap(run)) if is_wide else _NARROW
+    outlook = _wide_outlook(run) if is_wide else _NARROW
     has_choices = len(run.model.rewards) > np.count_nonzero(~run.model.terminal)
     return outlook if has_choices else outlook._replace(n_steps=1, wait=0)
 
 
-def _handicap(run: Iteration) -> float:
-    """How many times more the threads speed up a policy's sweeps than its equations, if it is wide.
+def _wide_outlook(run: Iteration) -> _Outlook:
+    """Threads speed up a wide policy's sweeps more than its equations, which so grow dearer.
 
     Each cut between two threads' states makes the incomplete factors worse.
     """
-    n_threads = min(thread_count(), run.backup_work / CALL_WORK)
-    return math.sqrt(max(n_threads - 1, 1))
+    n_cuts = min(thread_count(), run.backup_work / CALL_WORK) - 1
+    handicap = math.sqrt(max(n_cuts, 1))
+    return _WIDE._replace(price=handicap * _WIDE.price, wait=handicap * _WIDE.wait)
 
 
 def _is_wide(model: Model, pairs: Indices) -> bool:
