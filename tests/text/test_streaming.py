@@ -184,7 +184,9 @@ class TestPastTheSample:
         assert model.score(UNSEEN, UNSEEN_SCORES) > 0.95
 
     def test_memory_does_not_grow_with_the_texts(self, rng, monkeypatch):
-        # Even the shorter stream reaches every limit.
+        # Even the shorter stream reaches every limit, and the sort goes as deep for both.
+        monkeypatch.setattr(f"{STREAM}.rows._DIGIT_BITS", 4)
+        monkeypatch.setattr(f"{STREAM}.rows._N_BUCKETS", 16)
         monkeypatch.setattr(f"{STREAM}.terms._COUNTED_TERMS", 1000)
         monkeypatch.setattr(f"{STREAM}.learner._EMPHASIS_TEXTS", 200)
         monkeypatch.setattr(f"{STREAM}.learner._HELD_OUT_TEXTS", 80)
@@ -199,6 +201,7 @@ class TestPastTheSample:
             tracemalloc.stop()
             return size
 
+        peak(1)  # a first fit fills some caches
         assert peak(12) < 1.5 * peak(4)
 
     def test_the_sort_on_disk_adds_up_copies(self, rng):
