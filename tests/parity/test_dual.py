@@ -46,6 +46,23 @@ def test_a_solve_of_a_few_epochs(loss, n_scores, n_parts, n_rows, rng):
     assert_parity(call, accumulated(4 * n_rows * N_COLUMNS))
 
 
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize(
+    ("n_scores", "n_parts", "n_hot", "cost"), [(1, 1, 150, 1), (1, 9, 40, 1), (11, 3, 0, 30)]
+)
+def test_a_few_epochs_of_batches(loss, n_scores, n_parts, n_hot, cost, rng):
+    X, problem = sample(rng, loss, 103, n_scores, intercept_penalty=0.7)
+    problem = problem._replace(costs=cost * problem.costs)
+
+    def call():
+        state = zeros(103, n_scores)
+        schedule = Schedule(7, 3, n_parts, goal=1e-9, batch_rows=29, n_hot=n_hot)
+        gaps, objectives, n_epochs = dual_solve(pack(X), problem, schedule, state)
+        return gaps + objectives, objectives, n_epochs, state
+
+    assert_parity(call, accumulated(4 * 103 * N_COLUMNS))
+
+
 @pytest.mark.parametrize("loss", [dual.LOGISTIC, dual.HINGE])
 @pytest.mark.parametrize("lower", [-0.02, -np.inf])
 def test_a_warm_start_with_a_dead_zone(loss, lower, rng):
@@ -76,9 +93,12 @@ def test_epochs_on_the_callers_model(loss, n_scores, order, dtype, rng):
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("n_scores", [1, 3])
 @pytest.mark.parametrize(("goal", "exact"), [(1e-3, False), (1e-15, True)])
-def test_steps_in_float32_reach_the_same_minimum(loss, n_scores, goal, exact, rng):
+@pytest.mark.parametrize("batch_rows", [0, 9])
+def test_steps_in_float32_reach_the_same_minimum(loss, n_scores, goal, exact, batch_rows, rng):
     X, problem = sample(rng, loss, 53, n_scores, intercept_penalty=0.7)
-    schedule = Schedule(7, 1000, goal=goal, single=True, exact=exact)
+    schedule = Schedule(
+        7, 1000, goal=goal, single=True, exact=exact, batch_rows=batch_rows, n_hot=20
+    )
     with running_on("native", None, 1):
         least = dual_solve(pack(X), problem, Schedule(0, 1000), zeros(53, n_scores))[1]
     for engine in ENGINES:

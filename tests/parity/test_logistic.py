@@ -3,7 +3,7 @@ import pytest
 from scipy.special import softmax
 
 from steepest._backends import logistic
-from tests.parity.harness import assert_parity
+from tests.parity.harness import accumulated, assert_parity
 
 LAYOUTS = [np.asarray, np.asfortranarray, lambda X: X[::-1, ::-1], np.float32]
 
@@ -32,3 +32,31 @@ def test_products(shape, n_scores, layout, rng):
     assert_parity(
         lambda: np.float32(np.column_stack(logistic.hessian_product(padded, None, wide, *rows)))
     )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_columns", [1, 21, 70])
+def test_a_sampled_gram_matrix_solves_its_equations(dtype, n_columns, rng):
+    X, shift = rng.normal(size=(500, n_columns)).astype(dtype) + 2, np.full(n_columns, 2.0)
+    rows, roots = rng.integers(0, 500, 400), rng.random(400)
+    sides = rng.normal(size=(3, n_columns + 1)).astype(dtype)
+
+    def call():
+        gram = logistic.sampled_gram(X, shift, rows, roots)
+        upper, is_definite = logistic.upper_factor(np.triu(gram))
+        solutions = sides.copy()
+        logistic.solve_factored([upper] * 3, list(solutions))
+        assert is_definite
+        assert not logistic.upper_factor(-gram)[1]
+        assert not logistic.sampled_gram(X, shift, rows[:0], roots[:0]).any()
+        np.testing.assert_allclose(solutions @ gram, sides, atol=1e-4)
+        return gram, upper, solutions
+
+    assert_parity(call, accumulated(400))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS[:3])
+@pytest.mark.parametrize("shape", [(1, 1), (5, 3), (2000, 7)])
+def test_softmax_terms(shape, layout, rng):
+    scores, targets = layout(30 * rng.normal(size=shape)), rng.integers(0, shape[1], shape[0])
+    assert_parity(lambda: logistic.softmax_terms(scores, targets))

@@ -42,9 +42,9 @@ dual::Schedule schedule_of(const py::tuple& fields) {
       field<uint64_t>(fields, "key"),   field<size_t>(fields, "max_epochs"),
       field<size_t>(fields, "n_parts"), field<size_t>(fields, "share_rows"),
       field<double>(fields, "goal"),    field<bool>(fields, "single"),
-      field<bool>(fields, "exact")};
-  require(1 <= schedule.n_parts && schedule.n_parts <= kMaxThreads && 1 <= schedule.share_rows,
-          "too few or too many parts or rows in a share");
+      field<bool>(fields, "exact"),     field<size_t>(fields, "batch_rows"),
+      field<size_t>(fields, "n_hot")};
+  require(1 <= schedule.n_parts && schedule.n_parts <= kMaxThreads, "too few or too many parts");
   return schedule;
 }
 
@@ -84,6 +84,7 @@ py::tuple dual_solve(const PackedMatrix& matrix, const py::tuple& problem_fields
   require(
       std::any_of(problem.costs, problem.costs + matrix.n_rows(), [](double c) { return c > 0; }),
       "some row must have a cost");
+  require(schedule.batch_rows == 0 || problem.dead_zone.is_empty(), "batches take no dead zone");
   const py::array_t<double> gaps(n_scores), objectives(n_scores);
   const py::array_t<int64_t> n_epochs(n_scores);
   const dual::Outcome outcome{data_of<double>(gaps, 1), data_of<double>(objectives, 1),

@@ -2,8 +2,10 @@
 
 #include <cmath>
 #include <numeric>
+#include <optional>
 
-#include "kernels/dual/panel.hpp"
+#include "kernels/dual/batches.hpp"
+#include "kernels/dual/replicas.hpp"
 
 namespace steepest::dual {
 namespace {
@@ -47,6 +49,9 @@ class RoundedValues {
   Array<float> hot_, cold_;
 };
 
+// Why a descent has stopped.
+enum class End { done, needs_doubles, batches_failed };
+
 // Decides when a panel's idle rows wake, when its gap is measured, and when it is done.
 class Descent {
  public:
@@ -56,20 +61,25 @@ class Descent {
         single_floor_(loss == Loss::hinge ? kSingleHingeFloor : kSingleFloor),
         threshold_(kOptimism * schedule.goal) {}
 
-  // Returns false if float32 has stopped helping, and the descent should go on in double.
-  template <class T>
-  bool run(Replicas<T>& replicas) {
-    const double floor = sizeof(T) == sizeof(float) ? single_floor_ : 0;
+  // Sweeps is Replicas or Batches. If the descent is done, the panel is stored.
+  template <class Sweeps>
+  End run(Sweeps& sweeps) {
+    constexpr bool kIsSingle = sizeof(sweeps.sums()[0]) == sizeof(float);
+    const double floor = kIsSingle ? single_floor_ : 0;
     for (double last_ratio = INFINITY;;) {
-      const double estimate = sweep_until(std::max(threshold_, floor), replicas);
-      if (threshold_ < estimate && estimate <= floor) return false;
-      const double ratio = measure(replicas[0]);
-      if (ratio <= schedule_.goal || n_epochs() >= schedule_.max_epochs) return true;
-      if (std::isnan(ratio)) return sizeof(T) == sizeof(double);
+      const double estimate = sweep_until(std::max(threshold_, floor), sweeps);
+      if (threshold_ < estimate && estimate <= floor) return End::needs_doubles;
+      const double ratio = measure(sweeps.sums());
+      if (ratio <= schedule_.goal || n_epochs() >= schedule_.max_epochs) break;
+      if (sweeps.has_failed()) return End::batches_failed;
+      if (std::isnan(ratio) && !kIsSingle) break;
+      if (std::isnan(ratio)) return End::needs_doubles;
       threshold_ = estimate * std::min(schedule_.goal / ratio, kLeastFall);
-      if (sizeof(T) == sizeof(float) && !(ratio < kLeastFall * last_ratio)) return false;
+      if (kIsSingle && !(ratio < kLeastFall * last_ratio)) return End::needs_doubles;
       last_ratio = ratio;
     }
+    panel_.store(sweeps.sums());
+    return End::done;
   }
 
   void report(const Outcome& outcome, size_t first_score) const {
@@ -80,25 +90,21 @@ class Descent {
 
  private:
   // An epoch is as many steps as there are rows with a cost.
-  double n_epochs() const { return double(n_steps_) / panel_.n_weighted_rows(); }
+  double n_epochs() const { return double(n_steps_) / panel_.weighted().size(); }
 
-  template <class T>
-  double sweep_until(double threshold, Replicas<T>& replicas) {
+  template <class Sweeps>
+  double sweep_until(double threshold, Sweeps& sweeps) {
     const double end = std::min<double>(n_epochs() + kMeasureEpochs, schedule_.max_epochs);
     double estimate = 0, wake_epoch = 0, wake_estimate = 0;
     while (n_epochs() < end) {
       const bool wakes =
-          n_epochs() >= wake_epoch || estimate <= wake_estimate || panel_.n_active_rows() == 0;
-      if (wakes) panel_.wake_rows();
-      n_steps_ += panel_.n_active_rows();
-      panel_.recentre_intercepts();
-      const Tally tally = panel_.sweep(replicas, slack_);
+          n_epochs() >= wake_epoch || estimate <= wake_estimate || sweeps.n_active_rows() == 0;
+      if (wakes) sweeps.wake_rows();
+      n_steps_ += sweeps.n_active_rows();
+      const Tally tally = sweeps.sweep(slack_);
       slack_ = kSlack * tally.largest_move;
-      // Parts can undo each other's work. One part alone cannot.
-      if (tally.gain > last_gain_ && !wakes) panel_.keep_to_one_part();
-      last_gain_ = tally.gain;
       estimate = panel_.relative_estimate(tally);
-      if (!(estimate > threshold)) break;
+      if (!(estimate > threshold) || sweeps.has_failed()) break;
       if (wakes) {
         wake_epoch = n_epochs() + kWakeEpochs;
         wake_estimate = kWakeFall * estimate;
@@ -122,43 +128,83 @@ class Descent {
   Panel& panel_;
   const Schedule& schedule_;
   const double single_floor_;
-  double threshold_, slack_ = INFINITY, last_gain_ = INFINITY;
+  double threshold_, slack_ = INFINITY;
   size_t n_steps_ = 0;
   Measurement found_;
 };
-
-template <class T>
-Replicas<T> starting_sums(const Panel& panel, size_t n_slots, bool has_duals) {
-  Replicas<T> replicas(1);
-  replicas[0].assign(n_slots * panel.width(), 0);
-  if (has_duals) std::ranges::copy(panel.exact_sums(), replicas[0].begin());
-  return replicas;
-}
 
 size_t count_panels(const Problem& problem) {
   return (problem.n_scores() + panel_width(problem) - 1) / panel_width(problem);
 }
 
+template <class T>
+End run_replicas(Panel& panel, Descent& descent) {
+  Replicas<T> replicas(panel, panel.implied_sums<T>());
+  return descent.run(replicas);
+}
+
+void finish_by_replicas(Panel& panel, Descent& descent, bool single) {
+  if (!single || run_replicas<float>(panel, descent) != End::done) {
+    run_replicas<double>(panel, descent);
+  }
+}
+
+template <class T>
+End run_batches(Panel& panel, Descent& descent, const SplitRows<T>& matrix) {
+  const auto run = [&](auto batches) {
+    const End end = descent.run(batches);
+    if (end != End::done) batches.hand_over();
+    return end;
+  };
+  if (panel.width() == 1) return run(Batches<T, 1>(panel, matrix, panel.implied_sums<T>()));
+  return run(Batches<T, kPanel>(panel, matrix, panel.implied_sums<T>()));
+}
+
+// The panels take turns, and all the threads share each.
+void solve_by_batches(const sparse::PackedMatrix& packed, const Problem& problem,
+                      const Schedule& schedule, const State& state, const Outcome& outcome) {
+  const Metric metric(packed, problem, schedule);
+  std::optional<SplitRows<float>> rounded;
+  std::optional<SplitRows<double>> exact;
+  if (schedule.single) rounded.emplace(packed, problem, metric);
+  const Matrix matrix{packed, rounded ? rounded->layout() : packed.layout()};
+  for (size_t first = 0; first < problem.n_scores(); first += panel_width(problem)) {
+    Panel panel(matrix, problem, schedule, state, first);
+    Descent descent(panel, schedule, problem.loss);
+    End end = rounded ? run_batches(panel, descent, *rounded) : End::needs_doubles;
+    const bool single = end == End::batches_failed;
+    if (end == End::needs_doubles) {
+      if (!exact) exact.emplace(packed, problem, metric);
+      end = run_batches(panel, descent, *exact);
+    }
+    if (end != End::done) finish_by_replicas(panel, descent, single);
+    descent.report(outcome, first);
+  }
+}
+
 }  // namespace
+
+std::vector<int64_t> weighted_rows(const Problem& problem, size_t n_rows) {
+  std::vector<int64_t> rows(n_rows);
+  size_t count = 0;
+  for (size_t i = 0; i < n_rows; ++i) {
+    rows[count] = i;
+    count += problem.costs[i] > 0;
+  }
+  rows.resize(count);
+  return rows;
+}
 
 void solve(const sparse::PackedMatrix& packed, const Problem& problem, const Schedule& schedule,
            const State& state, const Outcome& outcome) {
+  if (schedule.batch_rows > 0) return solve_by_batches(packed, problem, schedule, state, outcome);
   const RoundedValues rounded(packed, schedule.single);
   const Matrix matrix{packed, rounded.layout()};
   parallel_for(count_panels(problem), [&](size_t number) {
     const size_t first_score = number * panel_width(problem);
     Panel panel(matrix, problem, schedule, state, first_score);
     Descent descent(panel, schedule, problem.loss);
-    const auto finishes = [&]<class T>(T, bool has_duals) {
-      auto replicas = starting_sums<T>(panel, packed.n_slots(), has_duals);
-      if (!descent.run(replicas)) return false;
-      panel.store(replicas[0]);
-      return true;
-    };
-    const bool is_warm = state.duals != nullptr && panel.has_duals();
-    if (!schedule.single || !finishes(float{}, is_warm)) {
-      finishes(double{}, is_warm || schedule.single);
-    }
+    finish_by_replicas(panel, descent, schedule.single);
     descent.report(outcome, first_score);
   });
 }
@@ -171,12 +217,11 @@ double run_epochs(const sparse::PackedMatrix& packed, const Problem& problem,
   parallel_for(gains.size(), [&](size_t number) {
     Panel panel(matrix, problem, schedule, state, number * panel_width(problem));
     const auto run = [&]<class T>(T) {
-      Replicas<T> replicas(1);
-      replicas[0] = panel.load_sums<T>();
+      Replicas<T> replicas(panel, panel.load_sums<T>());
       for (size_t epoch = 0; epoch < schedule.max_epochs; ++epoch) {
-        gains[number] = panel.sweep(replicas, INFINITY).gain;
+        gains[number] = replicas.step_on_rows(INFINITY).gain;
       }
-      panel.store(replicas[0]);
+      panel.store(replicas.sums());
     };
     state.holds_floats ? run(float{}) : run(double{});
   });

@@ -21,6 +21,9 @@ struct Problem {
   size_t n_scores() const { return positive_starts.size() - 1; }
 };
 
+// The rows whose cost is above zero.
+std::vector<int64_t> weighted_rows(const Problem& problem, size_t n_rows);
+
 struct Schedule {
   uint64_t key;
   size_t max_epochs;
@@ -29,6 +32,8 @@ struct Schedule {
   double goal;
   bool single;
   bool exact;
+  size_t batch_rows;
+  size_t n_hot;
 };
 
 // The caller's arrays, which change in place.

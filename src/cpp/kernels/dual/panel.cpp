@@ -8,40 +8,12 @@
 namespace steepest::dual {
 namespace {
 
-constexpr size_t kGrain = 1 << 13;
+constexpr size_t kGrain = 1 << 12;
+constexpr size_t kFillGrain = 1 << 15;
 constexpr size_t kCheckEntries = 1 << 20;  // between two looks for Ctrl-C
-constexpr size_t kRunRows = 16;
-constexpr size_t kLineBytes = 64;
+// The sums of all an audit's parts may take this many bytes for each entry of the matrix.
+constexpr size_t kAuditBytes = 6;
 constexpr double kMaxMargin = 40;
-
-size_t rows_per_check(const sparse::PackedMatrix& matrix) {
-  return std::max<size_t>(kCheckEntries / (matrix.n_entries() / (matrix.n_rows() + 1) + 64), 1);
-}
-
-template <class T>
-void average(span<Array<T>> replicas) {
-  constexpr size_t kBlock = 512;
-  parallel_ranges(replicas[0].size(), kGrain, [&](Range slots) {
-    const T share = T{1} / replicas.size();
-    for (size_t begin = slots.begin; begin < slots.end; begin += kBlock) {
-      const size_t size = std::min(kBlock, slots.end - begin);
-      T* mean = &replicas[0][begin];
-      for (const auto& replica : replicas.subspan(1)) {
-        for (size_t s = 0; s < size; ++s) mean[s] += replica[begin + s];
-      }
-      for (size_t s = 0; s < size; ++s) mean[s] *= share;
-      for (auto& replica : replicas.subspan(1)) std::copy_n(mean, size, &replica[begin]);
-    }
-  });
-}
-
-// Averaging leaves much of a replica in other cores' caches. A read in order fetches it many times
-// faster than the steps would, at random.
-template <class T>
-void bring_near(const Array<T>& replica) {
-  const volatile T* sums = replica.data();
-  for (size_t s = 0; s < replica.size(); s += kLineBytes / sizeof(T)) (void)sums[s];
-}
 
 // Calls `call` with the caller's sums in their own type.
 template <class Call>
@@ -50,13 +22,63 @@ void with_sums(const State& state, const Call& call) {
   call(static_cast<double*>(state.sums));
 }
 
-// What one thread changes at each step, in cache lines of its own.
-struct alignas(kLineBytes) Part {
-  Tally tally;
-  PerScore intercepts;
-};
+template <class T>
+Array<T> filled(size_t size, T value) {
+  Array<T> array(size);
+  parallel_ranges(size, kFillGrain, [&](Range own) {
+    std::fill(array.begin() + own.begin, array.begin() + own.end, value);
+  });
+  return array;
+}
 
-void add(Tally& sum, const Tally& other) {
+// Two sums for each score.
+using SumPairs = std::array<PerScore, 2>;
+
+// Adds up what task(range) returns for even parts of [0, size).
+template <class Task>
+SumPairs sum_ranges(size_t size, size_t max_parts, const Task& task) {
+  std::vector<SumPairs> parts(std::clamp<size_t>(size / kGrain, 1, max_parts));
+  parallel_for(parts.size(),
+               [&](size_t part) { parts[part] = task(even_part(size, part, parts.size())); });
+  SumPairs sums{};
+  for (const SumPairs& part : parts) {
+    for (size_t c = 0; c < kPanel; ++c) sums[0][c] += part[0][c];
+    for (size_t c = 0; c < kPanel; ++c) sums[1][c] += part[1][c];
+  }
+  return sums;
+}
+
+// Returns twice the penalty of some weights, and twice their terms of the gap.
+template <class T>
+SumPairs penalty_terms(const T* weights, const T* implied, Range slots, const Rows& rows) {
+  PerScore squares{}, drifts{};
+  if (rows.width == kPanel) {
+    for (size_t s = slots.begin * kPanel; s < slots.end * kPanel; s += kPanel) {
+      for (size_t c = 0; c < kPanel; ++c) {
+        const double weight = weights[s + c], difference = weight - implied[s + c];
+        squares[c] += weight * weight;
+        drifts[c] += difference * difference;
+      }
+    }
+    return {squares, drifts};
+  }
+  const DeadZone zone = rows.dead_zone;
+  for (size_t s = slots.begin; s < slots.end; ++s) {
+    const double weight = weights[s], wanted = zone.weight(implied[s]);
+    const double linear = zone.upper * std::abs(weight), difference = weight - wanted;
+    squares[0] += weight * weight + 2 * linear;
+    drifts[0] += difference * difference + 2 * std::abs(linear - weight * (implied[s] - wanted));
+  }
+  return {squares, drifts};
+}
+
+}  // namespace
+
+size_t Matrix::rows_per_check() const {
+  return std::max<size_t>(kCheckEntries / (packed.n_entries() / (packed.n_rows() + 1) + 64), 1);
+}
+
+Tally& operator+=(Tally& sum, const Tally& other) {
   for (size_t c = 0; c < kPanel; ++c) {
     sum.estimate[c] += other.estimate[c];
     sum.total[c] += other.total[c];
@@ -64,9 +86,16 @@ void add(Tally& sum, const Tally& other) {
   }
   sum.gain += other.gain;
   sum.largest_move = std::max(sum.largest_move, other.largest_move);
+  return sum;
 }
 
-}  // namespace
+void shuffle(span<int64_t> rows, uint64_t key, uint64_t& n_draws) {
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const auto place = static_cast<size_t>(random_uniform(key, n_draws + i) * (i + 1));
+    std::swap(rows[i], rows[place]);
+  }
+  n_draws += rows.size();
+}
 
 Panel::Panel(const Matrix& matrix, const Problem& problem, const Schedule& schedule,
              const State& state, size_t first_score)
@@ -76,11 +105,11 @@ Panel::Panel(const Matrix& matrix, const Problem& problem, const Schedule& sched
       state_(state),
       first_score_(first_score),
       n_scores_(std::min(panel_width(problem), problem.n_scores() - first_score)),
-      max_parts_(schedule.n_parts) {
+      weighted_(weighted_rows(problem, matrix.packed.n_rows())) {
   const size_t n_rows = matrix.packed.n_rows(), width = panel_width(problem);
   targets_.resize(n_rows * width);
-  duals_.assign(n_rows * width, 0);
-  if (problem.loss == Loss::logistic) margins_.assign(n_rows * width, kMaxMargin);
+  duals_ = filled(n_rows * width, 0.0);
+  if (problem.loss == Loss::logistic) margins_ = filled(n_rows * width, kMaxMargin);
   is_idle_.assign(n_rows, false);
   rows_ = {.loss = problem.loss,
            .width = width,
@@ -94,18 +123,16 @@ Panel::Panel(const Matrix& matrix, const Problem& problem, const Schedule& sched
            .targets = targets_.data(),
            .duals = duals_.data(),
            .margins = margins_.data()};
-  for (size_t i = 0; i < n_rows; ++i) {
-    if (problem.costs[i] > 0) weighted_.push_back(i);
-  }
-  wake_rows();
   load_targets();
   if (state.duals != nullptr) load_duals();
 }
 
 void Panel::load_targets() {
-  for (size_t i = 0; i < is_idle_.size(); ++i) {
-    std::fill_n(&targets_[i * width()], width(), problem_.targets[i]);
-  }
+  parallel_ranges(is_idle_.size(), kGrain, [&](Range rows) {
+    for (size_t i = rows.begin; i < rows.end; ++i) {
+      std::fill_n(&targets_[i * width()], width(), problem_.targets[i]);
+    }
+  });
   for (size_t c = 0; c < width(); ++c) {
     const size_t score = score_of(c);
     rows_.factors[c] = problem_.factors[score];
@@ -117,26 +144,32 @@ void Panel::load_targets() {
 }
 
 void Panel::load_duals() {
-  for (const int64_t i : weighted_) {
-    for (size_t c = 0; c < width(); ++c) {
-      const size_t place = i * width() + c;
-      const double target = targets_[place];
-      const double cost = problem_.costs[i] * (target > 0 ? rows_.factors[c] : 1);
-      if (!(cost > 0)) continue;
-      double dual = state_.duals[i * problem_.n_scores() + score_of(c)];
-      if (problem_.loss != Loss::squared) {
-        const double limit = problem_.loss == Loss::squared_hinge ? INFINITY : cost;
-        dual = target * std::clamp(target * dual, 0.0, limit);
+  const SumPairs sums = sum_ranges(weighted_.size(), schedule_.n_parts, [&](Range own) {
+    PerScore totals{}, sizes{};
+    for (const int64_t i : span(weighted_).subspan(own.begin, own.end - own.begin)) {
+      for (size_t c = 0; c < width(); ++c) {
+        const size_t place = i * width() + c;
+        const double target = targets_[place];
+        const double cost = problem_.costs[i] * (target > 0 ? rows_.factors[c] : 1);
+        if (!(cost > 0)) continue;
+        double dual = state_.duals[i * problem_.n_scores() + score_of(c)];
+        if (problem_.loss != Loss::squared) {
+          const double limit = problem_.loss == Loss::squared_hinge ? INFINITY : cost;
+          dual = target * std::clamp(target * dual, 0.0, limit);
+        }
+        if (problem_.loss == Loss::logistic && dual != 0) {
+          const double odds = cost / std::abs(dual) - 1;
+          margins_[place] = std::clamp(std::log(odds), -kMaxMargin, kMaxMargin);
+        }
+        duals_[place] = dual;
+        totals[c] += dual;
+        sizes[c] += dual * target;
       }
-      if (problem_.loss == Loss::logistic && dual != 0) {
-        const double odds = cost / std::abs(dual) - 1;
-        margins_[place] = std::clamp(std::log(odds), -kMaxMargin, kMaxMargin);
-      }
-      duals_[place] = dual;
-      totals_[c] += dual;
-      sizes_[c] += dual * target;
     }
-  }
+    return SumPairs{totals, sizes};
+  });
+  totals_ = sums[0];
+  sizes_ = sums[1];
 }
 
 template <class T>
@@ -144,12 +177,14 @@ Array<T> Panel::load_sums() const {
   const auto columns = matrix_.packed.column_of_slot();
   Array<T> sums(columns.size() * width());
   with_sums(state_, [&](const auto* all) {
-    for (size_t s = 0; s < columns.size(); ++s) {
-      const auto* column = all + columns[s] * state_.column_stride;
-      for (size_t c = 0; c < width(); ++c) {
-        sums[s * width() + c] = column[static_cast<ptrdiff_t>(score_of(c)) * state_.score_stride];
+    parallel_ranges(columns.size(), kGrain, [&](Range slots) {
+      for (size_t s = slots.begin; s < slots.end; ++s) {
+        const auto* column = all + columns[s] * state_.column_stride;
+        for (size_t c = 0; c < width(); ++c) {
+          sums[s * width() + c] = column[static_cast<ptrdiff_t>(score_of(c)) * state_.score_stride];
+        }
       }
-    }
+    });
   });
   return sums;
 }
@@ -158,112 +193,38 @@ template <class T>
 void Panel::store(const Array<T>& sums) const {
   const auto columns = matrix_.packed.column_of_slot();
   with_sums(state_, [&](auto* all) {
-    for (size_t c = 0; c < n_scores_; ++c) {
-      auto* score = all + static_cast<ptrdiff_t>(score_of(c)) * state_.score_stride;
-      for (size_t s = 0; s < columns.size(); ++s) {
-        score[columns[s] * state_.column_stride] = sums[s * width() + c];
+    parallel_ranges(columns.size(), kGrain, [&](Range slots) {
+      for (size_t c = 0; c < n_scores_; ++c) {
+        auto* score = all + static_cast<ptrdiff_t>(score_of(c)) * state_.score_stride;
+        for (size_t s = slots.begin; s < slots.end; ++s) {
+          score[columns[s] * state_.column_stride] = sums[s * width() + c];
+        }
       }
-    }
+    });
   });
   std::copy_n(intercepts_.begin(), n_scores_, state_.intercepts + first_score_);
   if (state_.duals == nullptr) return;
-  for (size_t i = 0; i < is_idle_.size(); ++i) {
-    double* row = state_.duals + i * problem_.n_scores();
-    std::copy_n(&duals_[i * width()], n_scores_, row + first_score_);
-  }
+  parallel_ranges(is_idle_.size(), kGrain, [&](Range rows) {
+    for (size_t i = rows.begin; i < rows.end; ++i) {
+      double* row = state_.duals + i * problem_.n_scores();
+      std::copy_n(&duals_[i * width()], n_scores_, row + first_score_);
+    }
+  });
 }
 
-Array<double> Panel::exact_sums() const {
-  Array<double> zeros(matrix_.packed.n_slots() * width(), 0);
+template <class T>
+Array<T> Panel::implied_sums() const {
+  Array<T> sums = filled(matrix_.packed.n_slots() * width(), T{0});
+  if (std::ranges::all_of(duals_, [](double dual) { return dual == 0; })) return sums;
   DualScales ones;
   std::ranges::fill(ones.positive, 1);
   std::ranges::fill(ones.negative, 1);
   Measurement unused;
-  return audit(zeros, ones, unused);
-}
-
-void Panel::recentre_intercepts() {
-  for (size_t c = 0; c < width(); ++c) {
-    const double pull = totals_[c] - problem_.intercept_penalty * intercepts_[c];
-    intercepts_[c] += problem_.intercept_step * pull;
-  }
-}
-
-void Panel::shuffle() {
-  for (size_t i = 0; i < active_.size(); ++i) {
-    const auto place = static_cast<size_t>(random_uniform(schedule_.key, n_draws_ + i) * (i + 1));
-    std::swap(active_[i], active_[place]);
-  }
-  n_draws_ += active_.size();
-}
-
-// Each part takes whole runs of rows, so that no two threads write to one cache line of duals. The
-// deal changes in each sweep: parts that keep their rows take several times as many.
-std::vector<std::vector<int64_t>> Panel::deal(size_t n_parts) {
-  if (n_parts == 1) return {active_};
-  std::vector<std::vector<int64_t>> hands(n_parts);
-  std::vector<uint16_t> part_of_run(is_idle_.size() / kRunRows + 1);
-  for (size_t run = 0; run < part_of_run.size(); ++run) {
-    const double turn = random_uniform(schedule_.key, n_draws_ + run / n_parts);
-    part_of_run[run] = (run + static_cast<size_t>(turn * n_parts)) % n_parts;
-  }
-  n_draws_ += part_of_run.size();
-  parallel_for(n_parts, [&](size_t part) {
-    std::vector<int64_t> hand(active_.size());
-    size_t size = 0;
-    for (const int64_t i : active_) {
-      hand[size] = i;
-      size += part_of_run[i / kRunRows] == part;
-    }
-    hand.resize(size);
-    hands[part] = std::move(hand);
+  const Array<double> exact = audit(filled(sums.size(), 0.0), ones, unused);
+  parallel_ranges(sums.size(), kGrain, [&](Range own) {
+    std::copy(exact.begin() + own.begin, exact.begin() + own.end, sums.begin() + own.begin);
   });
-  return hands;
-}
-
-template <class T>
-Tally Panel::sweep(Replicas<T>& replicas, double slack) {
-  shuffle();
-  const size_t n_full_rounds = active_.size() / schedule_.share_rows / max_parts_;
-  const size_t n_parts = n_full_rounds > 1 ? max_parts_ : 1;
-  const size_t n_rounds = n_parts > 1 ? n_full_rounds : 1;
-  const size_t period = rows_per_check(matrix_.packed);
-  if (replicas.size() == 1) n_current_replicas_ = 1;
-  if (replicas.size() < n_parts) replicas.resize(n_parts);
-  for (size_t part = n_current_replicas_; part < n_parts; ++part) {
-    replicas[part].resize(replicas[0].size());
-    std::ranges::copy(replicas[0], replicas[part].begin());
-  }
-  n_current_replicas_ = n_parts;
-  std::vector<Part> parts(n_parts);
-  const auto hands = deal(n_parts);
-  for (size_t round = 0; round < n_rounds; ++round) {
-    parallel_for(n_parts, [&](size_t part) {
-      const Range own = even_part(hands[part].size(), round, n_rounds);
-      parts[part].intercepts = intercepts_;
-      if (n_parts > 1) bring_near(replicas[part]);
-      for (size_t k = own.begin; k < own.end; k += period) {
-        const Share<T> share{&hands[part][k],       std::min(period, own.end - k),
-                             double(n_parts),       slack,
-                             replicas[part].data(), parts[part].intercepts.data()};
-        STEEPEST_DISPATCH(take_steps, matrix_.layout<T>(), rows_, share, parts[part].tally);
-        checkpoint();
-      }
-    });
-    if (n_parts > 1) average(span(replicas).first(n_parts));
-    intercepts_ = {};
-    for (const Part& part : parts) {
-      for (size_t c = 0; c < width(); ++c) intercepts_[c] += part.intercepts[c] / n_parts;
-    }
-  }
-  Tally tally;
-  for (const Part& part : parts) add(tally, part.tally);
-  for (size_t c = 0; c < width(); ++c) {
-    totals_[c] += tally.total[c];
-    sizes_[c] += tally.size[c];
-  }
-  std::erase_if(active_, [&](int64_t i) { return std::exchange(is_idle_[i], false); });
-  return tally;
+  return sums;
 }
 
 double Panel::relative_estimate(const Tally& tally) const {
@@ -280,13 +241,17 @@ double Panel::relative_estimate(const Tally& tally) const {
 
 // The best intercept has duals that sum to its penalty's slope. Those of one sign shrink to fit.
 DualScales Panel::balancing_scales(PerScore& totals) const {
-  PerScore positives{}, negatives{};
-  for (size_t i = 0; i < is_idle_.size(); ++i) {
-    for (size_t c = 0; c < width(); ++c) {
-      positives[c] += std::max(duals_[i * width() + c], 0.0);
-      negatives[c] += std::min(duals_[i * width() + c], 0.0);
+  const SumPairs sums = sum_ranges(is_idle_.size(), schedule_.n_parts, [&](Range rows) {
+    PerScore positives{}, negatives{};
+    for (size_t i = rows.begin; i < rows.end; ++i) {
+      for (size_t c = 0; c < width(); ++c) {
+        positives[c] += std::max(duals_[i * width() + c], 0.0);
+        negatives[c] += std::min(duals_[i * width() + c], 0.0);
+      }
     }
-  }
+    return SumPairs{positives, negatives};
+  });
+  const PerScore &positives = sums[0], &negatives = sums[1];
   DualScales scales{};
   for (size_t c = 0; c < width(); ++c) {
     const double slope = problem_.intercept_penalty * intercepts_[c];
@@ -305,8 +270,11 @@ DualScales Panel::balancing_scales(PerScore& totals) const {
 // Adds the rows' terms to `found`, and returns the sums that the scaled duals give.
 template <class T>
 Array<T> Panel::audit(const Array<T>& weights, const DualScales& scales, Measurement& found) const {
-  const size_t n_parts = schedule_.n_parts, period = rows_per_check(matrix_.packed);
-  Replicas<T> sums(n_parts);
+  const size_t n_affordable =
+      kAuditBytes * matrix_.packed.n_entries() / sizeof(T) / (weights.size() + 1);
+  const size_t n_parts = std::min(schedule_.n_parts, std::max<size_t>(n_affordable, 2));
+  const size_t period = matrix_.rows_per_check();
+  std::vector<Array<T>> sums(n_parts);
   std::vector<Audit<T>> audits(n_parts);
   parallel_for(n_parts, [&](size_t part) {
     sums[part].assign(weights.size(), 0);
@@ -324,9 +292,12 @@ Array<T> Panel::audit(const Array<T>& weights, const DualScales& scales, Measure
       found.objectives[c] += audits[part].losses[c];
       found.gaps[c] += audits[part].gaps[c];
     }
-    if (part == 0) continue;
-    for (size_t s = 0; s < weights.size(); ++s) sums[0][s] += sums[part][s];
   }
+  parallel_ranges(weights.size(), kGrain, [&](Range own) {
+    for (size_t part = 1; part < n_parts; ++part) {
+      for (size_t s = own.begin; s < own.end; ++s) sums[0][s] += sums[part][s];
+    }
+  });
   return std::move(sums[0]);
 }
 
@@ -334,30 +305,15 @@ template <class Exact, class T>
 Measurement Panel::measure(const Array<T>& sums) const {
   const DeadZone zone = problem_.dead_zone;
   Array<Exact> weights(sums.size());
-  if (zone.is_empty()) {
-    std::ranges::copy(sums, weights.begin());
-  } else {
-    std::ranges::transform(sums, weights.begin(), [&](T sum) { return zone.weight(sum); });
-  }
+  parallel_ranges(sums.size(), kGrain, [&](Range own) {
+    for (size_t s = own.begin; s < own.end; ++s) weights[s] = zone.weight(sums[s]);
+  });
   Measurement found;
-  PerScore totals, squares{}, drifts{};
+  PerScore totals;
   const Array<Exact> implied = audit(weights, balancing_scales(totals), found);
-  if (width() == kPanel) {
-    for (size_t s = 0; s < weights.size(); s += kPanel) {
-      for (size_t c = 0; c < kPanel; ++c) {
-        const double weight = weights[s + c], difference = weight - implied[s + c];
-        squares[c] += weight * weight;
-        drifts[c] += difference * difference;
-      }
-    }
-  } else {
-    for (size_t s = 0; s < weights.size(); ++s) {
-      const double weight = weights[s], wanted = zone.weight(implied[s]);
-      const double linear = zone.upper * std::abs(weight), difference = weight - wanted;
-      squares[0] += weight * weight + 2 * linear;
-      drifts[0] += difference * difference + 2 * std::abs(linear - weight * (implied[s] - wanted));
-    }
-  }
+  const auto [squares, drifts] = sum_ranges(
+      matrix_.packed.n_slots(), schedule_.n_parts,
+      [&](Range slots) { return penalty_terms(weights.data(), implied.data(), slots, rows_); });
   for (size_t c = 0; c < width(); ++c) {
     const double penalty = problem_.intercept_penalty, slope = penalty * intercepts_[c];
     found.objectives[c] += (squares[c] + slope * intercepts_[c]) / 2;
@@ -371,8 +327,8 @@ template Array<float> Panel::load_sums() const;
 template Array<double> Panel::load_sums() const;
 template void Panel::store(const Array<float>&) const;
 template void Panel::store(const Array<double>&) const;
-template Tally Panel::sweep(Replicas<float>&, double);
-template Tally Panel::sweep(Replicas<double>&, double);
+template Array<float> Panel::implied_sums() const;
+template Array<double> Panel::implied_sums() const;
 template Measurement Panel::measure<float>(const Array<float>&) const;
 template Measurement Panel::measure<double>(const Array<float>&) const;
 template Measurement Panel::measure<double>(const Array<double>&) const;

@@ -1,17 +1,23 @@
-// The scores that descend together: their duals, their intercepts and the rows still in play.
+// The scores that descend together: their duals, their intercepts and their duality gaps.
 #pragma once
 
 #include <array>
+#include <cmath>
 
+#include "core/pool.hpp"
 #include "kernels/dual/descent.hpp"
 
 namespace steepest::dual {
 
 using PerScore = std::array<double, kPanel>;
 
-// One copy of the sums for each part. Between epochs the first is current.
-template <class T>
-using Replicas = std::vector<Array<T>>;
+// Parts are dealt the rows in runs of this many, so that few cache lines of duals are shared.
+inline constexpr size_t kRunRows = 16;
+
+Tally& operator+=(Tally& sum, const Tally& other);
+
+// Takes one draw for each row, from the position `n_draws` on, and advances that.
+void shuffle(span<int64_t> rows, uint64_t key, uint64_t& n_draws);
 
 struct Measurement {
   PerScore gaps{}, objectives{};
@@ -26,6 +32,7 @@ struct Matrix {
   sparse::Layout layout() const {
     return sizeof(T) == sizeof(float) ? rounded : packed.layout();
   }
+  size_t rows_per_check() const;  // between two looks for Ctrl-C
 };
 
 inline size_t panel_width(const Problem& problem) {
@@ -39,10 +46,21 @@ class Panel {
 
   size_t width() const { return rows_.width; }
   size_t n_scores() const { return n_scores_; }
-  size_t n_weighted_rows() const { return weighted_.size(); }
-  size_t n_active_rows() const { return active_.size(); }
-  bool has_duals() const {
-    return std::ranges::any_of(duals_, [](double dual) { return dual != 0; });
+  const Matrix& matrix() const { return matrix_; }
+  const Schedule& schedule() const { return schedule_; }
+  const Rows& rows() const { return rows_; }
+  const std::vector<int64_t>& weighted() const { return weighted_; }
+
+  // A sweep keeps these up to date.
+  PerScore& intercepts() { return intercepts_; }
+  PerScore& totals() { return totals_; }
+  void record_sizes(const Tally& tally) {
+    for (size_t c = 0; c < width(); ++c) sizes_[c] += tally.size[c];
+  }
+
+  // At the minimum the duals sum to the slope of the intercept's penalty, and this is zero.
+  double intercept_pull(size_t lane) const {
+    return totals_[lane] - problem_.intercept_penalty * intercepts_[lane];
   }
 
   template <class T>
@@ -51,15 +69,8 @@ class Panel {
   void store(const Array<T>& sums) const;
 
   // The sums that the duals give on the exact data.
-  Array<double> exact_sums() const;
-
-  void recentre_intercepts();
-  void wake_rows() { active_ = weighted_; }
-  void keep_to_one_part() { max_parts_ = 1; }
-
-  // Steps on the active rows in a random order, and drops those that lie `slack` beyond a bound.
   template <class T>
-  Tally sweep(Replicas<T>& replicas, double slack);
+  Array<T> implied_sums() const;
 
   // The largest ratio of a score's estimated gap to a guess at its objective.
   double relative_estimate(const Tally& tally) const;
@@ -73,8 +84,6 @@ class Panel {
   size_t score_of(size_t lane) const { return first_score_ + std::min(lane, n_scores_ - 1); }
   void load_targets();
   void load_duals();
-  void shuffle();
-  std::vector<std::vector<int64_t>> deal(size_t n_parts);
   DualScales balancing_scales(PerScore& totals) const;
   template <class T>
   Array<T> audit(const Array<T>& weights, const DualScales& scales, Measurement& found) const;
@@ -84,11 +93,9 @@ class Panel {
   const Schedule& schedule_;
   const State& state_;
   const size_t first_score_, n_scores_;
-  size_t max_parts_, n_current_replicas_ = 1;
-  uint64_t n_draws_ = 0;
   Array<double> targets_, duals_, margins_;
   Array<uint8_t> is_idle_;
-  std::vector<int64_t> weighted_, active_;
+  const std::vector<int64_t> weighted_;
   PerScore intercepts_{}, totals_{}, sizes_{};
   Rows rows_;
 };

@@ -139,12 +139,12 @@ constexpr decltype(&audit_row<Loss::squared, Width>) kAuditRow[] = {
     audit_row<Loss::hinge, Width>, audit_row<Loss::squared_hinge, Width>};
 
 template <size_t Width, bool kHasDeadZone, class Matrix, class T>
-[[gnu::noinline]] void step_rows(const Matrix matrix, const dual::Rows& rows,
+[[gnu::noinline]] void step_rows(const Matrix matrix, const Matrix written, const dual::Rows& rows,
                                  const dual::Share<T> own, dual::Tally& tally) {
   const auto step = kStepRow<Width>[static_cast<int>(rows.loss)];
   [[maybe_unused]] const auto zone = rows.dead_zone;
   const auto read = [=](size_t slot) {
-    auto weights = Scores<T, Width>::at(own.sums + slot * Width);
+    auto weights = Scores<T, Width>::at(own.weights + slot * Width);
     if constexpr (kHasDeadZone) weights.parts[0] = zone.weight(weights.parts[0]);
     return weights;
   };
@@ -159,9 +159,12 @@ template <size_t Width, bool kHasDeadZone, class Matrix, class T>
     double values[Width];
     score_row<T, Width>(matrix, row, ahead, read, own.intercepts, values);
     step(rows, row, own.slack, values, tally);
+    if (own.changes != nullptr) {
+      for (size_t c = 0; c < Width; ++c) own.changes[k * Width + c] = values[c];
+    }
     for (size_t c = 0; c < Width; ++c) values[c] *= own.amplification;
     for (size_t c = 0; c < Width; ++c) own.intercepts[c] += values[c] * rows.intercept_step;
-    add_row<T, Width>(matrix, row, ahead, values, own.sums);
+    add_row<T, Width>(written, row, ahead, values, own.sums);
     ahead.finish();
   }
 }
@@ -200,10 +203,13 @@ using namespace STEEPEST_ISA;
 template <class Target, class T>
 void take_steps(const sparse::Layout& layout, const Rows& rows, const Share<T>& share,
                 Tally& tally) {
-  with_rows_for<T>(layout, [&](const auto& matrix) {
-    if (rows.width == kPanel) return step_rows<kPanel, false>(matrix, rows, share, tally);
-    if (rows.dead_zone.is_empty()) return step_rows<1, false>(matrix, rows, share, tally);
-    step_rows<1, true>(matrix, rows, share, tally);
+  sparse::Layout summed = layout;
+  if (share.changes != nullptr) summed.cold.starts = nullptr;
+  with_rows_for<T>(layout, [&]<class Matrix>(const Matrix& matrix) {
+    const Matrix written(summed);
+    if (rows.width == kPanel) return step_rows<kPanel, false>(matrix, written, rows, share, tally);
+    if (rows.dead_zone.is_empty()) return step_rows<1, false>(matrix, written, rows, share, tally);
+    step_rows<1, true>(matrix, written, rows, share, tally);
   });
 }
 

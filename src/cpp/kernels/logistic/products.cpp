@@ -11,6 +11,7 @@ namespace steepest::logistic {
 namespace {
 
 constexpr size_t kGrain = 1 << 17;       // multiplications worth a thread
+constexpr size_t kMergeGrain = 1 << 15;  // additions worth a thread
 constexpr size_t kBlockBytes = 1 << 17;  // a share of the second-level cache
 constexpr size_t kCheckWork = 1 << 24;   // multiplications between checkpoints
 
@@ -82,9 +83,11 @@ void run(size_t n_rows, size_t n_columns, size_t width, const Pass& pass, const 
     }
   });
   if (!pass.sums) return;
-  for (size_t part = 1; part < n_parts; ++part) {
-    for (size_t s = 0; s < size + n_classes; ++s) results[0][s] += results[part][s];
-  }
+  parallel_ranges(size + n_classes, kMergeGrain / n_parts, [&](Range own) {
+    for (size_t part = 1; part < n_parts; ++part) {
+      for (size_t s = own.begin; s < own.end; ++s) results[0][s] += results[part][s];
+    }
+  });
   copy_rows(results[0].data(), width, pass.sums, n_columns, n_classes, n_columns);
   if (pass.totals) std::copy_n(&results[0][size], n_classes, pass.totals);
 }

@@ -26,7 +26,7 @@ ALL = slice(None)
 _PROBED_ROWS = 32
 _FAR = 1e-3
 # With more vectors than this, BLAS repays centring a block of rows first.
-_FEW_VECTORS = 8
+_FEW_VECTORS = 64
 # The share of a sparse column's squares that may be rounding, once those of its mean are removed.
 _ROUNDING_SHARE = 1e-12
 # A sparse column may be constant if its mean explains this share of its squares.

@@ -11,10 +11,15 @@ from scipy.linalg import get_blas_funcs
 from steepest._backends import logistic as kernels
 from steepest._backends.random import random_uniform
 from steepest._base.blocks import cached_blocks
+from steepest._base.config import thread_count
+from steepest._base.parallel import parallel_map
 from steepest._base.types import Block, Indices, Vector, contiguous
 from steepest._linalg.centred import ALL, CentredMatrix, DenseCentred
 from steepest.linear._losses.softmax import Softmax
 from steepest.linear._problem import Problem
+
+# One Gram matrix keeps about this many threads busy.
+_THREADS_PER_GRAM = 8
 
 
 def with_totals(sums: Block, totals: Vector) -> Block:
@@ -45,10 +50,26 @@ def _float32_copy(matrix: CentredMatrix) -> Float32Copy:
         sizes[:n_columns] = np.sqrt(np.where(squares > 0, squares, 1))
         inverses = 1 / sizes[:n_columns]
         inside = values[:n_rows, :n_columns]
-        for rows in cached_blocks(n_rows, 4 * n_columns):
+
+        def fill(rows: slice) -> None:
             np.multiply(matrix.block(rows), inverses, out=inside[rows])
+
+        parallel_map(fill, list(cached_blocks(n_rows, 4 * n_columns)))
         _COPIES[matrix] = Float32Copy(values, sizes)
     return _COPIES[matrix]
+
+
+class _Sample(NamedTuple):
+    rows: Indices
+    roots: Vector  # of their weights in a Gram matrix
+
+
+def _sample_rows(curvatures: Vector, share: float, draws: Vector) -> _Sample:
+    """Choose about this share of the rows, each with a chance in proportion to its curvature."""
+    own = curvatures + 1e-300
+    chances = np.minimum(own * (share / own.mean()), 1) if share < 1 else np.ones(len(own))
+    rows = np.flatnonzero(draws < chances)
+    return _Sample(rows, np.sqrt(own[rows] / chances[rows]))
 
 
 class RowCurvature(ABC):
@@ -105,20 +126,50 @@ class RowCurvature(ABC):
     def grams(
         self, columns: list[Indices], share: float, shared: bool
     ) -> Iterator[tuple[Block, Vector]]:
-        for own, chosen in zip(self._of_rows(shared).T + 1e-300, columns, strict=False):
-            chances = np.minimum(own * (share / own.mean()), 1) if share < 1 else np.ones(len(own))
-            rows = np.flatnonzero(random_uniform(0, 0, len(own)) < chances)
-            gram = None
-            for part in cached_blocks(max(len(rows), 1), self._matrix.n_columns // 4, at_least=512):
-                some = rows[part]
-                block, sizes = self._scaled_rows(some, chosen, np.sqrt(own[some] / chances[some]))
-                if gram is None:
-                    gram = np.zeros((len(chosen),) * 2, block.dtype, order="F")
-                if len(some):
-                    syrk = get_blas_funcs("syrk", [block])
-                    gram = syrk(1, block.T, 1, gram, lower=True, overwrite_c=True)
-            assert gram is not None
-            yield gram, sizes
+        draws = random_uniform(0, 0, self._matrix.n_rows)
+        samples = [_sample_rows(own, share, draws) for own in self._of_rows(shared).T]
+        source = self._whole_rows(columns)
+        if source is None:
+            for sample, chosen in zip(samples, columns, strict=False):
+                yield self._gram_by_blocks(sample, chosen)
+            return
+        X, shift, sizes = source
+
+        def gram_of(sample: _Sample) -> tuple[Block, Vector]:
+            side = len(columns[0])
+            return kernels.sampled_gram(X, shift, *sample)[:side, :side].T, sizes[:side]
+
+        # A few blocks are each cut among the threads, which costs more than a block for each.
+        are_many = _THREADS_PER_GRAM * len(samples) >= thread_count() and len(samples) > 1
+        yield from parallel_map(gram_of, samples) if are_many else map(gram_of, samples)
+
+    def _whole_rows(self, columns: list[Indices]) -> tuple[Block, Vector, Vector] | None:
+        """Return a dense matrix, its means and its sizes, if it serves all the blocks as it is."""
+        matrix, width = self._matrix, self._matrix.n_columns
+        every = np.arange(width + matrix.is_centred)
+        if not isinstance(matrix, DenseCentred):
+            return None
+        if not all(np.array_equal(chosen, every) for chosen in columns):
+            return None
+        if self._float32:
+            values, sizes = _float32_copy(matrix)
+            return values[:, :width], np.zeros(width), np.append(sizes[:width], 1)
+        if matrix.X.dtype == np.float64:
+            return matrix.X, matrix.means, np.ones(width + 1)
+        return None
+
+    def _gram_by_blocks(self, sample: _Sample, columns: Indices) -> tuple[Block, Vector]:
+        rows, roots = sample
+        gram = None
+        for part in cached_blocks(max(len(rows), 1), self._matrix.n_columns // 4, at_least=512):
+            block, sizes = self._scaled_rows(rows[part], columns, roots[part])
+            if gram is None:
+                gram = np.zeros((len(columns),) * 2, block.dtype, order="F")
+            if len(block):
+                syrk = get_blas_funcs("syrk", [block])
+                gram = syrk(1, block.T, 1, gram, lower=True, overwrite_c=True)
+        assert gram is not None
+        return gram, sizes
 
     def _scaled_rows(
         self, rows: Indices, columns: Indices, factors: Vector

@@ -7,6 +7,8 @@ from steepest._backends.sparse import Products
 from steepest._base.types import Block, Floats, Indices, Vector
 
 SQUARED, LOGISTIC, HINGE, SQUARED_HINGE = range(4)
+# The scores that visit the rows together.
+PANEL_WIDTH = 8
 
 
 class DualProblem(NamedTuple):
@@ -32,10 +34,12 @@ class Schedule(NamedTuple):
     key: int
     max_epochs: int
     n_parts: int = 1  # that share the rows of a sweep
-    share_rows: int = 1  # that a part visits between two averagings
+    share_rows: int = 0  # that a replica visits between two averagings; zero for one replica
     goal: float = 0.0  # for the ratio of each score's gap to its objective
     single: bool = False  # a backend may step in float32 for as long as that helps
     exact: bool = True  # if not, it may measure the gap in float32 as well
+    batch_rows: int = 0  # that step from the same weights, at most; zero for no batches
+    n_hot: int = 0  # how many of the most frequent columns the batches' metric may shrink
 
 
 class DualState(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 
 from steepest._backends.dual import (
     LOGISTIC,
+    PANEL_WIDTH,
     SQUARED,
     SQUARED_HINGE,
     DualProblem,
@@ -14,14 +15,12 @@ from steepest._backends.dual import (
     Schedule,
 )
 from steepest._backends.dual.steps import losses_and_gaps
-from steepest._backends.random.reference import random_permutation, random_uniform
 from steepest._backends.sparse import CsrArrays
 from steepest._backends.sparse.reference import PackedMatrix
 from steepest._base.types import Block, Indices, Mask, Vector
 
-_WIDTH = 8
 # Parts are dealt the rows in runs of this many.
-_RUN_ROWS = 16
+RUN_ROWS = 16
 # A logistic dual of zero stands for this margin.
 _MAX_MARGIN = 40.0
 
@@ -49,7 +48,7 @@ TakeSteps: TypeAlias = Callable[[CsrArrays, Rows, Indices, int, float, Block, Ve
 
 def panels_of(problem: DualProblem) -> list[range]:
     scores = range(len(problem.factors))
-    width = 1 if problem.lower or problem.upper else _WIDTH
+    width = 1 if problem.lower or problem.upper else PANEL_WIDTH
     return [scores[first : first + width] for first in scores[::width]]
 
 
@@ -95,61 +94,27 @@ class Panel:
         scores: range,
         take_steps: TakeSteps,
     ) -> None:
-        self._A, self._problem, self._schedule, self._state = A, problem, schedule, state
-        self._scores, self._take_steps = scores, take_steps
+        self.A, self.problem, self.schedule, self._state = A, problem, schedule, state
+        self._scores, self.take_steps = scores, take_steps
         self.rows = _rows_of(problem, scores, state.duals)
         self.sums: Block = np.ascontiguousarray(state.sums[scores].T, np.float64)
         self.intercepts = state.intercepts[scores]
-        self.weighted = self.active = np.flatnonzero(problem.costs > 0)
-        self.max_parts = schedule.n_parts
-        self._n_draws = 0
+        self.weighted = np.flatnonzero(problem.costs > 0)
 
     def store(self) -> None:
-        used = np.unique(self._A.indices)
+        used = np.unique(self.A.indices)
         self._state.sums[np.ix_(np.array(self._scores), used)] = self.sums[used].T
         self._state.intercepts[self._scores] = self.intercepts
         if self._state.duals is not None:
             self._state.duals[:, self._scores] = self.rows.duals
 
-    def recentre_intercepts(self) -> None:
-        """At the minimum the duals sum to the slope of the intercept's penalty."""
-        slopes = self._problem.intercept_penalty * self.intercepts
-        self.intercepts += self.rows.intercept_step * (self.rows.duals.sum(axis=0) - slopes)
+    def intercept_pulls(self) -> Vector:
+        """At the minimum the duals sum to the slope of the intercept's penalty: these are zero."""
+        return self.rows.duals.sum(axis=0) - self.problem.intercept_penalty * self.intercepts
 
-    def _deal(self, n_parts: int) -> list[Indices]:
-        """Share the active rows among the parts, in runs of neighbours."""
-        if n_parts == 1:
-            return [self.active]
-        runs = np.arange(self._A.n_rows // _RUN_ROWS + 1)
-        turns = random_uniform(self._schedule.key, self._n_draws, len(runs))[runs // n_parts]
-        self._n_draws += len(runs)
-        parts = (runs + (turns * n_parts).astype(np.int64)) % n_parts
-        return [self.active[parts[self.active // _RUN_ROWS] == part] for part in range(n_parts)]
-
-    def sweep(self, slack: float) -> None:
-        """Step on the active rows in a random order, and drop those ``slack`` beyond all bounds.
-
-        In a round, each part steps on a copy of the model, and the copies are then averaged. A part
-        counts each of its steps ``n_parts`` times, as a guess at what the others do meanwhile.
-        """
-        rows, n_active = self.rows, len(self.active)
-        self.active = self.active[random_permutation(self._schedule.key, self._n_draws, n_active)]
-        self._n_draws += n_active
-        n_rounds = n_active // self._schedule.share_rows // self.max_parts
-        n_parts = self.max_parts if n_rounds > 1 else 1
-        n_rounds = n_rounds if n_parts > 1 else 1
-        hands = self._deal(n_parts)
-        csr = self._A.indptr, self._A.indices, self._A.data
-        for tally in (rows.is_idle, rows.estimates, rows.progress):
+    def clear_tallies(self) -> None:
+        for tally in (self.rows.is_idle, self.rows.estimates, self.rows.progress):
             tally.fill(0)
-        for turn in range(n_rounds):
-            sums = np.tile(self.sums, (n_parts, 1, 1))
-            intercepts = np.tile(self.intercepts, (n_parts, 1))
-            for part, hand in enumerate(hands):
-                chosen = hand[len(hand) * turn // n_rounds : len(hand) * (turn + 1) // n_rounds]
-                self._take_steps(csr, rows, chosen, n_parts, slack, sums[part], intercepts[part])
-            self.sums, self.intercepts = sums.mean(axis=0), intercepts.mean(axis=0)
-        self.active = self.active[~rows.is_idle[self.active]]
 
     def relative_estimate(self) -> float:
         """Return the largest ratio of a score's estimated gap to a guess at its objective."""
@@ -163,7 +128,7 @@ class Panel:
         duals = self.rows.duals
         if not self.rows.intercept_step:
             return duals
-        excess = duals.sum(axis=0) - self._problem.intercept_penalty * self.intercepts
+        excess = duals.sum(axis=0) - self.problem.intercept_penalty * self.intercepts
         larger = np.sign(duals) * np.sign(excess) > 0
         totals = np.sum(duals * larger, axis=0)
         scales = np.maximum(1 - excess / np.where(totals != 0, totals, 1), 0)
@@ -171,12 +136,12 @@ class Panel:
 
     def measure(self) -> tuple[Vector, Vector]:
         """Return each score's duality gap and its objective."""
-        rows, penalty = self.rows, self._problem.intercept_penalty
+        rows, penalty = self.rows, self.problem.intercept_penalty
         weights = self.sums - self.sums.clip(rows.lower, rows.upper)
-        scores = self._A.multiply(weights) + self.intercepts
+        scores = self.A.multiply(weights) + self.intercepts
         duals = self._balanced_duals()
         losses, gaps = losses_and_gaps(rows.loss, rows.targets, rows.costs, scores, duals)
-        implied = self._A.multiply_transposed(duals)
+        implied = self.A.multiply_transposed(duals)
         absorbed = implied.clip(rows.lower, rows.upper)
         linear = rows.upper * np.abs(weights)
         drifts = (weights - (implied - absorbed)) ** 2 / 2 + (linear - weights * absorbed)

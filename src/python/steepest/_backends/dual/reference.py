@@ -14,7 +14,9 @@ import math
 import numpy as np
 
 from steepest._backends.dual import LOGISTIC, DualProblem, DualState, Schedule
+from steepest._backends.dual.batches import Batches
 from steepest._backends.dual.panel import Panel, Rows, TakeSteps, largest_ratio, panels_of
+from steepest._backends.dual.replicas import Replicas
 from steepest._backends.dual.steps import logistic_step, quadratic_step
 from steepest._backends.sparse import CsrArrays
 from steepest._backends.sparse.reference import PackedMatrix
@@ -67,7 +69,8 @@ class _Descent:
     def __init__(self, panel: Panel, schedule: Schedule) -> None:
         self._panel, self._schedule = panel, schedule
         self._threshold = _OPTIMISM * schedule.goal
-        self._slack = self._last_gain = math.inf
+        self._slack = math.inf
+        self._sweeps = Batches(panel) if schedule.batch_rows else Replicas(panel)
         self._n_steps = 0
 
     @property
@@ -81,29 +84,28 @@ class _Descent:
             estimate = self._sweep_until_promising()
             gaps, objectives = self._panel.measure()
             ratio = largest_ratio(gaps, objectives)
-            if not ratio > goal or self._n_epochs >= self._schedule.max_epochs:
+            is_over = ratio <= goal or self._n_epochs >= self._schedule.max_epochs
+            if not is_over and isinstance(self._sweeps, Batches) and self._sweeps.has_failed():
+                self._sweeps.hand_over()
+                self._sweeps = Replicas(self._panel)
+                continue
+            if is_over or math.isnan(ratio):
                 return gaps, objectives, math.ceil(self._n_epochs)
             self._threshold = estimate * min(goal / ratio, _LEAST_FALL)
 
     def _sweep_until_promising(self) -> float:
-        panel = self._panel
+        panel, sweeps = self._panel, self._sweeps
         end = min(self._n_epochs + _MEASURE_EPOCHS, self._schedule.max_epochs)
         estimate = wake_epoch = wake_estimate = 0.0
         while self._n_epochs < end:
             wakes = self._n_epochs >= wake_epoch or estimate <= wake_estimate
-            if wakes := wakes or not panel.active.size:
-                panel.active = panel.weighted
-            self._n_steps += len(panel.active)
-            panel.recentre_intercepts()
-            panel.sweep(self._slack)
-            gain, largest_move = map(float, panel.rows.progress)
-            self._slack = _SLACK * largest_move
-            # Parts can undo each other's work. One part alone cannot.
-            if gain > self._last_gain and not wakes:
-                panel.max_parts = 1
-            self._last_gain = gain
+            if wakes := wakes or not sweeps.n_active_rows:
+                sweeps.wake_rows()
+            self._n_steps += sweeps.n_active_rows
+            sweeps.sweep(self._slack)
+            self._slack = _SLACK * float(panel.rows.progress[1])
             estimate = panel.relative_estimate()
-            if not estimate > self._threshold:
+            if not estimate > self._threshold or sweeps.has_failed():
                 break
             if wakes:
                 wake_epoch = self._n_epochs + _WAKE_EPOCHS
@@ -141,8 +143,9 @@ def dual_epochs(
     gain = 0.0
     for scores in panels_of(problem):
         panel = Panel(A, problem, schedule, state, scores, steps)
+        replicas = Replicas(panel)
         for _ in range(schedule.max_epochs):
-            panel.sweep(math.inf)
+            replicas.step_on_rows(math.inf)
         gain += float(panel.rows.progress[0])
         panel.store()
     return gain

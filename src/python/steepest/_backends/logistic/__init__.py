@@ -6,13 +6,23 @@ import numpy as np
 
 from steepest._backends.dispatch import Dispatcher
 from steepest._backends.sizes import round_up
-from steepest._base.types import Block, Vector, aligned_zeros
+from steepest._base.types import Block, Indices, Vector, aligned_zeros, contiguous
 
 
 class Kernels(Protocol):
     def centred_scores(self, X: Block, means: Vector, vectors: Block, /) -> Block: ...
 
     def centred_sums(self, X: Block, means: Vector, factors: Block, squared: bool, /) -> Block: ...
+
+    def sampled_gram(self, X: Block, shift: Vector, rows: Indices, roots: Vector, /) -> Block: ...
+
+    def upper_factor(self, gram: Block, /) -> tuple[Block, bool]: ...
+
+    def solve_factored(self, uppers: list[Block], vectors: list[Vector], /) -> None: ...
+
+    def softmax_terms(
+        self, scores: Block, targets: Indices, is_by_class: bool, /
+    ) -> tuple[Vector, Block]: ...
 
     def hessian_product(
         self,
@@ -57,3 +67,26 @@ def hessian_product(
 ) -> tuple[Block, Vector]:
     kernel = _dispatcher.active().hessian_product
     return kernel(X, means, vectors, offsets, probabilities, weights)
+
+
+def sampled_gram(X: Block, shift: Vector, rows: Indices, roots: Vector) -> Block:
+    return _dispatcher.active().sampled_gram(X, contiguous(shift, X.dtype), rows, roots)
+
+
+def upper_factor(gram: Block) -> tuple[Block, bool]:
+    return _dispatcher.active().upper_factor(gram)
+
+
+def solve_factored(uppers: list[Block], vectors: list[Vector]) -> None:
+    _dispatcher.active().solve_factored(uppers, vectors)
+
+
+def softmax_terms(scores: Block, targets: Indices) -> tuple[Vector, Block]:
+    """``scores`` has a row for each target, in either order. The derivatives have the same."""
+    kernel, targets = _dispatcher.active().softmax_terms, contiguous(targets, np.int64)
+    if not scores.size:
+        return np.zeros(len(scores)), np.zeros(scores.shape)
+    if not scores.flags.f_contiguous:
+        return kernel(contiguous(scores, np.float64), targets, False)
+    values, derivatives = kernel(contiguous(scores.T, np.float64), targets, True)
+    return values, derivatives.T

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr, kl_div, softmax
 
+from steepest._backends.logistic import softmax_terms
 from steepest._base.types import Block, Indices, Vector
 from steepest.linear._losses.base import Caution, SmoothLoss
 
@@ -29,18 +30,7 @@ class Softmax(SmoothLoss):
         return self.n_classes
 
     def evaluate(self, scores: Block, targets: Indices) -> tuple[Vector, Block]:
-        own = _own(targets)
-        terms = scores - scores.max(axis=1, keepdims=True)
-        own_scores = terms[own]
-        np.exp(terms, out=terms)
-        # Summed without the true class, a small loss is not lost in rounding.
-        right = terms[own]
-        terms[own] = 0
-        others = terms.sum(axis=1)
-        values = np.log1p(others + (right - 1)) - own_scores
-        terms[own] = -others
-        terms /= (others + right)[:, None]
-        return values, terms
+        return softmax_terms(scores, targets)
 
     def value(self, scores: Block, targets: Indices) -> Vector:
         return self.evaluate(scores, targets)[0]

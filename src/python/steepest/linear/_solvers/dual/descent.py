@@ -13,12 +13,12 @@ from numpy.typing import DTypeLike
 from steepest._backends import dual as kernels
 from steepest._backends.dual import DualProblem, DualState, Schedule
 from steepest._backends.sparse import Products
-from steepest._base.config import get_config
 from steepest._base.types import Block, Floats, Vector
 from steepest._linalg.vectors import dot
 from steepest.linear._losses.base import Loss
 from steepest.linear._losses.margin import Hinge, Logistic, SquaredHinge
 from steepest.linear._losses.regression import Squared
+from steepest.linear._solvers.dual.sharing import shared_among_threads
 from steepest.linear._solvers.dual.targets import Targets
 
 
@@ -43,11 +43,6 @@ _OVERSHOOT = 0.9
 # epoch, on its latest value. That column's square is this share of a row's, plus this much over
 # the sum of the costs.
 _INTERCEPT_SHARE, _INTERCEPT_FLOOR = 0.03, 8
-# Entries that a thread visits between two averagings: for each weight, and at least.
-_ROUND_WORK, _MIN_ROUND_ENTRIES = 4, 2**15
-_MIN_ROUND_ROWS = 64
-# More parts than this guess each other's steps too badly.
-_MAX_PARTS = 2
 # Float32 repays its copy of the values with this many entries. It is safe if the largest cost,
 # target and squared row are within this factor of one.
 _SINGLE_ENTRIES, _SINGLE_RANGE = 2**16, 1e8
@@ -119,19 +114,10 @@ class DualDescent:
         the gap may be measured in float32.
         """
         problem = self._problem
-        n_rows, n_columns, n_entries = self.shape
-        round_entries = max(_ROUND_WORK * n_columns, _MIN_ROUND_ENTRIES)
-        share_rows = max(round_entries * n_rows // max(n_entries, 1), _MIN_ROUND_ROWS)
-        is_shared = self._targets.n_scores == 1 and 4 * share_rows <= n_rows
-        schedule = Schedule(
-            key,
-            max_iter,
-            min(get_config()["n_threads"], _MAX_PARTS) if is_shared else 1,
-            share_rows,
-            goal,
-            bool(self._fits_single and n_entries >= _SINGLE_ENTRIES),
-            exact,
-        )
+        _, n_columns, n_entries = self.shape
+        single = bool(self._fits_single and n_entries >= _SINGLE_ENTRIES)
+        schedule = Schedule(key, max_iter, goal=goal, single=single, exact=exact)
+        schedule = shared_among_threads(schedule, problem, self.shape)
         coef = np.zeros((self._targets.n_scores, n_columns), dtype)
         intercepts = self._first_intercepts() if intercepts is None else intercepts.copy()
         state = DualState(coef, intercepts, duals)

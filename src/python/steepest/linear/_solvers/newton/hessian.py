@@ -6,11 +6,14 @@ have cost about as much, so that an easy problem never pays for them.
 """
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
-from scipy.linalg import get_blas_funcs
 from scipy.linalg.lapack import dpotrf, spotrf
 
+from steepest._backends.logistic import solve_factored, upper_factor
+from steepest._base.config import thread_count
+from steepest._base.parallel import parallel_map
 from steepest._base.types import Block, Indices, Mask, Vector
 from steepest._linalg.conjugate import ConjugateGradients, Product
 from steepest.linear._losses.base import Caution
@@ -24,6 +27,8 @@ _FREE_MEMORY = 2**21
 _BUILD_COST = 25
 # With this many rows for each column, a block is right to about a tenth, which is enough.
 _AMPLE_ROWS = 500
+# So many blocks of this side are factorised side by side.
+_MIN_THREADED_BLOCKS, _MIN_THREADED_SIDE = 3, 256
 _MAX_STEPS = 500
 _MAX_DOUBT = 0.05
 # A line search that keeps less than this share of a step calls for damping.
@@ -33,32 +38,42 @@ _FIRST_DAMPING = 0.01
 _FLAT = 1e-14
 
 
+# Returns an upper Cholesky factor from an upper triangle, and whether the matrix has one.
+_Factorise: TypeAlias = Callable[[Block], tuple[Block, bool]]
+# A score's columns, the Hessian's diagonal, and an item of `Curvature.grams`.
+_HessianBlock: TypeAlias = tuple[Indices, Vector, tuple[Block, Vector]]
+
+
+def _lapack_factor(gram: Block) -> tuple[Block, bool]:
+    cholesky = spotrf if gram.dtype == np.float32 else dpotrf
+    lower, failed = cholesky(gram.T, lower=True, clean=False)
+    return lower.T, not failed
+
+
 class _Factor:
     """The Cholesky factor of ``A' diag(curvatures) A + diag(ridge)``, for some columns of A."""
 
     def __init__(
-        self, columns: Indices, gram: Block, sizes: Vector, ridge: Vector, diagonal: Vector
+        self,
+        columns: Indices,
+        gram: Block,
+        sizes: Vector,
+        ridge: Vector,
+        diagonal: Vector,
+        factorise: _Factorise,
     ) -> None:
         self.columns = columns
         # A sample can miss a rare column, but the exact diagonal does not.
         full = np.maximum(gram.diagonal(), diagonal / sizes**2) + ridge / sizes**2
         units = 1 / np.sqrt(np.where(full > 1e-30 * (gram.dtype == np.float32), full, np.inf))
-        self._units = units / sizes
+        self.units = units / sizes
         gram *= units.astype(gram.dtype)
         gram *= units.astype(gram.dtype)[:, None]
-        damping, failed = 64 * float(np.finfo(gram.dtype).eps), True
-        while failed and damping < 1e9:
+        damping, is_definite = 64 * float(np.finfo(gram.dtype).eps), False
+        while not is_definite and damping < 1e9:
             np.fill_diagonal(gram, 1 + damping)
-            cholesky = spotrf if gram.dtype == np.float32 else dpotrf
-            self._lower, failed = cholesky(gram, lower=True, clean=False)
+            self.upper, is_definite = factorise(np.ascontiguousarray(gram.T))
             damping *= 100
-        self._solve = get_blas_funcs("trsv", [gram])
-
-    def solve(self, vector: Vector) -> Vector:
-        scaled = vector[self.columns] * self._units
-        unit = np.abs(scaled).max() or 1
-        half = self._solve(self._lower, scaled / unit, lower=True)
-        return self._solve(self._lower, half, lower=True, trans=1) * (self._units * unit)
 
 
 class Hessian:
@@ -184,11 +199,21 @@ class Hessian:
         intercept = np.array([self._sums.n_columns])
         columns = [np.flatnonzero(mask) if mask.any() else intercept for mask in masks]
         diagonals = self.curvature.diagonal(shared).T
-        grams = self.curvature.grams(columns, n_rows / self._sums.n_rows, shared)
         self._factors = []
         self._steps_since_build = 0
-        for own, diagonal, (gram, sizes) in zip(columns, diagonals, grams, strict=True):
-            self._factors.append(_Factor(own, gram, sizes, self._ridge[own], diagonal[own]))
+        grams = self.curvature.grams(columns, n_rows / self._sums.n_rows, shared)
+        blocks = zip(columns, diagonals, grams, strict=True)
+
+        def factor(block: _HessianBlock, factorise: _Factorise = upper_factor) -> _Factor:
+            own, diagonal, (gram, sizes) = block
+            return _Factor(own, gram, sizes, self._ridge[own], diagonal[own], factorise)
+
+        # LAPACK is quicker for one block, but it holds the interpreter's lock.
+        is_large = max(map(len, columns)) >= _MIN_THREADED_SIDE
+        if is_large and min(len(columns), thread_count()) >= _MIN_THREADED_BLOCKS:
+            self._factors = parallel_map(factor, list(blocks))
+        else:
+            self._factors = [factor(block, _lapack_factor) for block in blocks]
 
     def _by_diagonal(self, free: Mask, shared: bool) -> Product:
         # Scaling a column that is small beside the penalty would only spread the eigenvalues.
@@ -197,10 +222,16 @@ class Hessian:
         return lambda residual: residual * inverse
 
     def _by_blocks(self, residual: Block) -> Block:
+        factors = [self._factors[k % len(self._factors)] for k in range(residual.shape[1])]
+        scaled = [residual[factor.columns, k] * factor.units for k, factor in enumerate(factors)]
+        sizes = [np.abs(own).max() or 1 for own in scaled]
+        vectors = [(scaled[k] / sizes[k]).astype(own.upper.dtype) for k, own in enumerate(factors)]
+        for dtype in {vector.dtype for vector in vectors}:
+            alike = [k for k, vector in enumerate(vectors) if vector.dtype == dtype]
+            solve_factored([factors[k].upper for k in alike], [vectors[k] for k in alike])
         result = np.zeros_like(residual)
-        for k, own in enumerate(residual.T):
-            factor = self._factors[k % len(self._factors)]
-            result[factor.columns, k] = factor.solve(own)
+        for k, factor in enumerate(factors):
+            result[factor.columns, k] = vectors[k] * (factor.units * sizes[k])
         return result
 
 
