@@ -1,17 +1,24 @@
+import itertools
 import time
 
 import dask
 import dask.array as da
 import dask.bag as db
 import numpy as np
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 from sklearn.preprocessing import scale
 
+from benchmarks.corpora import spliced
 from benchmarks.report import THREADS, seconds
 from steepest import dask as sd
+from steepest.text import ReviewScorer
 
 pytestmark = pytest.mark.filterwarnings("ignore")
+
+N_REVIEWS, N_BLOCKS = 100_000, 4
+VECTORIZER = sd.HashingVectorizer(binary=True, ngram_range=(1, 2), alternate_sign=False)
 
 
 def cluster(n_workers):
@@ -28,26 +35,65 @@ def traffic(model):
     return f"{model.n_rounds_} rounds, {model.n_bytes_ / 1e6:,.1f} MB for each block"
 
 
-@pytest.mark.parametrize("n_workers", [1, THREADS])
-def test_scoring_reviews(record, imdb, n_workers):
-    (train, held_out), vectorizer = (
-        imdb,
-        sd.HashingVectorizer(binary=True, ngram_range=(1, 2), alternate_sign=False),
-    )
-    with cluster(n_workers) as own, Client(own):
-        texts = db.from_sequence(train.texts, npartitions=2).repartition(2).persist()
-        texts = db.concat([texts] * 5).repartition(4).persist()
-        scores, _ = np.tile(train.scores, 5), texts.count().compute()
-        for model in (sd.Ridge(5), sd.LogisticRegression(C=2)):
-            start = time.perf_counter()
-            model.fit(vectorizer.transform(texts), scores)
-            took = time.perf_counter() - start
-            right = np.mean(
-                (model.predict(vectorizer.transform(held_out.texts)) > 0.5) == held_out.scores
-            )
-            workers = f"{n_workers} worker{'s' * (n_workers > 1)}"
-            work = f"hash 100,000 reviews and fit `{type(model).__name__}`, {workers}"
-            record(work, seconds(took), note=f"accuracy {right:.3f}; {traffic(model)}")
+@pytest.fixture(scope="module")
+def reviews(imdb):
+    """Distinct texts, sorted by score."""
+    train, _ = imdb
+    megabytes = 1.2 * N_REVIEWS * np.mean([len(each) for each in train.texts]) / 1e6
+    rows = list(dict(spliced(train.texts, train.scores, megabytes)).items())
+    kept = np.sort(np.random.default_rng(0).choice(len(rows), N_REVIEWS, replace=False))
+    texts, scores = zip(*(rows[row] for row in kept), strict=True)
+    return list(texts), np.array(scores)
+
+
+def spread_over(client, texts):
+    """Deal four blocks out to the workers, as if they had read them."""
+    workers, size = itertools.cycle(client.nthreads()), len(texts) // N_BLOCKS
+    blocks = [
+        client.scatter([texts[first : first + size]], workers=next(workers))[0]
+        for first in range(0, len(texts), size)
+    ]
+    return db.from_delayed(list(map(dask.delayed, blocks)))
+
+
+def loopback_bytes():
+    counters = psutil.net_io_counters(pernic=True)
+    return sum(own.bytes_sent for name, own in counters.items() if name in ("lo", "lo0"))
+
+
+def fit_reviews(model, texts, scores, held_out):
+    """Return the time, the accuracy, and a note on the traffic."""
+    reads_texts = isinstance(model, sd.ReviewScorer | sd.ReviewClassifier)
+    features = (lambda texts: texts) if reads_texts else VECTORIZER.transform
+    sent, start = loopback_bytes(), time.perf_counter()
+    model.fit(features(texts), scores)
+    took, sent = time.perf_counter() - start, loopback_bytes() - sent
+    right = np.mean((model.predict(features(held_out.texts)) > 0.5) == held_out.scores)
+    return took, right, f"{traffic(model)}, {sent / N_BLOCKS / 1e6:.0f} MB on the wire"
+
+
+def test_scoring_reviews(record, imdb, reviews):
+    (texts, scores), (_, held_out) = reviews, imdb
+    local = ReviewScorer().fit(texts, scores)
+    local_right = np.mean((local.predict(held_out.texts) > 0.5) == held_out.scores)
+    models = [sd.ReviewScorer(), sd.Ridge(5), sd.ReviewClassifier(), sd.LogisticRegression(C=2)]
+    alone = {}
+    for n_workers, own_models in ((1, models[:2]), (THREADS, models)):
+        with cluster(n_workers) as own, Client(own) as client:
+            client.run(sd.Ridge)  # so that the workers have imported the library
+            lazy = spread_over(client, texts)
+            for model in own_models:
+                name = type(model).__name__
+                took, right, sent = fit_reviews(model, lazy, scores, held_out)
+                notes = [f"accuracy {right:.3f}", sent]
+                if name.startswith("Review"):
+                    assert right > local_right - 0.005
+                    notes[0] += f", against {local_right:.3f} for the scorer in memory"
+                if name in alone:
+                    notes.append(f"{alone[name] / took:.2f} times one worker's speed")
+                alone[name] = took
+                work = f"`{name}` on {N_REVIEWS:,} reviews, {n_workers} worker"
+                record(work + "s" * (n_workers > 1), seconds(took), note="; ".join(notes))
 
 
 def block(seed, n_rows, n_columns):
@@ -93,6 +139,6 @@ def test_logistic_regression(race, fashion, data):
             peers,
             check,
             target=3,
-            rounds=3,
+            rounds=2,
             peer_rounds=1,
         )

@@ -97,6 +97,8 @@ DISTRIBUTED = [
     dask.PCA(2),
     dask.GaussianMixture(2, reg_covar=0.01, random_state=0),
     dask.HashingVectorizer(n_features=64),
+    dask.ReviewScorer(),
+    dask.ReviewClassifier(),
 ]
 ALL = NUMERIC + OTHER + TEXTUAL + AGENTS + DISTRIBUTED
 

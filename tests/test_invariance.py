@@ -59,7 +59,7 @@ LASSOS = "Lasso ElasticNet LassoCV ElasticNetCV"
 LOGISTIC = "LogisticRegression DaskLogisticRegression"
 SGD = "SGDClassifier SGDRegressor"
 NETS = "MLPClassifier MLPRegressor Network"
-REVIEWS = "ReviewScorer ReviewClassifier"
+REVIEWS = "ReviewScorer ReviewClassifier DaskReviewScorer DaskReviewClassifier"
 HASHED_REVIEWS = "HashedReviewScorer HashedReviewClassifier"
 PROJECTIONS = "GaussianRandomProjection SparseRandomProjection"
 MIXTURES = "GaussianMixture DaskGaussianMixture"
@@ -76,7 +76,7 @@ TARGETS = table(
     ("LinearModel", Same(1, {"epsilon": 1}, SOLVED)),
     ("Lasso ElasticNet", Depends("An L1 penalty has the units of the targets.")),
     ("ElasticNetCV", Depends("The two parts of the penalty have different units.")),
-    ("ReviewScorer HashedReviewScorer", Same(1, error=SOLVED)),
+    ("ReviewScorer HashedReviewScorer DaskReviewScorer", Same(1, error=SOLVED)),
     ("SGDRegressor MLPRegressor", AsGood()),
 )
 # Coefficients shrink as the columns grow, so a penalty on them has the columns' units, squared.

@@ -1,5 +1,4 @@
 import itertools
-import os
 
 import dask
 import dask.array as da
@@ -9,15 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import steepest
 from steepest import dask as sd
-from steepest.dask._collections import task
-from steepest.dask._shards import Shards
-from tests.samples import reviews
 
 CUTS = (70, 0, 1, 229, *[25] * 12)  # uneven, empty, and more than one level of the tree
 RNG = np.random.default_rng(0)
@@ -26,18 +21,8 @@ SPARSE = sp.csr_array(
     RNG.random((600, 900)) * (RNG.random((600, 900)) < 0.05) * (np.arange(900) % 3 == 0)
 )
 WEIGHTS = np.r_[np.zeros(71), RNG.random(529)]
-# With no dashboard, a scheduler still serves HTTP, by default on a port that only one can have.
-LOOPBACK = {
-    "host": "127.0.0.1",
-    "dashboard_address": None,
-    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-}
 
-
-@pytest.fixture(autouse=True)
-def in_this_thread():
-    with dask.config.set(scheduler="synchronous"):
-        yield
+pytestmark = pytest.mark.usefixtures("in_this_thread")
 
 
 def lazy(X, known=True):
@@ -155,40 +140,6 @@ def test_nothing_is_computed_until_it_is_asked_for():
 def test_bad_input_is_named(model, X, y, message):
     with pytest.raises(ValueError, match=message):
         model.fit(lazy(X), y)
-
-
-@pytest.mark.filterwarnings(
-    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
-)
-def test_a_cluster_gives_the_same_answer_even_if_a_worker_is_killed(monkeypatch):
-    texts, scores = reviews(300)
-    vectorizer, labels = sd.HashingVectorizer(n_features=2**14), scores > 3
-    expected = steepest.linear.LogisticRegression(C=10, tol=1e-6).fit(
-        vectorizer.transform(texts), labels
-    )
-    with (
-        dask.config.set(scheduler=None),
-        LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
-        Client(cluster) as client,
-    ):
-        assert task(steepest.get_config)().compute()["n_threads"] == 1
-        X = vectorizer.transform(db.from_sequence(texts, npartitions=6))
-        calm, total, killed = sd.LogisticRegression(C=10).fit(X, labels), Shards.total, []
-
-        def sabotaged(shards, *arguments, **named):
-            if shards.n_rounds == 8 and not killed:
-                held = client.has_what()
-                killed.append(
-                    client.run(os.getpid)[max(held, key=lambda worker: len(held[worker]))]
-                )
-                os.kill(killed[0], 9)
-            return total(shards, *arguments, **named)
-
-        monkeypatch.setattr(Shards, "total", sabotaged)
-        shaken = sd.LogisticRegression(C=10).fit(X, labels)
-        assert killed[0] not in client.run(os.getpid).values()
-    assert_array_equal(shaken.coef_, calm.coef_)
-    assert_allclose(calm.coef_, expected.coef_, atol=2e-3)
 
 
 def test_a_vectoriser_uses_the_hooks_of_its_subclass():

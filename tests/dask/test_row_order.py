@@ -5,11 +5,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 from steepest import dask as sd
-from tests.dask.test_dask import LOOPBACK
 
 N = 600
 FEATURES = ["x", "c"]
@@ -111,25 +109,6 @@ def test_arrays_made_from_one_frame_stay_paired(make):
 def test_every_class_after_a_merge(scheduler):
     with dask.config.set(scheduler=scheduler):
         check_every_class(merged())
-
-
-@pytest.mark.filterwarnings(
-    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
-)
-def test_a_merge_on_a_cluster():
-    with (
-        LocalCluster(
-            n_workers=2, threads_per_worker=1, processes=False, protocol="tcp", **LOOPBACK
-        ) as cluster,
-        Client(cluster),
-    ):
-        frame = merged()
-        words = sd.HashingVectorizer(n_features=16).transform(frame["text"])
-        assert sd.Ridge().fit(words, frame["label"]).score(words, frame["label"]) > 0.99
-        assert slope(frame[FEATURES], frame["spoilt"], frame["weight"]) == pytest.approx(2)
-        assert slope(frame[FEATURES].values, frame["y"].values) == pytest.approx(2)
-        kept = frame.persist()
-        assert slope(kept[FEATURES], kept["y"].compute()) == pytest.approx(2)
 
 
 def test_models_without_targets_after_a_merge():

@@ -1,14 +1,14 @@
 """Cuts Dask collections into blocks of rows, and joins lazy results into an array."""
 
 import bisect
-import functools
 import itertools
 import math
 from collections.abc import Callable, Mapping
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
+import scipy.sparse as sp
 
 from steepest._base.config import config_context, get_config
 from steepest._base.extras import import_extra
@@ -27,9 +27,6 @@ if TYPE_CHECKING:
     from dask.delayed import Delayed
 
 
-Result = TypeVar("Result")
-
-
 def dask_module(name: str = "") -> ModuleType:
     return import_extra(f"dask.{name}" if name else "dask", "dask")
 
@@ -38,15 +35,22 @@ def is_lazy(data: object) -> TypeGuard[LazyRows]:
     return dask_module().is_dask_collection(data)
 
 
-def _alone(backend: str, function: Callable[..., Result], *arguments: object) -> Result:
-    with config_context(backend=backend, n_threads=1):
-        return function(*arguments)
-
-
-def task(function: Callable[..., object]) -> "Callable[..., Delayed]":
+class _Alone:
     """Dask runs a task on each of a worker's threads, so a task takes one thread only."""
-    own = functools.partial(_alone, get_config()["backend"], function)
-    return dask_module().delayed(own, name=getattr(function, "__name__", "block"), pure=False)
+
+    def __init__(self, function: Callable[..., object], name: str) -> None:
+        self._function, self._backend = function, get_config()["backend"]
+        self.__name__ = name
+
+    def __call__(self, *arguments: object) -> object:
+        with config_context(backend=self._backend, n_threads=1):
+            return self._function(*arguments)
+
+
+def task(function: Callable[..., object], named_after: object = None) -> "Callable[..., Delayed]":
+    """Dask expects tasks of one name to take the same time."""
+    name = getattr(named_after or function, "__name__", "merge")
+    return dask_module().delayed(_Alone(function, name), name=name, pure=False)
 
 
 def constant(value: object) -> "Delayed":
@@ -77,7 +81,14 @@ def _one_block(name: str, data: Partition) -> Plan:
 
 def _joined(cuts: list[slice], *pieces: Partition) -> Partition:
     """The pieces are arguments of their own: within a list, Dask would not keep them alive."""
-    return np.concatenate([np.asarray(piece)[cut] for piece, cut in zip(pieces, cuts, strict=True)])
+    pairs = list(zip(pieces, cuts, strict=True))
+    if all(hasattr(piece, "iloc") for piece in pieces):
+        return import_extra("pandas", "dask").concat([piece.iloc[cut] for piece, cut in pairs])
+    if all(isinstance(piece, list) for piece in pieces):
+        return [row for piece, cut in pairs for row in piece[cut]]
+    if all(map(sp.issparse, pieces)):
+        return sp.vstack([sp.csr_array(piece)[cut] for piece, cut in pairs], format="csr")
+    return np.concatenate([np.asarray(piece)[cut] for piece, cut in pairs])
 
 
 def _same(block: Partition) -> Partition:
@@ -88,7 +99,7 @@ def _measure(block: Partition, by_index: bool) -> tuple[int, bool]:
     return count_rows(block), by_index and block.index.is_unique
 
 
-def measured(inputs: Mapping[str, Data]) -> dict[str, Measured]:
+def _measured(inputs: Mapping[str, Data]) -> dict[str, Measured]:
     """Bring the inputs' blocks into memory in one computation, so that shared tasks run once."""
     lazy = {name: _in_whole_rows(name, data) for name, data in inputs.items() if is_lazy(data)}
     if len(inputs) > 1:
@@ -120,15 +131,48 @@ def _rows_between(column: Measured, starts: list[int], begin: int, end: int) -> 
     return task(_joined)(cuts, *(column.plan.blocks[place] for place in used))
 
 
-def aligned(name: str, column: Measured, X: Measured) -> "list[Delayed | None]":
+def _aligned(name: str, column: Measured, X_name: str, X: Measured) -> "list[Delayed | None]":
     """Cut a column of values as X is cut."""
-    require_one_order(name, column, X)
+    require_one_order(name, column, X_name, X)
     if sum(column.lengths) != sum(X.lengths):
-        raise ValueError(f"{name} has {sum(column.lengths):,} rows, but X has {sum(X.lengths):,}.")
+        raise ValueError(
+            f"{name} has {sum(column.lengths):,} rows, but {X_name} has {sum(X.lengths):,}."
+        )
     starts = [0, *itertools.accumulate(column.lengths)]
     bounds = itertools.pairwise([0, *itertools.accumulate(X.lengths)])
     return [
         _rows_between(column, starts, begin, end) if begin < end else None for begin, end in bounds
+    ]
+
+
+def map_paired(
+    function: Callable[..., object],
+    X_name: str,
+    X: Data,
+    y: "Data | None",
+    weights: "Data | None",
+    argument: object,
+) -> "list[Delayed]":
+    """Return the task ``function(X, y, weights, first_row, argument)`` of each block with rows."""
+    columns = {"y": y, "sample_weight": weights}
+    by_row = {
+        name: data for name, data in columns.items() if data is not None and not np.isscalar(data)
+    }
+    inputs = _measured({X_name: X, **by_row})
+    rows = inputs[X_name]
+    blocks, lengths = rows.plan.blocks, rows.lengths
+    if not sum(lengths):
+        raise ValueError(f"{X_name} has no rows.")
+    pieces = [
+        _aligned(name, inputs[name], X_name, rows) if name in by_row else [data] * len(blocks)
+        for name, data in columns.items()
+    ]
+    first_rows, shared = np.cumsum([0, *lengths[:-1]]).tolist(), constant(argument)
+    arguments = zip(blocks, *pieces, first_rows, strict=True)
+    return [
+        task(function)(*own, shared)
+        for own, length in zip(arguments, lengths, strict=True)
+        if length
     ]
 
 
@@ -138,11 +182,13 @@ def _on_block(
     return call(block) if count_rows(block) else empty
 
 
-def map_rows(call: Callable[[Partition], Partition], X: LazyRows, empty: Partition) -> "Array":
+def map_rows(
+    call: Callable[[Partition], Partition], X: LazyRows, empty: Partition, name: str = "X"
+) -> "Array":
     """Return a lazy array of each block's result. ``empty`` is that of a block with no rows."""
     array = dask_module("array")
     shared = constant(call)
-    blocks = mapping_plan(_in_whole_rows("X", X)).blocks
+    blocks = mapping_plan(_in_whole_rows(name, X)).blocks
     lengths = X.chunks[0] if isinstance(X, array.Array) else [math.nan] * len(blocks)
     meta = empty if isinstance(empty, np.ndarray) else empty[:0, :0]
     parts = [

@@ -1,4 +1,4 @@
-"""Logistic regression: the ordinary Newton's method, on sums that span the shards."""
+"""Logistic regression: Newton's method on sums that span the shards, or L-BFGS on wide rows."""
 
 from typing import Any, Self
 
@@ -12,12 +12,15 @@ from steepest._base.monitor import Monitor
 from steepest._base.parameters import check_choice
 from steepest._base.types import Labels, Matrix, Vector
 from steepest._validation.labels import check_labels, find_classes
+from steepest.dask._descent import Objective
 from steepest.dask._lazy import Distributed, lazily
 from steepest.dask._scores import mean_over, scored_shards
 from steepest.dask._shards import Shard, Shards, fitting
 from steepest.dask._sums import Classes, ShardSums
 from steepest.dask._types import Data
+from steepest.dask._wide import is_wide, solve_wide
 from steepest.linear._logistic.estimator import Plan
+from steepest.linear._losses.base import SmoothLoss
 from steepest.linear._penalties.base import Penalty
 from steepest.linear._penalties.elastic import Elastic
 from steepest.linear._problem import Solution, uncentred_solution
@@ -35,6 +38,27 @@ def _merge_classes(*lists: list[tuple[Labels, NDArray[Any]]]) -> list[tuple[Labe
         raise ValueError("y: some labels are of different types.")
     classes, codes = np.unique(np.concatenate(labels), return_inverse=True)
     return [(classes, np.bincount(codes, np.concatenate(weights)))]
+
+
+def _minimise(
+    shards: Shards,
+    loss: SmoothLoss,
+    classes: Classes,
+    fit_intercept: bool,
+    plan: Plan,
+    monitor: Monitor,
+) -> Solution:
+    penalty, settings, start = plan
+    intercepts = loss.constant_scores(classes.targets, classes.weights) * fit_intercept
+    objective = Objective(loss, np.full(len(intercepts), penalty.l2), fit_intercept)
+    if start is None and is_wide(shards, settings, objective.penalties):
+        found = solve_wide(shards, classes.of_rows, objective, intercepts, settings, monitor)
+        if found is not None:
+            return found
+    sums = ShardSums(shards, loss, classes, fit_intercept)
+    end = minimise(sums, penalty, settings, start, monitor)
+    coef, intercept, *_ = uncentred_solution(end.point.model, sums.means, shards.dtype)
+    return Solution(coef, intercept, end.gap, end.converged, end.n_iter, NewtonCG.name)
 
 
 def _is_right(model: BaseEstimator, X: Matrix, y: Vector) -> Vector:
@@ -99,17 +123,16 @@ class LogisticRegression(Distributed, linear.LogisticRegression):
         codes = np.arange(len(labels))
         task = self._task(codes, self._row_weights(codes, totals))
         classes = Classes(labels, task.targets, task.weights, totals)
-        sums = ShardSums(shards, task.loss, classes, self.fit_intercept)
+        n_columns = shards.shape[1]
 
-        def by_newton(penalty: Penalty, start: Solution | None) -> Solution:
+        def method(penalty: Penalty, start: Solution | None) -> Solution:
             assert isinstance(penalty, Elastic)
             with Monitor(self.verbose, "solving", "steps") as monitor:
-                end = minimise(sums, penalty, plan.settings, start, monitor)
-            coef, intercept, *_ = uncentred_solution(end.point.model, sums.means, shards.dtype)
-            return Solution(coef, intercept, end.gap, end.converged, end.n_iter, NewtonCG.name)
+                own = plan._replace(penalty=penalty, start=start)
+                return _minimise(shards, task.loss, classes, self.fit_intercept, own, monitor)
 
-        start = plan.start_for(task.n_scores, sums.n_columns)
-        return task.solve_with(by_newton, sums.n_columns, plan.penalty, start)
+        start = plan.start_for(task.n_scores, n_columns)
+        return task.solve_with(method, n_columns, plan.penalty, start)
 
     def score(self, X: Data, y: Data, sample_weight: "Data | None" = None) -> float:
         """Return the accuracy.

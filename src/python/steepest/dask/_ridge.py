@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -14,10 +14,14 @@ from steepest._base.parameters import check_flag
 from steepest._base.types import Block, Floats, Matrix, Vector
 from steepest._linalg.centred import centred
 from steepest._validation.data import check_targets
+from steepest.dask._descent import Objective
 from steepest.dask._lazy import Distributed, lazily
-from steepest.dask._scores import mean_over, scored_shards
-from steepest.dask._shards import Shard, Shards, Summary, add, fitting
+from steepest.dask._rounds import Summary, add
+from steepest.dask._scores import explained_share, mean_over, scored_shards
+from steepest.dask._shards import Shard, Shards, fitting
 from steepest.dask._types import Data
+from steepest.dask._wide import is_wide, solve_wide
+from steepest.linear._losses.regression import Squared
 from steepest.linear._problem import Solution, power_below
 from steepest.linear._ridge_fit import warn_if_unconverged
 from steepest.linear._solvers.base import Settings
@@ -35,6 +39,9 @@ from steepest.linear._solvers.squares.solvers import (
     SparseCg,
     Svd,
 )
+
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
 
 _check_y = functools.partial(check_targets, several=True)
 
@@ -63,6 +70,10 @@ def _on_problem(
     return method(shard.cache["problem"], *arguments)
 
 
+def _scaled_targets(y_sizes: Vector, shard: Shard) -> tuple[Block, Vector]:
+    return shard.y.reshape(len(shard.y), -1) / y_sizes, shard.weights
+
+
 def _stacked(*blocks: Block) -> Block:
     return np.asarray(np.linalg.qr(np.vstack(blocks), mode="r"))
 
@@ -89,7 +100,10 @@ class SpanningSums:
         y_means = np.ravel(y_row) / y_sizes * fit_intercept
         means = means * fit_intercept
         self.source = Source(means, y_means, y_sizes, shards.weight, n_rows, shards.dtype)
-        self._shared = shards.share(self.source)
+
+    @functools.cached_property
+    def _shared(self) -> "Delayed":
+        return self._shards.share(self.source)
 
     def _sum(
         self,
@@ -115,6 +129,16 @@ class SpanningSums:
         rows, targets = np.hsplit(triangle, [self.n_columns])
         return rotated_problem(np.ascontiguousarray(rows), targets, self.source)
 
+    def descend(self, alphas: Vector, settings: Settings, monitor: Monitor) -> Solution | None:
+        """Return None if the problem does not suit the descent for wide sparse rows."""
+        if not is_wide(self._shards, settings, alphas):
+            return None
+        terms = functools.partial(_scaled_targets, self.source.y_sizes)
+        objective = Objective(Squared(), alphas, self._fit_intercept)
+        found = solve_wide(self._shards, terms, objective, self.source.y_means, settings, monitor)
+        # The descent's objective is half of ridge's.
+        return found and found.judged(found.solver, 2 * found.score_gaps, found.score_steps)
+
 
 def _solve(
     sums: SpanningSums, alphas: Vector, positive: bool, settings: Settings, monitor: Monitor
@@ -128,6 +152,8 @@ def _solve(
                 f"{side:,}. Use steepest.linear.Ridge."
             )
         return ActiveSet().solve_sums(sums, alphas, settings, monitor)
+    if descended := sums.descend(alphas, settings, monitor):
+        return descended
     is_large = side > SMALL_SIDE and (sums.is_sparse or sums.n_columns > AFFORDABLE_SIDE)
     is_auto = settings.solver == "auto"
     if settings.solver == SparseCg.name or (is_auto and is_large):
@@ -207,6 +233,4 @@ class Ridge(Distributed, linear.Ridge):
         """
         shards = scored_shards(self, X, y, sample_weight, _check_y)
         errors, spreads = mean_over(shards, self, _squares, mean_over(shards, self, _targets))
-        return float(
-            np.mean(1 - np.where(spreads > 0, errors / (spreads + (spreads == 0)), errors > 0))
-        )
+        return explained_share(errors, spreads)

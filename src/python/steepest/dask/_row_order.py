@@ -184,12 +184,12 @@ def _in_one_order(a: Measured, b: Measured) -> bool:
     return all(each.plan.by_index and each.unique_index for each in (a, b) if each.plan.shuffles)
 
 
-def require_one_order(name: str, other: Measured, X: Measured) -> None:
+def require_one_order(name: str, other: Measured, X_name: str, X: Measured) -> None:
     """Refuse an input whose rows may be in another order than those of X."""
     if _in_one_order(other, X):
         return
     raise ValueError(
-        f"The rows of X and {name} cannot be paired: they do not come from the same merge, sort, "
-        "groupby or shuffle, and Dask may order each differently. Pass columns of one Dask frame, "
-        "not arrays made from them, or call persist() on the frame before you take them."
+        f"The rows of {X_name} and {name} cannot be paired: they do not come from the same merge, "
+        "sort, groupby or shuffle, and Dask may order each differently. Pass columns of one Dask "
+        "frame, not arrays made from them, or call persist() on the frame before you take them."
     )

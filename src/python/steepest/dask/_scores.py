@@ -43,6 +43,12 @@ def mean_over(
     return shards.total(_weighted_sums, local, measure, *arguments) / shards.weight
 
 
+def explained_share(errors: Floats, spreads: Floats) -> float:
+    """Return R², averaged over the targets, from their squared errors and squared deviations."""
+    shares = np.where(spreads > 0, errors / (spreads + (spreads == 0)), errors > 0)
+    return float(np.mean(1 - shares))
+
+
 def log_densities(model: BaseEstimator, X: Matrix, y: None) -> Vector:
     return model.score_samples(X)
 

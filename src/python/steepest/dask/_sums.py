@@ -13,7 +13,8 @@ from steepest._base.blocks import row_blocks
 from steepest._base.types import AnyArray, Block, Indices, Labels, Matrix, Vector
 from steepest._linalg.centred import centred
 from steepest._validation.labels import class_codes
-from steepest.dask._shards import Shard, Shards, Summary, add
+from steepest.dask._rounds import Summary, add
+from steepest.dask._shards import Shard, Shards
 from steepest.linear._curvature import RowCurvature
 from steepest.linear._losses.base import Caution, SmoothLoss
 from steepest.linear._penalties.elastic import Elastic
@@ -34,6 +35,12 @@ class Classes(NamedTuple):
     # The total weight that a class has in the objective, and the total of its rows' own weights.
     weights: Vector
     given_weights: Vector
+
+    def of_rows(self, shard: Shard) -> tuple[AnyArray, Vector]:
+        """Return the targets of a shard's rows, and their weights in the objective."""
+        codes = class_codes(shard.y, self.labels)
+        factors = self.weights / np.where(self.given_weights > 0, self.given_weights, 1)
+        return self.targets[codes], shard.weights * factors[codes]
 
 
 class _Terms(NamedTuple):
@@ -79,11 +86,8 @@ class _Piece:
 
 def _pieces(shard: Shard, terms: _Terms) -> Iterator[_Piece]:
     """Narrow rows are taken some at a time, so that the gradient finds them still in cache."""
-    X, classes = shard.X, terms.classes
-    codes = class_codes(shard.y, classes.labels)
-    factors = classes.weights / np.where(classes.given_weights > 0, classes.given_weights, 1)
-    targets = classes.targets[codes]
-    weights = shard.weights * factors[codes]
+    X = shard.X
+    targets, weights = terms.classes.of_rows(shard)
     size = max(2**13, 32 * X.shape[1]) if isinstance(X, np.ndarray) else X.shape[0]
     for rows in row_blocks(X.shape[0], 1, entries=size):
         part = X if size >= X.shape[0] else X[rows]

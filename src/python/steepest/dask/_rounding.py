@@ -1,0 +1,59 @@
+"""Vectors that travel as small multiples of a step: about a byte for each number.
+
+Sums of multiples of one step are exact. So they do not depend on which worker adds which blocks.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steepest._base.types import AnyArray, Block, Indices, Vector
+
+# An outlier travels with its place.
+_OUTLIER_BYTES = 12
+# Rounding to a step of 1 leaves an error of this mean square.
+_ROUNDING_VARIANCE = 1 / 12
+
+
+class Multiples(NamedTuple):
+    """Whole numbers. Those that do not fit the narrow type are listed apart."""
+
+    narrow: AnyArray
+    places: Indices
+    outliers: Vector
+
+    @classmethod
+    def of(cls, numbers: Block) -> "Multiples":
+        flat = numbers.ravel()
+        sizes = np.abs(flat)
+        for dtype in map(np.dtype, ("i1", "i2", "i4")):
+            places = np.flatnonzero(~(sizes <= np.iinfo(dtype).max))
+            # The next type takes twice the room.
+            if _OUTLIER_BYTES * len(places) <= dtype.itemsize * len(flat):
+                break
+        with np.errstate(invalid="ignore"):
+            narrow = numbers.astype(dtype, order="C")
+        narrow.flat[places] = 0
+        return cls(narrow, places.astype(np.min_scalar_type(len(flat))), flat[places])
+
+    def numbers(self) -> Block:
+        numbers = self.narrow.astype(np.float64)
+        numbers.flat[self.places] = self.outliers
+        return numbers
+
+
+def sum_of(parts: list[Multiples]) -> Block:
+    total = parts[0].numbers()
+    for part in parts[1:]:
+        total += part.narrow
+        total.flat[part.places] += part.outliers
+    return total
+
+
+def steps_for(squared_errors: Vector, weights: Vector) -> Block:
+    """Return a column of steps, whose rounding leaves these weighted sums of squared errors.
+
+    ``weights`` has the sum of the weights of each row's numbers.
+    """
+    steps = np.sqrt(squared_errors / (_ROUNDING_VARIANCE * weights))
+    return np.where(steps > 0, steps, 1)[:, None]
