@@ -81,7 +81,7 @@ def test_the_margins_minimise_the_weighted_squared_hinge(n_classes, rng):
     peer = LinearSVC(C=1 / 4, dual=False, tol=1e-7, intercept_scaling=30, random_state=0)
     peer.fit(X, examples.labels.indices, examples.corpus.weights)
     expected = peer.decision_function(X).reshape(200, -1)
-    assert_allclose(problem.margins(found, np.arange(200)), expected, atol=5e-3)
+    assert_allclose(problem.margins_of(np.arange(200))(found), expected, atol=5e-3)
 
 
 @pytest.mark.parametrize("n_classes", [2, 10])

@@ -64,15 +64,16 @@ class Folds:
         folds = assign_folds(examples)
         self.texts = np.flatnonzero(folds >= 0)  # the distinct texts that are held out
         self._folds = folds[self.texts]
-        self._rows = np.searchsorted(examples.texts, self.texts)
+        rows = np.searchsorted(examples.texts, self.texts)
         self._labels = examples.label_shares()[self.texts].toarray()
         self._weights = examples.judging_weights()[self.texts]
         # A text of a class that its fold never saw is an error, but tells nothing of the margins.
         self.is_fair: Mask = np.ones(len(self.texts), bool)
-        self._problems = []
+        self._problems, self._scorers = [], []
         for fold in range(folds.max() + 1):
             trains, own = folds[examples.texts] != fold, self._folds == fold
             self._problems.append(MarginProblem(examples, trains, key, monitor))
+            self._scorers.append(self._problems[-1].margins_of(rows[own]))
             if examples.is_exclusive:
                 is_unseen = trains @ examples.labels == 0
                 self.is_fair[own] = ~self._labels[own][:, is_unseen].any(axis=1)
@@ -96,8 +97,7 @@ class Folds:
             found, self._starts[fold] = problem.solve(
                 alpha, _EFFORT, self._starts.get(fold, Start())
             )
-            own = self._folds == fold
-            margins[own] = problem.margins(found, self._rows[own])
+            margins[self._folds == fold] = self._scorers[fold](found)
             converged &= found.converged
         return margins, converged
 

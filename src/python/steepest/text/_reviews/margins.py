@@ -15,6 +15,7 @@ from steepest._base.types import Block, Indices, Mask, Vector, contiguous
 from steepest.linear._losses.margin import SquaredHinge
 from steepest.linear._solvers.dual.descent import Descended, DualDescent
 from steepest.linear._solvers.dual.targets import one_against_rest
+from steepest.text._reviews.counting import take_rows
 from steepest.text._reviews.emphasis import (
     scale_to_features,
     squared_label_emphasis,
@@ -81,16 +82,22 @@ class MarginProblem:
         self._monitor.advance(found.n_iter)
         return found, Start(duals, found.intercept)
 
-    def margins(self, found: Descended, rows: Indices) -> Block:
-        """Return the margins of some examples, such as those that were held out."""
-        if len(found.coef) <= _FEW_OUTPUTS:
-            coef = contiguous(found.coef.T, np.float64)
-            return self._packed.multiply(coef)[rows] + found.intercept
-        presence = self._examples.corpus.presence[rows]
+    def margins_of(self, rows: Indices) -> Callable[[Descended], Block]:
+        """Return what gives a fit's margins for some examples, such as those that are held out."""
+        if self._targets.n_scores <= _FEW_OUTPUTS:
+            multiply = self._packed.multiply
+            return lambda fit: multiply(contiguous(fit.coef.T, np.float64))[rows] + fit.intercept
+        presence = take_rows(self._examples.corpus.presence, rows)
         arrays = offsets_of(presence), presence.indices, self.emphasis[presence.indices]
-        parts = thread_parts(len(found.coef), _FEW_OUTPUTS)
-        sums = np.hstack(parallel_map(lambda part: score_rows(*arrays, found.coef[part]), parts))
-        return sums * self._row_factors[rows, None] + found.intercept
+        factors = self._row_factors[rows, None]
+
+        def margins(fit: Descended) -> Block:
+            def of_outputs(own: slice) -> Block:
+                return score_rows(*arrays, fit.coef[own]) * factors + fit.intercept[own]
+
+            return np.hstack(parallel_map(of_outputs, thread_parts(len(fit.coef), _FEW_OUTPUTS)))
+
+        return margins
 
     def _costs(self, alpha: float) -> Vector:
         examples = self._examples

@@ -26,8 +26,8 @@ from steepest.text._reviews.stream.spool import Folder, Spool
 # The square of the intercept's column, beside rows of unit length. One label among many has far to
 # move its intercept, and few texts to move it.
 _INTERCEPT_STEP, _INTERCEPT_STEP_AMONG_MANY = 0.03, 0.1
-# Packing a batch takes about so many times as long as the steps on it, for one output.
-_PACKED_AT_ONCE = 3
+# Packing a batch takes up to so many times as long as the steps on it, so more would only wait.
+_MOST_PACKED_AT_ONCE = 5
 # The steps for up to so many outputs keep one thread busy, and leave the others free to pack.
 _OUTPUTS_PER_THREAD = 8
 
@@ -133,8 +133,9 @@ class Descent:
 
     def _run(self, preparations: Iterator[Callable[[], _Ready]]) -> float:
         """Step on the batches in turn, while other threads pack the next few. Return the gain."""
-        is_alone = thread_count() == 1
-        overlaps = not is_alone and len(self.intercepts) <= _OUTPUTS_PER_THREAD
+        n_threads = thread_count()
+        n_at_once = min(2 * n_threads - 1, _MOST_PACKED_AT_ONCE)
+        overlaps = n_threads > 1 and len(self.intercepts) <= _OUTPUTS_PER_THREAD
         gains: list[float] = []
         waiting: list[_Ready] = []
 
@@ -142,7 +143,7 @@ class Descent:
             while waiting:
                 gains.append(self._step(waiting.pop(0)))
 
-        while group := list(itertools.islice(preparations, 1 if is_alone else _PACKED_AT_ONCE)):
+        while group := list(itertools.islice(preparations, n_at_once)):
             tasks = [step_on_waiting, *group] if waiting else group
             waiting.extend(filter(None, parallel_map(operator.call, tasks)))
             del tasks, group  # the packed batches take their place in memory
