@@ -23,6 +23,7 @@ def little_memory(monkeypatch):
     monkeypatch.setattr(f"{STREAM}.rows._SORTED_AT_ONCE", 60_000)
     monkeypatch.setattr(f"{STREAM}.rows._DIGIT_BITS", 2)
     monkeypatch.setattr(f"{STREAM}.rows._N_BUCKETS", 4)
+    monkeypatch.setattr(f"{STREAM}.terms._LONGEST_RUN", 3)
     monkeypatch.setattr(f"{STREAM}.sample._SAMPLE_TEXTS", 200)
     monkeypatch.setattr(f"{STREAM}.sample._MOST_ROWS", 20)
     monkeypatch.setattr(f"{STREAM}.learner._EMPHASIS_TEXTS", 600)

@@ -102,7 +102,11 @@ size_t Scanner::copy_tokens(span<const String> tokens) {
   uint8_t* to = bytes;
   for (const String& token : tokens) {
     *edges++ = to - bytes;
-    token.each([&](char32_t code) { to = put_utf8(to, code); });
+    if (token.ascii) {
+      to = std::copy_n(static_cast<const uint8_t*>(token.data), token.length, to);
+    } else {
+      token.each([&](char32_t code) { to = put_utf8(to, code); });
+    }
     *edges++ = to - bytes;
   }
   return tokens.size();

@@ -228,6 +228,7 @@ class Merger {
     Array<uint32_t> ranks(items.size());
     size_t n_terms = starts_[b].term, n_bytes = starts_[b].byte;
     for (size_t k = 0; k < items.size(); ++k) {
+      prefetch(items[k]);
       if (reader_.is_first(items, k)) {
         n_bytes += write_term(items[k], {n_bytes, starts_[b + 1].byte});
         sorted_.terms.starts[++n_terms] = static_cast<int64_t>(n_bytes);
@@ -246,6 +247,13 @@ class Merger {
       }
     }
     checkpoint();
+  }
+
+  // The items of a bucket come from all over their lists.
+  void prefetch(const Item& item) const {
+    __builtin_prefetch(&sorted_.ranks[item.list][item.number], 1, 2);
+    const Array<int64_t>& text_counts = lists_[item.list].counts.text_counts;
+    if (!text_counts.empty()) __builtin_prefetch(&text_counts[item.number], 0, 2);
   }
 
   // Writes a term at the start of the bytes that its bucket has left, and returns its size.

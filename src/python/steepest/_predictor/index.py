@@ -12,7 +12,7 @@ from steepest._base.fields import Fields, Rebuilt, Values
 from steepest._base.kinds import COUNT, Integers
 from steepest._base.types import Indices
 
-_SINGLE = np.dtype(np.float32)
+_FLAG = np.dtype(bool)
 _WHOLE_TOKENS = Analyzer("token", False, False, False, 1, 1, Terms.of([]))
 
 
@@ -49,7 +49,7 @@ class Listed(_Named):
 
     def find(self, analyzer: Analyzer, items: Iterable[Text]) -> tuple[Indices, Indices]:
         """Return the indptr and the indices of a CSR matrix, of the columns that texts hold."""
-        return kernels.count_known(analyzer, items, self.vocabulary, _SINGLE)[:2]
+        return kernels.count_known(analyzer, items, self.vocabulary, _FLAG)[:2]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Hashed(_Named):
 
     def find(self, analyzer: Analyzer, items: Iterable[Text]) -> tuple[Indices, Indices]:
         """Return the indptr and the indices of a CSR matrix, of the columns that texts hold."""
-        return kernels.count_hashed(analyzer, items, self.n_columns, False, _SINGLE)[:2]
+        return kernels.count_hashed(analyzer, items, self.n_columns, False, _FLAG)[:2]
 
 
 Index: TypeAlias = Listed | Hashed

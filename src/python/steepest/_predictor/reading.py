@@ -1,8 +1,8 @@
 """How a review becomes what the kernels scan."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
-from typing import ClassVar, Self, TypeAlias
+from collections.abc import Callable, Collection, Iterable
+from typing import ClassVar, Self, TypeAlias, cast
 
 from steepest._backends.text import Analyzer, Terms, Text, count_terms
 from steepest._backends.text.analyzer import TOKEN_UNITS, prepare
@@ -17,6 +17,13 @@ Review: TypeAlias = str | tuple[str, ...]
 
 def joined(review: Review) -> str:
     return review if isinstance(review, str) else "\n".join(review)
+
+
+def joined_all(reviews: Collection[Review]) -> Iterable[str]:
+    """Join each of some reviews, which all have the same columns."""
+    if isinstance(next(iter(reviews), ""), str):
+        return cast(Iterable[str], reviews)
+    return map("\n".join, reviews)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,21 +5,24 @@ text says too little by its words alone: if texts are short, or if words come in
 take several times as long, and add nothing to long texts with a settled vocabulary.
 """
 
-import zlib
-
 import numpy as np
 
 from steepest._backends import text as kernels
 from steepest._backends.text.review_terms import WORD, character_terms, kinds_of
-from steepest._backends.text.terms import CODEC, Terms
+from steepest._backends.text.terms import Terms
 from steepest._base.parameters import check_integer, refusal
 from steepest._predictor import Reading
-from steepest._predictor.reading import Review, joined
+from steepest._predictor.reading import Review, joined, joined_all
 from steepest.text._reviews.contract import Settings
 
 _USUAL_SIZES = (2, 5)
 _LEAST_SIZE, _MOST_SIZE = 2, 7
 _SAMPLE_TEXTS = 1000
+# Takes each whole text for one term, which is hashed among so many codes.
+_WHOLE_TEXTS, _N_CODES = (
+    kernels.Analyzer("token", False, False, True, 1, 1, Terms.of([])),
+    2**31 - 1,
+)
 # A text is short if it has no more characters than this. Among long ones, this share must be.
 _SHORT_TEXT, _SHORT_SHARE = 300, 1 / 3
 # Words have many forms if, in so much text, this share of them occurs once. That estimates the
@@ -54,13 +57,14 @@ def choose_reading(settings: Settings, texts: list[Review]) -> Reading:
 
 def _sample(texts: list[Review]) -> list[Review]:
     """Return some distinct texts, in a random order that the order of the rows does not affect."""
-    hashes = np.fromiter((zlib.crc32(joined(text).encode(*CODEC)) for text in texts), np.uint32)
+    tokens = zip(joined_all(texts))
+    _, hashes, _ = kernels.count_hashed(_WHOLE_TEXTS, tokens, _N_CODES, False, np.dtype(bool))
     _, rows = np.unique(hashes, return_index=True)
-    return [texts[row] for row in rows[:_SAMPLE_TEXTS]]
+    return [texts[row] for row in rows[:_SAMPLE_TEXTS].tolist()]
 
 
 def _words_fall_short(reading: Reading, sample: list[Review]) -> bool:
-    lengths = np.array([len(joined(text)) for text in sample])
+    lengths = np.fromiter(map(len, joined_all(sample)), np.int64)
     if lengths.mean() <= _SHORT_TEXT:
         return True
     short = [joined(sample[row]) for row in np.flatnonzero(lengths <= _SHORT_TEXT)]

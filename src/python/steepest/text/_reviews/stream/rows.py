@@ -9,8 +9,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from steepest._backends.text import Terms, Text, count_hashed, count_terms
+from steepest._base.parallel import parallel_map, thread_parts
 from steepest._base.types import AnyArray, Indices, Mask, Vector
-from steepest._predictor.reading import Reading, Review, joined
+from steepest._predictor.reading import Reading, Review, joined_all
 from steepest.text._reviews.copies import roles_of
 from steepest.text._reviews.counting import term_kinds
 from steepest.text._reviews.stream.spool import Folder, Spool
@@ -24,7 +25,8 @@ _N_BUCKETS = 1 << _DIGIT_BITS
 _SIGNS = "#$%&+/<=>"  # which tell "A+" from "A", though they make no word
 _N_CODES = 2**31 - 1  # among which terms are hashed
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # Knuth's multiplier
-_SINGLE = np.dtype(np.float32)
+_FLAG = np.dtype(bool)
+_ENTRIES_PER_THREAD = 1 << 16
 # These bits of a hash tell near copies apart. The higher ones come from their wording.
 _OWN_BITS = np.uint64(2**40 - 1)
 
@@ -43,7 +45,7 @@ class Rows(NamedTuple):
         return Rows(*(column[places] for column in self))
 
     def sizes(self, row_size: int = ROW_SIZE) -> Indices:
-        return np.fromiter(map(len, map(joined, self.texts)), np.int64, len(self.texts)) + row_size
+        return np.fromiter(map(len, joined_all(self.texts)), np.int64, len(self.texts)) + row_size
 
     def firsts(self) -> Indices:
         """Return the first row of each distinct text. The rows of a text are neighbours."""
@@ -79,19 +81,18 @@ def _hash_wordings(reading: Reading, items: list[Text], key: int) -> AnyArray:
     words = reading.changed(max_n=reading.analyzer.min_n)
     tally = count_terms(words.analyzer, items, rows=True, totals=False)
     terms = Terms(*tally.terms)
-    utf8, bounds = terms.utf8.tobytes(), itertools.pairwise(terms.starts.tolist())
-    codes = np.array([zlib.crc32(utf8[first:last]) for first, last in bounds], np.uint64)
-    marks = _scrambled(codes, key) * roles_of(terms, term_kinds(terms, words)).is_wording
-    indptr, columns, _ = tally.take_matrix(np.arange(terms.size, dtype=np.int32), _SINGLE)
-    sums = _row_sums(indptr, marks[columns])
+    is_wording = roles_of(terms, term_kinds(terms, words)).is_wording
+    marks = _scrambled(terms.checksums(), key) * is_wording
+    indptr, columns, _ = tally.take_matrix(np.arange(terms.size, dtype=np.int32), _FLAG)
+    sums = _row_sums(indptr, columns, marks.take)
     return _scrambled(sums, key) * (sums != 0)
 
 
 def _hash_contents(reading: Reading, items: list[Text], texts: list[Review], key: int) -> AnyArray:
     """Hash each text's set of words, phrases and signs, or the text itself if it has no word."""
-    indptr, codes, _ = count_hashed(reading.analyzer, items, _N_CODES, False, _SINGLE)
-    hashes = _row_sums(indptr, _scrambled(codes, key))
-    strings = list(map(joined, texts))
+    indptr, codes, _ = count_hashed(reading.analyzer, items, _N_CODES, False, _FLAG)
+    hashes = _row_sums(indptr, codes, lambda own: _scrambled(own, key))
+    strings = list(joined_all(texts))
     for number, sign in enumerate(_SIGNS):
         hashes[np.array([sign in string for string in strings])] += np.uint64(1 << number)
     wordless = np.flatnonzero(np.diff(indptr) == 0)
@@ -100,8 +101,20 @@ def _hash_contents(reading: Reading, items: list[Text], texts: list[Review], key
     return _scrambled(hashes, key)
 
 
-def _row_sums(indptr: Indices, marks: AnyArray) -> AnyArray:
-    return np.diff(np.r_[np.uint64(0), np.cumsum(marks)][indptr])
+def _row_sums(
+    indptr: Indices, columns: Indices, marks_of: Callable[[Indices], AnyArray]
+) -> AnyArray:
+    """Add up the marks of each row's columns, modulo 2^64."""
+
+    def sums_in(rows: slice) -> AnyArray:
+        starts = indptr[rows.start : rows.stop + 1]
+        running = np.zeros(starts[-1] - starts[0] + 1, np.uint64)
+        np.cumsum(marks_of(columns[starts[0] : starts[-1]]), out=running[1:])
+        return np.diff(running[starts - starts[0]])
+
+    n_rows = len(indptr) - 1
+    grain = _ENTRIES_PER_THREAD * n_rows // max(len(columns), 1)
+    return np.concatenate(parallel_map(sums_in, thread_parts(n_rows, grain)))
 
 
 def _scrambled(numbers: AnyArray, key: int) -> AnyArray:

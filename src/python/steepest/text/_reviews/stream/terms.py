@@ -1,16 +1,16 @@
 """Chooses the terms of a stream, and their emphasis."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator
 
 import numpy as np
-import scipy.sparse as sp
 
 from steepest._backends import text as kernels
 from steepest._backends.sparse import pack
 from steepest._backends.text import Terms, Vocabulary
 from steepest._backends.text.review_terms import WORD
 from steepest._base.monitor import Monitor
-from steepest._base.types import Csr, Indices, Vector
+from steepest._base.types import Csr, Indices, Mask, Vector
 from steepest._predictor import Index, Listed, Reading
 from steepest._predictor.reading import Review
 from steepest.text._reviews.contract import Features
@@ -19,18 +19,22 @@ from steepest.text._reviews.corpus import FEW_ENTRIES, Corpus, size_in_words
 from steepest.text._reviews.counting import term_kinds
 from steepest.text._reviews.emphasis import FACTORS
 from steepest.text._reviews.stream.descent import as_presence
-from steepest.text._reviews.stream.rows import Rows, rebatch
+from steepest.text._reviews.stream.rows import Rows
 from steepest.text._reviews.stream.task import Task
 from steepest.text._term_counts import NO_TERMS, TermCounts
 
-# So many terms are counted at a time. When half as many again have come, the rarest make way.
+# So many terms are counted at a time. When up to half as many again have come, the rarest make way.
 _COUNTED_TERMS = 1 << 21
 # After that has happened so often, the commonest terms are known, and the counting stops.
 _MOST_PRUNINGS = 8
-_SCANNED_AT_ONCE = 1 << 20  # characters
+# A run of the stream's parts is counted in one call. It has at most so many times the parts of
+# the last run, and so many in all.
+_MOST_GROWTH, _LONGEST_RUN = 8, 128
+# Words go before the terms that repeat them.
+_WORTH_OF_KIND = (FACTORS**4).astype(np.float32)
 
 
-def count_terms(reading: Reading, texts: list[Review]) -> TermCounts:
+def count_terms(reading: Reading, texts: Iterable[Review]) -> TermCounts:
     items = reading.items(texts)
     tally = kernels.count_terms(reading.analyzer, items, rows=False, totals=False)
     return TermCounts.of_tally(tally)
@@ -60,7 +64,11 @@ def choose_terms(
     shares, own_shares = np.full(terms.size, 1 / counts.n_texts), np.zeros(terms.size)
     shares[places[: counts.terms.size]] = counts.text_counts / counts.n_texts
     own_shares[places[counts.terms.size :]] = (own.text_counts - 1) / own.n_texts
-    kept = _commonest(reading, terms, np.maximum(shares, own_shares), limit)
+    worth = _worth(reading, terms, np.maximum(shares, own_shares))
+    kept = np.flatnonzero(_largest(worth, limit))
+    # The weights that most texts use then share the cache.
+    _, exponents = np.frexp(worth[kept])
+    kept = kept[np.argsort(-exponents.astype(np.int8), kind="stable")]
     return terms.take(kept), shares[kept]
 
 
@@ -71,10 +79,9 @@ def count_stream(
     capacity = max(limit, _COUNTED_TERMS)
     parts: list[TermCounts] = []
     n_prunings = 0
-    for rows in stream:
-        parts.append(count_terms(reading, rows.distinct_texts()))
-        monitor.advance(parts[-1].n_texts)
-        if sum(part.terms.size for part in parts[1:]) < capacity // 2:
+    for part in _count_runs(reading, stream, capacity // 2, monitor):
+        parts.append(part)
+        if sum(part.terms.size for part in parts[1:]) < capacity // 3:
             continue
         counts = TermCounts.merged(parts, same_terms=False)
         parts = [pruned(counts, reading, capacity)]
@@ -84,30 +91,48 @@ def count_stream(
     return TermCounts.merged(parts, same_terms=False)
 
 
+def _count_runs(
+    reading: Reading, stream: Iterable[Rows], n_terms: int, monitor: Monitor
+) -> Iterator[TermCounts]:
+    """Count the stream in runs of about so many terms. It is shuffled, so its parts are alike."""
+    parts, length = iter(stream), 1
+    for first in parts:
+        run = itertools.chain([first], itertools.islice(parts, length - 1))
+        counts = count_terms(reading, itertools.chain.from_iterable(map(Rows.distinct_texts, run)))
+        monitor.advance(counts.n_texts)
+        growth = min(n_terms / max(counts.terms.size, 1), _MOST_GROWTH)
+        length = min(max(int(length * growth), 1), _LONGEST_RUN)
+        yield counts
+
+
 def pruned(counts: TermCounts, reading: Reading, limit: int) -> TermCounts:
     """Keep the commonest terms."""
     if counts.terms.size <= limit:
         return counts
-    is_kept = np.zeros(counts.terms.size, bool)
-    is_kept[_commonest(reading, counts.terms, counts.text_counts, limit)] = True
-    return counts.where(is_kept)
+    return counts.where(_largest(_worth(reading, counts.terms, counts.text_counts), limit))
 
 
-def _commonest(reading: Reading, terms: Terms, counts: Indices | Vector, limit: int) -> Indices:
-    """Words go before the terms that repeat them. Ties fall by chance, not by script."""
-    worth = counts * FACTORS[term_kinds(terms, reading)] ** 4
-    shuffled = np.random.default_rng(0).permutation(terms.size)
-    return shuffled[np.argsort(-worth[shuffled], kind="stable")[:limit]]
+def _worth(reading: Reading, terms: Terms, counts: Indices | Vector) -> Vector:
+    worth = counts.astype(np.float32)
+    worth *= _WORTH_OF_KIND.take(term_kinds(terms, reading))
+    return worth
+
+
+def _largest(worth: Vector, limit: int) -> Mask:
+    """Mark so many terms. Ties are taken at even steps through the alphabet, and not by script."""
+    if len(worth) <= limit:
+        return np.ones(len(worth), bool)
+    least = np.partition(worth, -limit)[-limit]
+    is_kept, ties = worth > least, np.flatnonzero(worth == least)
+    n_missing = limit - np.count_nonzero(is_kept)
+    is_kept[ties[np.arange(n_missing) * len(ties) // n_missing]] = True
+    return is_kept
 
 
 def find_terms(reading: Reading, index: Index, rows: Rows) -> Csr:
     """Return the presence of the terms in each distinct text of the rows, which may be many."""
-    parts = [
-        index.find(reading.analyzer, reading.items(part.distinct_texts()))
-        for part in rebatch([rows], _SCANNED_AT_ONCE)
-    ]
-    blocks = [as_presence(*part, index.n_columns) for part in parts]
-    return sp.vstack(blocks, format="csr") if blocks else sp.csr_array((0, index.n_columns))
+    indptr, columns = index.find(reading.analyzer, reading.items(rows.distinct_texts()))
+    return as_presence(indptr, columns, index.n_columns)
 
 
 def learn_features(
