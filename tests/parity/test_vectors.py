@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import expit
 
 import steepest
 from steepest._backends import vectors
@@ -25,6 +26,17 @@ def test_arithmetic_broadcasts_in_any_order(shape, n_threads, rng, backend):
 def test_every_backend_combines_alike(rng):
     a, b = rng.normal(size=(2, 50, 3))
     assert_parity(lambda: (vectors.combine(a, 2.0, b, a), vectors.column_dots(a, b)))
+
+
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_absolute_sums_and_log_losses(n_threads, rng, backend):
+    scores = rng.normal(size=(50_001, 3)) * 10 ** rng.uniform(-3, 3, size=(50_001, 3))
+    targets = rng.choice([-1.0, 1.0], size=scores.shape)
+    with steepest.config_context(n_threads=n_threads):
+        assert vectors.absolute_sum(scores.T) == pytest.approx(np.abs(scores).sum(), rel=1e-12)
+        losses, derivatives = vectors.log_loss_terms(scores, targets)
+    np.testing.assert_allclose(losses, np.logaddexp(0, -targets * scores), 1e-13, 1e-300)
+    np.testing.assert_allclose(derivatives, -targets * expit(-targets * scores), 1e-13, 1e-300)
 
 
 def test_shapes_that_do_not_fit_are_refused(backend):

@@ -105,6 +105,17 @@ double squared_error(span<const double> residuals, const double* weights) {
   return total;
 }
 
+// Paths side by side have a thread each, and should choose their methods for one.
+class OneThread {
+ public:
+  OneThread() : before_(own_threads()) { set_own_threads(1); }
+  OneThread(const OneThread&) = delete;
+  ~OneThread() { set_own_threads(before_); }
+
+ private:
+  int before_;
+};
+
 py::tuple lasso_paths(const HeldColumns& held, const Paths& paths, const Options& options,
                       const std::optional<py::array>& held_out) {
   const auto& columns = held.columns;
@@ -145,7 +156,13 @@ py::tuple lasso_paths(const HeldColumns& held, const Paths& paths, const Options
       checkpoint();
     }
   };
-  without_gil([&] { parallel_for(n_paths, follow); });
+  without_gil([&] {
+    if (n_paths == 1) return follow(0);
+    parallel_for(n_paths, [&](size_t path) {
+      const OneThread limit;
+      follow(path);
+    });
+  });
   return py::make_tuple(results, gaps, n_iter, converged);
 }
 

@@ -60,6 +60,20 @@ py::array column_dots(const py::array& a, const py::array& b) {
   return result;
 }
 
+double absolute_sum(const py::array& array) {
+  const auto values = span_of<const double>(array);
+  return without_gil([&] { return vectors::absolute_sum(values); });
+}
+
+py::tuple log_loss_terms(const py::array& scores, const py::array& targets) {
+  const auto own = span_of<const double>(scores);
+  const double* signs = sized<const double>(targets, own.size());
+  const auto losses = new_array<double>({own.size()}), slopes = new_array<double>({own.size()});
+  double *values = data_of<double>(losses, 1), *derivatives = data_of<double>(slopes, 1);
+  without_gil([&] { vectors::log_loss_terms(own, signs, values, derivatives); });
+  return py::make_tuple(losses, slopes);
+}
+
 bool all_finite(const py::array& array) {
   return with_float_type(array, [&]<class T>(T) {
     const auto values = span_of<const T>(array);
@@ -73,6 +87,8 @@ void bind(py::module_& module) {
   module.def("multiply_entries", multiply);
   module.def("combine_entries", combine);
   module.def("column_dots", column_dots);
+  module.def("absolute_sum", absolute_sum);
+  module.def("log_loss_terms", log_loss_terms);
   module.def("all_finite", all_finite);
 }
 

@@ -8,6 +8,17 @@
 
 namespace steepest::linalg {
 
+// Has threads map the pages of a new array, each its own share. A sort's first writes would
+// otherwise all wait for the same pages.
+template <class T>
+void touch_pages(Array<T>& array) {
+  constexpr size_t kPage = 4096 / sizeof(T), kGrain = (1 << 20) / sizeof(T);
+  if (count_parts(array.size(), kGrain) == 1) return;
+  parallel_ranges(array.size(), kGrain, [&](Range own) {
+    for (size_t k = own.begin; k < own.end; k += kPage) array[k] = T{};
+  });
+}
+
 // A counting sort. Each part counts the columns of its rows, and so learns where its entries go.
 // A part has more entries than there are columns, so the counts take less room than the matrix.
 template <class Index>
@@ -40,6 +51,7 @@ class ColumnSort {
         }
         if (i % kCheckPeriod == 0) checkpoint();
       }
+      places_[part] = Array<int64_t>();
     });
     return column_starts;
   }

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "core/sums.hpp"
+#include "linalg/transpose.hpp"
 
 namespace steepest::coordinate {
 
@@ -14,54 +14,21 @@ Columns::Columns(const linalg::Csr<Index, const Value>& csr, size_t n_columns)
   linalg::check(csr);
   if (n_rows_ > INT32_MAX) throw std::invalid_argument("X has more than 2,147,483,647 rows.");
   const size_t n_entries = csr.values.size();
-  const size_t n_parts = std::min(count_parts(n_entries, kGrain),
-                                  most_tables(n_columns * sizeof(size_t), csr.values.size_bytes()));
-  const auto rows_of = [&](size_t part) {
-    return balanced_part(n_rows_, part, n_parts, [&](size_t i) { return csr.starts[i]; });
-  };
-
-  // Each part counts its entries in each column. The counts then become its next free places.
-  std::vector<Array<size_t>> places(n_parts);
-  parallel_for(n_parts, [&](size_t part) {
-    places[part].assign(n_columns, 0);
-    const auto [begin, end] = rows_of(part);
-    for (int64_t k = csr.starts[begin]; k < csr.starts[end]; ++k) {
-      const auto j = static_cast<size_t>(csr.columns[k]);
-      if (j >= n_columns) throw std::invalid_argument("a column is out of range");
-      ++places[part][j];
-    }
-  });
-  starts_.resize(n_columns + 1);
-  size_t total = 0;
-  for (size_t j = 0; j < n_columns; ++j) {
-    starts_[j] = total;
-    for (Array<size_t>& own : places) total += std::exchange(own[j], total);
-  }
-  starts_.back() = total;
-
+  linalg::ColumnSort sort(csr.starts, csr.columns, n_columns);
   rows_.resize(n_entries + 1);  // never empty, as null rows mean a dense column
   own_values_.resize(n_entries * sizeof(Value));
+  linalg::touch_pages(rows_);
+  linalg::touch_pages(own_values_);
   values_ = own_values_.data();
+  int32_t* rows = rows_.data();
   auto* values = reinterpret_cast<Value*>(own_values_.data());
-  parallel_for(n_parts, [&](size_t part) {
-    // Nearly every write misses the cache, so each is announced this many entries ahead.
-    constexpr size_t kAhead = 16;
-    size_t* next = places[part].data();
-    Pacer pacer;
-    const auto [begin, end] = rows_of(part);
-    for (size_t i = begin; i < end; ++i) {
-      for (size_t k = csr.starts[i]; k < static_cast<size_t>(csr.starts[i + 1]); ++k) {
-        if (k + kAhead < static_cast<size_t>(csr.starts[end])) {
-          const size_t later = next[csr.columns[k + kAhead]];
-          __builtin_prefetch(rows_.data() + later, 1);
-          __builtin_prefetch(values + later, 1);
-        }
-        const size_t place = next[csr.columns[k]]++;
-        rows_[place] = static_cast<int32_t>(i);
-        values[place] = csr.values[k];
-      }
-      pacer.did(csr.starts[i + 1] - csr.starts[i]);
-    }
+  const auto put = [=, from = csr.values.data()](size_t place, size_t row, size_t k) {
+    rows[place] = static_cast<int32_t>(row);
+    values[place] = from[k];
+  };
+  starts_ = std::move(sort).run(put, [=](size_t place) __attribute__((always_inline)) {
+    __builtin_prefetch(rows + place, 1);
+    __builtin_prefetch(values + place, 1);
   });
 }
 
@@ -71,24 +38,23 @@ template Columns::Columns(const linalg::Csr<int64_t, const float>&, size_t);
 template Columns::Columns(const linalg::Csr<int64_t, const double>&, size_t);
 
 void Columns::multiply(const double* coef, double* scores) const {
-  std::vector<size_t> support;
-  for (size_t j = 0; j < n_columns_; ++j) {
-    if (coef[j] != 0) support.push_back(j);
-  }
-  // Each run has a vector of its own, which takes a few columns' work to repay.
-  const std::vector<Range> runs = even_runs(
-      support.size(), [&](size_t k) { return size_of(support[k]); }, kGrain + 4 * n_rows_);
-  std::vector<Array<double>> parts(runs.size());
-  parallel_for(runs.size(), [&](size_t run) {
-    parts[run].assign(n_rows_, 0.0);
-    Pacer pacer;
-    for (size_t k = runs[run].begin; k < runs[run].end; ++k) {
-      const size_t j = support[k];
-      STEEPEST_DISPATCH(add, (*this)[j], coef[j], parts[run].data());
-      pacer.did(size_of(j));
-    }
+  const auto support = collect<size_t>(n_columns_, [&](size_t j, auto& found) {
+    if (coef[j] != 0) found.push_back(j);
   });
-  add_up(parts, scores);
+  multiply(support, coef, scores);
+}
+
+void Columns::multiply(span<const size_t> support, const double* coef, double* scores) const {
+  if (is_dense() && is_tall(n_rows_)) {
+    return sum_by_rows(
+        support.size(), [&](size_t k) { return (*this)[support[k]]; },
+        [&](size_t k) { return coef[support[k]]; }, {scores, n_rows_});
+  }
+  const auto add_column = [&](size_t k, span<double> table) {
+    STEEPEST_DISPATCH(add, (*this)[support[k]], coef[support[k]], table.data());
+  };
+  sum_items(support.size(), [&](size_t k) { return size_of(support[k]); }, add_column,
+            {scores, n_rows_});
 }
 
 void Columns::multiply_transposed(MatrixView<const double> factors, MatrixView<double> sums) const {

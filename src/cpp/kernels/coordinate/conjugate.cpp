@@ -14,19 +14,27 @@ constexpr size_t kMostHalvings = 4;
 // Slopes are updated row by row if the unknowns that stopped are in at most one of this many rows.
 constexpr size_t kRowsPerUpdate = 8;
 
+// A thread repays itself on so many unknowns, if their slopes are known.
+constexpr size_t kPullGrain = 1 << 10;
+// And otherwise on so many entries, so that the threads also repay the sweeps that they replace.
+constexpr size_t kSlopeGrain = 2 * kGrain;
+
 }  // namespace
 
 ConjugateGradients::ConjugateGradients(Model& model)
     : model_(model), hessian_(model.hessian_), is_free_(hessian_.size()) {
   for (auto* vector :
-       {&curvatures_, &slopes_, &pulls_, &last_pulls_, &steps_, &direction_, &product_}) {
+       {&starts_, &curvatures_, &slopes_, &pulls_, &last_pulls_, &steps_, &direction_, &product_}) {
     vector->resize(hessian_.size());
   }
   for (const Unknown& unknown : model.unknowns_) {
     const size_t m = unknown.member;
+    starts_[m] = unknown.start;
     if (hessian_[m].curvature > 0) curvatures_[m] = model.curvature_of(unknown);
     step_work_ += 2 * hessian_.work_of(m);
   }
+  const auto work = [&](size_t u) { return hessian_.work_of(model.unknowns_[u].member); };
+  slope_runs_ = even_runs(model.unknowns_.size(), work, kSlopeGrain, kRunsPerThread);
 }
 
 bool ConjugateGradients::run() {
@@ -35,8 +43,12 @@ bool ConjugateGradients::run() {
   for (size_t n = 0; n < (neighbors_ ? kRunWithNeighbors : kRun); ++n, ++model_.n_sweeps_) {
     if (model_.n_sweeps_ >= model_.aim_.max_sweeps || model_.work_ >= model_.work_to_form_) break;
     model_.work_ += step_work_;
-    if (!has_slopes_) find_slopes();
-    if (model_.is_enough(find_pulls())) return true;
+    const Progress progress = find_pulls();
+    if (model_.n_sweeps_ == 0) {
+      model_.first_gain_ = progress.gain;
+    } else if (model_.is_enough(progress)) {
+      return true;
+    }
     invest();
     turn();
     if (!step()) break;
@@ -44,31 +56,45 @@ bool ConjugateGradients::run() {
   return false;
 }
 
-void ConjugateGradients::find_slopes() {
-  const span<const Unknown> unknowns = model_.unknowns_;
-  for_each_item(
-      unknowns.size(), [&](size_t u) { return hessian_.work_of(unknowns[u].member); },
-      [&](size_t u) { slopes_[unknowns[u].member] = model_.smooth_slope(unknowns[u]); });
-}
-
-Progress ConjugateGradients::find_pulls() {
-  pulls_.swap(last_pulls_);
-  Progress progress;
-  double entering_gain = 0;
-  for (const Unknown& unknown : model_.unknowns_) {
+ConjugateGradients::Survey ConjugateGradients::survey(Range unknowns) {
+  Survey found;
+  Pacer pacer;
+  for (size_t u = unknowns.begin; u < unknowns.end; ++u) {
+    const Unknown& unknown = model_.unknowns_[u];
     const size_t m = unknown.member;
     if (curvatures_[m] == 0) continue;
+    if (!has_slopes_) {
+      slopes_[m] = model_.smooth_slope(unknown);
+      pacer.did(hessian_.work_of(m));
+    }
     const double value = model_.value_of(unknown, model_.point_), pull = -slopes_[m];
     const Penalty& penalty = unknown.penalty;
     pulls_[m] = pull - (value == 0 ? penalty.absorbed(pull) : std::copysign(penalty.l1, value));
     steps_[m] = pulls_[m] / curvatures_[m];
     is_free_[m] = !model_.is_held(unknown);
-    if (!is_free_[m]) entering_gain += pulls_[m] * steps_[m];
-    progress.count(pulls_[m], curvatures_[m], value);
+    if (!is_free_[m]) found.entering_gain += pulls_[m] * steps_[m];
+    found.progress.count(pulls_[m], curvatures_[m], value);
+  }
+  return found;
+}
+
+Progress ConjugateGradients::find_pulls() {
+  pulls_.swap(last_pulls_);
+  const size_t size = model_.unknowns_.size();
+  std::vector<Survey> parts(has_slopes_ ? count_parts(size, kPullGrain) : slope_runs_.size());
+  parallel_for(parts.size(), [&](size_t part) {
+    parts[part] = survey(has_slopes_ ? even_part(size, part, parts.size()) : slope_runs_[part]);
+  });
+  Progress progress;
+  double entering_gain = 0;
+  for (const Survey& part : parts) {
+    progress.include(part.progress);
+    entering_gain += part.entering_gain;
   }
   if (entering_gain <= kEnteringShare * progress.gain) {
     for (size_t m = 0; m < pulls_.size(); ++m) {
-      if (!is_free_[m]) pulls_[m] = steps_[m] = 0;
+      pulls_[m] *= is_free_[m];
+      steps_[m] *= is_free_[m];
     }
   }
   return progress;
@@ -99,59 +125,68 @@ void ConjugateGradients::turn() {
   last_gain_ = gain;
 }
 
-// Goes to the minimum along the direction. Returns whether the model fell.
+// Goes to the minimum along the direction. Each unknown that would cross zero stops there, and the
+// step shrinks until the model falls. Returns whether it fell.
 bool ConjugateGradients::step() {
   const Image image = rows_ ? rows_->multiply(direction_, product_) : hessian_.image_of(direction_);
   const double pull = inner(direction_, pulls_.data());
-  double curvature = hessian_.quadratic_form(direction_, image);
-  for (const Unknown& unknown : model_.unknowns_) {
-    const double own = direction_[unknown.member];
-    curvature += unknown.penalty.l2 * own * own;
-    product_[unknown.member] += unknown.penalty.l2 * own;
+  double curvature = hessian_.factored_product(image, image);
+  if (model_.penalty_.l2 > 0) {
+    for (const Unknown& unknown : model_.unknowns_) {
+      const double own = direction_[unknown.member];
+      curvature += unknown.penalty.l2 * own * own;
+      product_[unknown.member] += unknown.penalty.l2 * own;
+    }
   }
-  const double length = pull / curvature;
+  double length = pull / curvature;
   if (!(pull > 0 && curvature > 0 && std::isfinite(length))) return false;
 
   Point& point = model_.point_;
-  const auto crosses = [&](const Unknown& unknown) {
-    const double value = model_.value_of(unknown, point);
-    const double next =
-        unknown.start + (point.changes[unknown.member] + length * direction_[unknown.member]);
-    return has_kink(unknown.penalty) && value != 0 && std::signbit(next) != std::signbit(value);
-  };
-  if (std::ranges::any_of(model_.unknowns_, crosses)) return step_with_stops(image, length);
-  add_scaled(direction_, length, point.changes.data());
-  add_scaled(image, length, point.image.data());
-  update_slopes(length, {});
-  return true;
-}
-
-// Each unknown that would cross zero stops there, and the step shrinks until the model falls.
-bool ConjugateGradients::step_with_stops(const Image& image, double length) {
-  const double rise = model_.rise_at(model_.point_);
   for (size_t halvings = 0; halvings <= kMostHalvings; ++halvings, length /= 2) {
-    Point next = model_.point_;
-    add_scaled(direction_, length, next.changes.data());
-    add_scaled(image, length, next.image.data());
-    std::vector<Excess> excesses;
-    for (const Unknown& unknown : model_.unknowns_) {
-      if (model_.is_held(unknown) || !model_.flips(unknown, next)) continue;
-      excesses.push_back({unknown.member, model_.value_of(unknown, next)});
-      model_.move_to_zero(unknown, next);
+    const std::vector<Term> excesses = find_excesses(length);
+    if (!excesses.empty()) {
+      const Image excess_image = hessian_.image_of(excesses);
+      const double fall = length * (pull - length * curvature / 2);
+      if (!(fall + saving_of(excesses, image, excess_image, length) > 0)) continue;
+      add_scaled(excess_image, -1, point.image.data());
     }
-    if (model_.rise_at(next) < rise) {
-      model_.point_ = std::move(next);
-      update_slopes(length, excesses);
-      return true;
-    }
+    add_scaled(direction_, length, point.changes.data());
+    add_scaled(image, length, point.image.data());
+    for (const Term& excess : excesses) point.changes[excess.member] = -starts_[excess.member];
+    update_slopes(length, excesses);
+    return true;
   }
   return false;
 }
 
+// The parts of a step that would take unknowns past zero.
+std::vector<Term> ConjugateGradients::find_excesses(double length) const {
+  return collect<Term>(model_.unknowns_.size(), [&](size_t u, std::vector<Term>& found) {
+    const Unknown& unknown = model_.unknowns_[u];
+    const size_t m = unknown.member;
+    const double change = model_.point_.changes[m], value = unknown.start + change;
+    const double next = unknown.start + (change + length * direction_[m]);
+    const bool crosses = (value != 0) & (std::signbit(next) != std::signbit(value));
+    if (crosses && has_kink(unknown.penalty)) found.push_back({m, next});
+  });
+}
+
+// How much further the model falls if the step leaves out its excesses. While no sign changes, the
+// model is a quadratic whose slopes are the pulls.
+double ConjugateGradients::saving_of(span<const Term> excesses, const Image& image,
+                                     const Image& excess_image, double length) const {
+  double saving = length * hessian_.factored_product(image, excess_image) -
+                  hessian_.factored_product(excess_image, excess_image) / 2;
+  for (const auto [m, amount] : excesses) {
+    saving += amount * (model_.penalty_.l2 * (length * direction_[m] - amount / 2) - pulls_[m]);
+  }
+  return saving;
+}
+
 // Brings the slopes up to date after a step, where that is quicker than finding them again.
-void ConjugateGradients::update_slopes(double length, span<const Excess> excesses) {
+void ConjugateGradients::update_slopes(double length, span<const Term> excesses) {
   size_t n_entries = 0;
-  for (const Excess& excess : excesses) n_entries += hessian_[excess.member].copy.size;
+  for (const Term& excess : excesses) n_entries += hessian_[excess.member].copy.size;
   has_slopes_ = rows_ && n_entries * kRowsPerUpdate < hessian_.n_rows();
   if (!has_slopes_) return;
   add_scaled(product_, length, slopes_.data());

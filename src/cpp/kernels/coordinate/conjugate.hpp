@@ -12,32 +12,39 @@ class ConjugateGradients {
  public:
   explicit ConjugateGradients(Model& model);
 
+  // Whether the columns have enough entries to share among threads.
+  bool is_threaded() const { return slope_runs_.size() > 1; }
+
   // Moves the model's point. A step counts as a sweep. Returns whether the aim was reached.
   bool run();
 
  private:
-  // The part of a step that would take an unknown past zero.
-  struct Excess {
-    size_t member;
-    double amount;
+  // What the pulls of some unknowns show.
+  struct Survey {
+    Progress progress;
+    double entering_gain = 0;
   };
 
-  void find_slopes();
+  Survey survey(Range unknowns);
   Progress find_pulls();
   void invest();
   void turn();
   bool step();
-  bool step_with_stops(const Image& image, double length);
-  void update_slopes(double length, span<const Excess> excesses);
+  std::vector<Term> find_excesses(double length) const;
+  double saving_of(span<const Term> excesses, const Image& image, const Image& excess_image,
+                   double length) const;
+  void update_slopes(double length, span<const Term> excesses);
 
   Model& model_;
   const Hessian& hessian_;
   std::optional<WorkingRows> rows_;
   std::optional<Neighbors> neighbors_;
+  std::vector<Range> slope_runs_;  // of the unknowns
   size_t n_steps_ = 0, step_work_ = 0;
   double last_gain_ = 0;
   bool has_slopes_ = false;
   // Each of these has an element for each member of the Hessian.
+  std::vector<double> starts_;
   std::vector<double> curvatures_;          // zero where nothing may move
   std::vector<double> slopes_;              // of all but the L1 term
   std::vector<double> pulls_, last_pulls_;  // the shortest subgradient, negated

@@ -29,7 +29,26 @@ class Descent : Model {
   Descended run() {
     if (work_to_form_ == 0) form_hessian();
     ConjugateGradients conjugate(*this);
-    size_t conjugate_at = kFirstSweeps;
+    // A sweep has one thread. It is still the better way to the last digits, which have no aim.
+    const bool skips_sweeps = conjugate.is_threaded() && !hessian_.is_formed() && aim_.gap > 0;
+    if (skips_sweeps) settle_constant_columns();
+    if (!(skips_sweeps && conjugate.run())) alternate(conjugate);
+    std::vector<double> values;
+    for (const Unknown& unknown : unknowns_) values.push_back(value_of(unknown, point_));
+    return {std::move(values), n_sweeps_};
+  }
+
+ private:
+  // Conjugate gradients leave them where they are.
+  void settle_constant_columns() {
+    for (const Unknown& unknown : unknowns_) {
+      if (hessian_[unknown.member].curvature == 0) minimize_along(unknown);
+    }
+  }
+
+  // Takes turns between sweeps and conjugate gradients, or sweeps and exact solves.
+  void alternate(ConjugateGradients& conjugate) {
+    size_t conjugate_at = n_sweeps_ + kFirstSweeps;
     bool was_enough = false;
     while (n_sweeps_ < aim_.max_sweeps) {
       const bool whole = was_enough || n_sweeps_ % kWholePeriod == 0;
@@ -49,12 +68,8 @@ class Descent : Model {
         conjugate_at = n_sweeps_ + kLaterSweeps;
       }
     }
-    std::vector<double> values;
-    for (const Unknown& unknown : unknowns_) values.push_back(value_of(unknown, point_));
-    return {std::move(values), n_sweeps_};
   }
 
- private:
   // Moves one unknown to its minimum, and returns the step.
   double minimize_along(const Unknown& unknown) {
     const double curvature = curvature_of(unknown), value = value_of(unknown, point_);

@@ -1,9 +1,10 @@
 // Minimises a quadratic model plus an elastic-net penalty, over a working set.
 //
 // Sweeps of coordinate descent, extrapolated by Anderson's method, find which coefficients are
-// zero. Conjugate gradients then converge sooner, and use the threads. Both crawl on correlated
-// columns, so once they have cost as much as forming the Hessian would, it is formed, and sweeps
-// then alternate with exact solves for the coefficients that are not zero.
+// zero. Conjugate gradients then converge sooner. They alone use threads, so a large working set
+// starts with them if there are several. Both crawl on correlated columns, so once they have cost
+// as much as forming the Hessian would, it is formed, and sweeps then alternate with exact solves
+// for the coefficients that are not zero.
 #pragma once
 
 #include "kernels/coordinate/hessian.hpp"

@@ -6,8 +6,6 @@
 namespace steepest::coordinate {
 namespace {
 
-// The vector units read this many dense entries in the time of a sparse one.
-constexpr size_t kDenseSpeed = 4;
 // If the mean explains more of a column's squares than this, it is subtracted before rounding.
 constexpr double kMostlyMean = 0.5;
 // If it explains less than this, the column is centred already.
@@ -15,6 +13,7 @@ constexpr double kCentred = 1e-20;
 // If centring leaves less of them than this, it leaves only rounding.
 constexpr double kConstant = 1e-28;
 constexpr size_t kLargestGram = 2048;
+constexpr size_t kRowGrain = 1 << 12;  // square roots worth a thread
 
 size_t work_of_column(const Column& column) {
   return kColumnOverhead + (column.rows != nullptr ? column.size : column.size / kDenseSpeed);
@@ -30,19 +29,24 @@ Hessian::Hessian(const Columns& columns, const double* weights,
   roots_.resize(n_scores * n_rows_);
   shares_.resize(probabilities.rows * n_rows_);
   for (size_t k = 0; k < n_scores; ++k) {
-    double total = 0;
-    for (size_t i = 0, at = k * n_rows_; i < n_rows_; ++i, ++at) {
-      diagonal_[at] = weights[i];
-      roots_[at] = std::sqrt(weights[i]);
-      if (!shares_.empty()) {
-        const double p = probabilities.row(k)[i];
-        shares_[at] = std::sqrt(p);
-        diagonal_[at] *= p * (1 - p);
-        roots_[at] *= shares_[at];
+    std::vector<double> sums(count_parts(n_rows_, kRowGrain));
+    parallel_for(sums.size(), [&](size_t part) {
+      const auto [begin, end] = even_part(n_rows_, part, sums.size());
+      double total = 0;
+      for (size_t i = begin, at = k * n_rows_ + begin; i < end; ++i, ++at) {
+        diagonal_[at] = weights[i];
+        roots_[at] = std::sqrt(weights[i]);
+        if (!shares_.empty()) {
+          const double p = probabilities.row(k)[i];
+          shares_[at] = std::sqrt(p);
+          diagonal_[at] *= p * (1 - p);
+          roots_[at] *= shares_[at];
+        }
+        total += diagonal_[at];
       }
-      total += diagonal_[at];
-    }
-    totals_.push_back(total);
+      sums[part] = total;
+    });
+    totals_.push_back(std::accumulate(sums.begin(), sums.end(), 0.0));
   }
 }
 
@@ -53,8 +57,9 @@ bool Hessian::is_stored_whole(size_t j) const {
 void Hessian::admit(span<const Place> places) {
   const size_t first = size();
   std::vector<size_t> starts{0};
+  members_.resize(first + places.size());
+  works_.resize(size());
   for (const Place& place : places) {
-    members_.push_back({.place = place, .copy = {}});
     const size_t j = place.column;
     starts.push_back(starts.back() + (is_stored_whole(j) ? n_rows_ : columns_.size_of(j)));
   }
@@ -62,7 +67,12 @@ void Hessian::admit(span<const Place> places) {
   std::vector<Array<float>> spares(places.size());
   for_each_item(
       places.size(), [&](size_t k) { return starts[k + 1] - starts[k]; },
-      [&](size_t k) { copy_column(members_[first + k], space + starts[k], spares[k]); });
+      [&](size_t k) {
+        Member& member = members_[first + k];
+        member.place = places[k];
+        copy_column(member, space + starts[k], spares[k]);
+        works_[first + k] = work_of_column(member.copy);
+      });
   for (Array<float>& spare : spares) {
     if (!spare.empty()) storage_.push_back(std::move(spare));
   }
@@ -114,12 +124,12 @@ void Hessian::copy_column(Member& member, float* space, Array<float>& spare) con
   if (eliminates_intercept()) member.along = sum / std::sqrt(total);
 }
 
-Coupling Hessian::coupling(size_t score, Image& image) const {
+Coupling Hessian::coupling(size_t score, span<double> image) const {
   return {image.data() + score * n_rows_, shares_.data() + score * n_rows_,
           image.data() + roots_.size()};
 }
 
-void Hessian::add_member(size_t m, double amount, Image& image) const {
+void Hessian::add_member(size_t m, double amount, span<double> image) const {
   if (formed_) return add_scaled(gram_[m], amount, image.data());
   const Member& member = members_[m];
   amount *= member.scale;
@@ -131,20 +141,33 @@ void Hessian::add_member(size_t m, double amount, Image& image) const {
   }
 }
 
+template <class TermOf>
+Image Hessian::sum_terms(size_t n_terms, const TermOf& term_of) const {
+  Image image(image_size());
+  if (!formed_ && has_one_score() && columns_.is_dense() && is_tall(n_rows_)) {
+    const auto member = [&](size_t k) -> const Member& { return members_[term_of(k).member]; };
+    const auto amount = [&](size_t k) { return term_of(k).amount * member(k).scale; };
+    sum_by_rows(
+        n_terms, [&](size_t k) { return member(k).copy; }, amount, span(image).first(n_rows_));
+    image.back() = 0;
+    for (size_t k = 0; k < n_terms; ++k) image.back() += amount(k) * member(k).along;
+    return image;
+  }
+  const auto work = [&](size_t k) { return work_of(term_of(k).member) * (term_of(k).amount != 0); };
+  const auto add_term = [&](size_t k, span<double> table) {
+    const auto [m, amount] = term_of(k);
+    if (amount != 0) add_member(m, amount, table);
+  };
+  sum_items(n_terms, work, add_term, image);
+  return image;
+}
+
 Image Hessian::image_of(span<const double> vector) const {
-  const auto work = [&](size_t m) { return vector[m] == 0 ? 0 : work_of(m); };
-  const std::vector<Range> runs = even_runs(size(), work, kGrain + factored_size());
-  std::vector<Image> parts(runs.size());
-  parallel_for(runs.size(), [&](size_t run) {
-    parts[run] = zero_image();
-    Pacer pacer;
-    for (size_t m = runs[run].begin; m < runs[run].end; ++m) {
-      if (vector[m] != 0) add_member(m, vector[m], parts[run]);
-      pacer.did(work(m));
-    }
-  });
-  for (const Image& part : span(parts).subspan(1)) add_scaled(part, 1, parts[0].data());
-  return std::move(parts[0]);
+  return sum_terms(size(), [&](size_t m) { return Term{m, vector[m]}; });
+}
+
+Image Hessian::image_of(span<const Term> terms) const {
+  return sum_terms(terms.size(), [&](size_t k) { return terms[k]; });
 }
 
 double Hessian::product_at(size_t m, Image& image) const {
@@ -159,20 +182,19 @@ double Hessian::product_at(size_t m, Image& image) const {
 }
 
 double Hessian::quadratic_form(span<const double> vector, const Image& image) const {
-  if (formed_) return inner(vector, image.data());
-  const auto own = span(image).first(roots_.size()), common = span(image).subspan(roots_.size());
-  return inner(own, own.data()) - inner(common, common.data());
+  return formed_ ? inner(vector, image.data()) : factored_product(image, image);
 }
 
-size_t Hessian::work_of(size_t m) const {
-  return formed_ ? kColumnOverhead + size() / kDenseSpeed : work_of_column(members_[m].copy);
+double Hessian::factored_product(const Image& a, const Image& b) const {
+  const auto own = span(a).first(roots_.size()), common = span(a).subspan(roots_.size());
+  return inner(own, b.data()) - inner(common, b.data() + own.size());
 }
 
 size_t Hessian::work_to_form() const {
   if (size() > kLargestGram) return SIZE_MAX;
   size_t work = 0, row_work = 0;
   for (size_t m = 0; m < size(); ++m) {
-    row_work += work_of_column(members_[m].copy);
+    row_work += works_[m];
     if (m >= gram_.size()) work += row_work + factored_size() / kDenseSpeed;
   }
   return work;

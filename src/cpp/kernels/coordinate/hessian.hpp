@@ -9,6 +9,9 @@
 
 namespace steepest::coordinate {
 
+// The vector units read this many dense entries in the time of a sparse one.
+inline constexpr size_t kDenseSpeed = 4;
+
 // A coefficient of one score. The column after the last stands for the intercept.
 struct Place {
   size_t score, column;
@@ -17,6 +20,12 @@ struct Place {
 // A product with the Hessian is kept as an "image", which is linear in the vector multiplied.
 // It is B times that vector, or, once the Hessian is formed, the product itself.
 using Image = Array<double>;
+
+// An amount of one member.
+struct Term {
+  size_t member;
+  double amount;
+};
 
 class Hessian {
  public:
@@ -43,14 +52,20 @@ class Hessian {
   bool eliminates_intercept() const { return fit_intercept_ && has_one_score(); }
   double total_curvature() const { return totals_[0]; }
 
-  Image zero_image() const { return Image(formed_ ? size() : factored_size(), 0.0); }
-  void add_member(size_t m, double amount, Image& image) const;
-  Image image_of(span<const double> vector) const;  // on threads
+  Image zero_image() const { return Image(image_size(), 0.0); }
+  void add_member(size_t m, double amount, span<double> image) const;
+  // These two use threads.
+  Image image_of(span<const double> vector) const;
+  Image image_of(span<const Term> terms) const;
   double product_at(size_t m, Image& image) const;
   double quadratic_form(span<const double> vector, const Image& image) const;
+  // a' H b, from the images of a and b. The Hessian is not formed.
+  double factored_product(const Image& a, const Image& b) const;
 
   // Work is counted in sparse entries read.
-  size_t work_of(size_t m) const;
+  size_t work_of(size_t m) const {
+    return formed_ ? kColumnOverhead + size() / kDenseSpeed : works_[m];
+  }
   size_t work_to_form() const;  // SIZE_MAX if the matrix would be too large
 
   // Each of these two makes earlier images invalid. Entries that were formed before are kept.
@@ -60,10 +75,13 @@ class Hessian {
   double entry(size_t a, size_t b) const { return gram_[a][b]; }
 
  private:
+  template <class TermOf>
+  Image sum_terms(size_t n_terms, const TermOf& term_of) const;
   bool is_stored_whole(size_t j) const;
   void copy_column(Member& member, float* space, Array<float>& spare) const;
   size_t factored_size() const { return roots_.size() + (shares_.empty() ? 1 : n_rows_); }
-  Coupling coupling(size_t score, Image& image) const;
+  size_t image_size() const { return formed_ ? size() : factored_size(); }
+  Coupling coupling(size_t score, span<double> image) const;
 
   const Columns& columns_;
   size_t n_rows_;
@@ -71,6 +89,7 @@ class Hessian {
   Array<double> diagonal_, roots_, shares_;  // for each score and row
   std::vector<double> totals_;               // of each score's diagonal
   std::vector<Member> members_;
+  std::vector<size_t> works_;  // of each member's copy
   std::vector<Array<float>> storage_;
   std::vector<std::vector<double>> gram_;
 };

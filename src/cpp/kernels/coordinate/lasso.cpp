@@ -2,6 +2,7 @@
 
 #include <cfloat>
 #include <cmath>
+#include <functional>
 
 #include "core/random.hpp"
 
@@ -29,6 +30,17 @@ constexpr size_t kMostHalvings = 30;
 // A path is extrapolated by no more than this multiple of its last stretch.
 constexpr double kLongestReach = 2;
 
+// Screening repays its pass if it removes this share of the candidates, judged from so many.
+constexpr double kLeastScreened = 0.05;
+constexpr size_t kProbes = 256;
+
+template <class Test>
+std::vector<size_t> select(span<const size_t> columns, const Test& passes) {
+  return collect<size_t>(columns.size(), [&](size_t k, std::vector<size_t>& found) {
+    if (passes(columns[k])) found.push_back(columns[k]);
+  });
+}
+
 }  // namespace
 
 Lasso::Lasso(const Columns& columns, const double* targets, const double* weights,
@@ -45,36 +57,43 @@ Lasso::Lasso(const Columns& columns, const double* targets, const double* weight
       residuals_(columns.n_rows()),
       weighted_residuals_(columns.n_rows()) {
   columns.squares(weights, lengths_.data());
-  update_residuals();
+  update_residuals({});
   null_loss_ = loss_;
-  for (size_t j = 0; j < coef_.size(); ++j) {
+  varying_ = collect<size_t>(coef_.size(), [&](size_t j, auto& found) {
     lengths_[j] = std::sqrt(lengths_[j]);
-    if (lengths_[j] == 0) continue;
-    screened_.push_back(j);
+    if (lengths_[j] == 0) return;
+    found.push_back(j);
     coef_[j] = start[j];
-  }
-  update_residuals();
+  });
+  update_residuals(varying_);
   if (!(loss_ <= null_loss_)) {
     std::ranges::fill(coef_, 0.0);
-    update_residuals();
+    update_residuals({});
   }
 }
 
-void Lasso::update_residuals() {
+// Every coefficient that is not zero is among the `possible` ones.
+void Lasso::update_residuals(span<const size_t> possible) {
+  support_ = select(possible, [&](size_t j) { return coef_[j] != 0; });
   const size_t n_rows = residuals_.size();
-  columns_.multiply(coef_.data(), residuals_.data());
+  columns_.multiply(support_, coef_.data(), residuals_.data());
   add_scaled({targets_, n_rows}, -1, residuals_.data());
   intercept_ = 0;
   // The second pass removes the rounding of the first, which a column's mean would magnify.
-  for (int pass = 0; fit_intercept_ && pass < 2; ++pass) {
-    const double mean = inner(residuals_, weights_) / hessian_.total_curvature();
-    for (double& residual : residuals_) residual -= mean;
+  for (int pass = 0; pass < 2; ++pass) {
+    const double mean =
+        fit_intercept_ ? inner(residuals_, weights_) / hessian_.total_curvature() : 0;
+    parallel_ranges(n_rows, kVectorGrain, [&, mean](Range rows) {
+      for (size_t i = rows.begin; i < rows.end; ++i) {
+        residuals_[i] -= mean;
+        weighted_residuals_[i] = weights_[i] * residuals_[i];
+      }
+    });
     intercept_ -= mean;
   }
-  for (size_t i = 0; i < n_rows; ++i) weighted_residuals_[i] = weights_[i] * residuals_[i];
   loss_ = inner(residuals_, weighted_residuals_.data()) / 2;
   magnitude_ = std::sqrt(2 * null_loss_);
-  for (size_t j = 0; j < coef_.size(); ++j) magnitude_ += std::abs(coef_[j]) * lengths_[j];
+  for (size_t j : support_) magnitude_ += std::abs(coef_[j]) * lengths_[j];
 }
 
 void Lasso::update_slopes(span<const size_t> chosen) {
@@ -86,11 +105,21 @@ void Lasso::update_slopes(span<const size_t> chosen) {
       });
 }
 
+double Lasso::pull_of(size_t j) const {
+  return penalty_.positive ? -slopes_[j] : std::abs(slopes_[j]);
+}
+
+void Lasso::find_contenders() {
+  contenders_ = select(candidates_, [&](size_t j) {
+    return coef_[j] != 0 || pull_of(j) > kNearlyEntering * penalty_.l1;
+  });
+}
+
 double Lasso::objective() const {
   double total = loss_;
-  for (size_t j : candidates_) {
+  for (size_t j : support_) {
     const double size = std::abs(coef_[j]);
-    if (size != 0) total += size * (penalty_.l1 + penalty_.l2 * size / 2);
+    total += size * (penalty_.l1 + penalty_.l2 * size / 2);
   }
   return total;
 }
@@ -110,7 +139,7 @@ double Lasso::trusted_slope(size_t j) const {
 Lasso::Certificate Lasso::certify() const {
   const auto [l1, l2, positive] = penalty_;
   double steepest = l1, pairing = 0, mismatches = 0, kinks = 0;
-  for (size_t j : candidates_) {
+  for (size_t j : contenders_) {
     if (coef_[j] == 0 && std::abs(slopes_[j]) <= l1) continue;
     const double slope = trusted_slope(j), absorbed = penalty_.absorbed(-slope);
     const double mismatch = slope + absorbed + l2 * coef_[j];
@@ -130,32 +159,34 @@ Lasso::Certificate Lasso::certify() const {
 // The best dual point is within sqrt(2 gap) of this one (Fercoq, Gramfort and Salmon, 2015).
 void Lasso::screen(const Certificate& certificate) {
   const double radius = std::sqrt(2 * (certificate.gap + kRounding * null_loss_));
-  std::erase_if(candidates_, [&](size_t j) {
-    const double pull = penalty_.positive ? -slopes_[j] : std::abs(slopes_[j]);
-    const bool is_zero =
-        coef_[j] == 0 && certificate.shrink * pull + radius * lengths_[j] < penalty_.l1;
-    if (is_zero) screened_.push_back(j);
-    return is_zero;
-  });
+  const auto is_zero = [&](size_t j) {
+    return certificate.shrink * pull_of(j) + radius * lengths_[j] < penalty_.l1 && coef_[j] == 0;
+  };
+  size_t n_probed = 0, n_zero = 0;
+  for (size_t k = 0; k < candidates_.size(); k += candidates_.size() / kProbes + 1, ++n_probed) {
+    n_zero += is_zero(candidates_[k]);
+  }
+  if (n_zero < kLeastScreened * n_probed) return;
+  candidates_ = select(candidates_, std::not_fn(is_zero));
+  contenders_ = select(contenders_, std::not_fn(is_zero));
 }
 
 // The columns whose coefficients are not zero, and as many again of those that most want to move.
 Lasso::WorkingSet Lasso::choose_working_set(uint64_t key) const {
   WorkingSet working{};
-  std::vector<std::pair<double, size_t>> waiting;
-  for (size_t j : candidates_) {
-    const double pull = penalty_.positive ? -slopes_[j] : std::abs(slopes_[j]);
-    if (coef_[j] != 0) {
-      working.columns.push_back(j);
-    } else if (pull > kNearlyEntering * penalty_.l1) {
-      waiting.emplace_back((penalty_.l1 - pull) / lengths_[j], j);
-      working.n_entering += pull > penalty_.l1;
-    }
-  }
-  const size_t room = std::min(std::max(working.columns.size(), kLeastGrowth), waiting.size());
+  const auto rank_of = [&](size_t j) {
+    return std::pair((penalty_.l1 - pull_of(j)) / lengths_[j], j);
+  };
+  auto waiting = collect<std::pair<double, size_t>>(contenders_.size(), [&](size_t k, auto& found) {
+    if (coef_[contenders_[k]] == 0) found.push_back(rank_of(contenders_[k]));
+  });
+  working.n_entering = std::ranges::count_if(waiting, [](auto rank) { return rank.first < 0; });
+  const size_t room = std::min(std::max(support_.size(), kLeastGrowth), waiting.size());
   std::ranges::nth_element(waiting, waiting.begin() + room);
-  for (const auto& [rank, j] : span(waiting).first(room)) working.columns.push_back(j);
-  std::ranges::sort(working.columns, {}, [&](size_t j) { return key ? random_bits(key, j) : j; });
+  working.columns = select(contenders_, [&](size_t j) {
+    return coef_[j] != 0 || room == waiting.size() || rank_of(j) < waiting[room];
+  });
+  if (key) std::ranges::sort(working.columns, {}, [&](size_t j) { return random_bits(key, j); });
   if (waiting.size() == room && working.columns.size() <= kLeastGrowth) working.n_entering = 0;
   return working;
 }
@@ -180,10 +211,11 @@ size_t Lasso::step(const WorkingSet& working, const Aim& aim) {
       coef_[working.columns[u]] = halvings < kMostHalvings ? values[u] : unknowns[u].start;
       values[u] = (values[u] + unknowns[u].start) / 2;
     }
-    update_residuals();
+    update_residuals(working.columns);
     if (objective() <= before + kRounding * std::sqrt(before) * magnitude_) break;
   }
   update_slopes(candidates_);
+  find_contenders();
   return n_sweeps;
 }
 
@@ -195,25 +227,26 @@ bool Lasso::extrapolate() {
   const double reach = (penalty_.l1 - last.l1) / (last.l1 - earlier.l1);
   if (!(reach > 0 && reach <= kLongestReach)) return false;
   const double before = objective();
-  for (size_t j : candidates_) {
+  const std::vector<size_t> support = support_;
+  for (size_t j : support) {
     const double next = last.coef[j] + reach * (last.coef[j] - earlier.coef[j]);
     coef_[j] = next * last.coef[j] > 0 ? next : 0;
   }
-  update_residuals();
+  update_residuals(support);
   if (objective() < before) return true;
   coef_ = last.coef;
-  update_residuals();
+  update_residuals(support);
   return false;
 }
 
 Outcome Lasso::solve(const Penalty& penalty, const Limits& limits) {
   penalty_ = penalty;
-  candidates_.clear();
-  for (size_t j = 0; j < coef_.size(); ++j) {
-    if (lengths_[j] > 0) candidates_.push_back(j);
-  }
-  update_slopes(extrapolate() ? candidates_ : screened_);
-  screened_.clear();
+  // The slopes of the last solve's candidates are still right, unless the coefficients move.
+  std::vector<size_t> screened;
+  std::ranges::set_difference(varying_, candidates_, std::back_inserter(screened));
+  candidates_ = varying_;
+  update_slopes(extrapolate() ? candidates_ : screened);
+  find_contenders();
   const Outcome outcome = minimize(limits);
   if (recent_.size() == 2) recent_.erase(recent_.begin());
   recent_.push_back({penalty.l1, coef_});

@@ -44,8 +44,10 @@ class Lasso {
   };
 
   bool extrapolate();
-  void update_residuals();
+  void update_residuals(span<const size_t> possible);
   void update_slopes(span<const size_t> chosen);
+  double pull_of(size_t j) const;
+  void find_contenders();
   double objective() const;
   double trusted_slope(size_t j) const;
   Certificate certify() const;
@@ -60,9 +62,12 @@ class Lasso {
   Hessian hessian_;
   Penalty penalty_{};
   std::vector<double> coef_, slopes_, lengths_;
-  std::vector<size_t> members_;                // each column's place in the Hessian
-  std::vector<size_t> candidates_, screened_;  // the screened columns are provably zero
-  std::vector<Solved> recent_;                 // the last two solutions, the earlier first
+  std::vector<size_t> members_;     // each column's place in the Hessian
+  std::vector<size_t> varying_;     // the columns that are not all zero
+  std::vector<size_t> candidates_;  // those of them that screening has not proved to be zero
+  std::vector<size_t> contenders_;  // the candidates that are not zero, or that may soon enter
+  std::vector<size_t> support_;     // the columns whose coefficients are not zero
+  std::vector<Solved> recent_;      // the last two solutions, the earlier first
   Array<double> residuals_, weighted_residuals_;
   double intercept_ = 0, loss_ = 0, null_loss_ = 0;
   double magnitude_ = 0;  // of the terms of the residuals, which sets their rounding

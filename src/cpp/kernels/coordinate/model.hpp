@@ -22,6 +22,13 @@ struct Progress {
     squared_violations += violation * violation;
     absolute_values += std::abs(value);
   }
+
+  void include(const Progress& other) {
+    gain += other.gain;
+    worst_violation = std::max(worst_violation, other.worst_violation);
+    squared_violations += other.squared_violations;
+    absolute_values += other.absolute_values;
+  }
 };
 
 inline bool has_kink(const Penalty& penalty) { return penalty.l1 > 0 || penalty.positive; }

@@ -18,6 +18,8 @@ constexpr size_t kNearlyWhole = 12;
 // What is left of an exact copy is rounding, which must not be magnified without bound.
 constexpr double kRidge = 0.02;
 
+constexpr size_t kColumnGrain = 64;  // columns worth a thread
+
 }  // namespace
 
 Neighbors::Neighbors(const Hessian& hessian, const WorkingRows& rows, span<const double> curvatures)
@@ -25,7 +27,10 @@ Neighbors::Neighbors(const Hessian& hessian, const WorkingRows& rows, span<const
   for (double curvature : curvatures) roots_.push_back(std::sqrt(curvature));
   for (size_t m = 0; m < hessian.size(); ++m) sizes_.push_back(hessian[m].copy.size);
   sizes_.resize(hessian.size() + kRowGroup, UINT32_MAX);
-  const size_t n_parts = count_parts(hessian.size(), kGrain / 256);
+  // Each part has an image of its own, and they take no more room than the columns.
+  const size_t n_entries = std::accumulate(sizes_.begin(), sizes_.end() - kRowGroup, size_t{0});
+  const size_t n_parts =
+      std::min(count_parts(hessian.size(), kColumnGrain), count_parts(n_entries, hessian.n_rows()));
   std::vector<Group> found(hessian.size());
   parallel_for(n_parts, [&](size_t part) {
     std::vector<float> overlaps(hessian.size());

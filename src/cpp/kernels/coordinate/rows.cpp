@@ -3,11 +3,13 @@
 #include <cfloat>
 #include <cmath>
 
+#include "linalg/tables.hpp"
+
 namespace steepest::coordinate {
 namespace {
 
 // Members are named in 16 bits, and the padding has names of its own.
-constexpr size_t kMostMembers = (1 << 16) - kRowGroup;
+constexpr size_t kMemberBits = 16, kMostMembers = (1 << kMemberBits) - kRowGroup;
 constexpr size_t kLeastRowEntries = 4;
 // A tile is written within the cache, unless it needs more entries to repay a visit to each column.
 constexpr size_t kTileEntries = 1 << 17, kTileEntriesPerColumn = 32;
@@ -29,6 +31,10 @@ bool WorkingRows::suit(const Hessian& hessian, span<const size_t> members) {
 }
 
 WorkingRows::WorkingRows(const Hessian& hessian, span<const size_t> members) : hessian_(hessian) {
+  for (size_t m = 0; m < hessian.size(); ++m) {
+    scales_.push_back(hessian[m].scale);
+    alongs_.push_back(hessian[m].along);
+  }
   for (size_t m : members) {
     const Column& copy = hessian[m].copy;
     if (copy.size == 0) continue;
@@ -38,10 +44,13 @@ WorkingRows::WorkingRows(const Hessian& hessian, span<const size_t> members) : h
       whole_.push_back({m, values_of(copy)});
     }
   }
-  std::ranges::sort(sparse_, {}, [&](size_t m) { return std::pair(hessian[m].copy.size, m); });
+  // A member's number fits below its length, and plain numbers sort several times as fast.
+  for (size_t& m : sparse_) m |= hessian[m].copy.size << kMemberBits;
+  std::ranges::sort(sparse_);
+  for (size_t& m : sparse_) m = static_cast<uint16_t>(m);
   const size_t n_entries = count_sparse_entries(hessian, members);
   const size_t tile_entries = std::max(kTileEntries, kTileEntriesPerColumn * hessian.size());
-  n_parts_ = count_parts(n_entries, kGrain / 2 + hessian.size());
+  n_parts_ = count_parts(n_entries, kGrain + hessian.size());
   tiles_.resize(n_parts_ * (n_entries / n_parts_ / tile_entries + 1));
   tile_rows_ = (hessian.n_rows() + tiles_.size() - 1) / tiles_.size();
   parallel_for(n_parts_, [&](size_t part) {
@@ -113,10 +122,8 @@ void WorkingRows::fill(size_t tile, span<size_t> cursors) {
 
 void WorkingRows::add_column(size_t member, double amount, span<double> product) const {
   const Column& copy = hessian_[member].copy;
-  amount *= hessian_[member].scale;
-  const auto add = [&](size_t m, double cosine) {
-    product[m] += amount * hessian_[m].scale * cosine;
-  };
+  amount *= scales_[member];
+  const auto add = [&](size_t m, double cosine) { product[m] += amount * scales_[m] * cosine; };
   for (size_t k = 0; k < copy.size; ++k) {
     const double own = values_of(copy)[k];
     const auto [members, values] = row(copy.rows[k]);
@@ -125,20 +132,20 @@ void WorkingRows::add_column(size_t member, double amount, span<double> product)
     }
     for (const WholeColumn& whole : whole_) add(whole.member, own * whole.values[copy.rows[k]]);
   }
-  const double along = hessian_[member].along;
-  for (size_t m = 0; along != 0 && m < hessian_.size(); ++m) add(m, -along * hessian_[m].along);
+  const double along = alongs_[member];
+  for (size_t m = 0; along != 0 && m < hessian_.size(); ++m) add(m, -along * alongs_[m]);
 }
 
 Image WorkingRows::multiply(span<const double> vector, span<double> product) const {
   const size_t size = hessian_.size();
   double unit = DBL_MIN, along = 0;
   for (size_t m = 0; m < size; ++m) {
-    const double amount = vector[m] * hessian_[m].scale;
+    const double amount = vector[m] * scales_[m];
     unit = std::max(unit, std::abs(amount));
-    along += amount * hessian_[m].along;
+    along += amount * alongs_[m];
   }
   std::vector<float> amounts(size + kRowGroup);
-  for (size_t m = 0; m < size; ++m) amounts[m] = vector[m] * hessian_[m].scale * (1 / unit);
+  for (size_t m = 0; m < size; ++m) amounts[m] = vector[m] * scales_[m] * (1 / unit);
 
   Image image(hessian_.n_rows() + 1);
   std::vector<Array<double>> totals(n_parts_);
@@ -160,9 +167,9 @@ Image WorkingRows::multiply(span<const double> vector, span<double> product) con
     }
   });
   image.back() = along;
-  for (size_t part = 1; part < n_parts_; ++part) add_scaled(totals[part], 1, totals[0].data());
+  linalg::add_tables(totals, totals[0].data());
   for (size_t m = 0; m < size; ++m) {
-    product[m] = hessian_[m].scale * (totals[0][m] - hessian_[m].along * along);
+    product[m] = scales_[m] * (totals[0][m] - alongs_[m] * along);
   }
   return image;
 }

@@ -43,6 +43,7 @@ class WorkingRows {
   void fill(size_t tile, span<size_t> cursors);
 
   const Hessian& hessian_;
+  std::vector<double> scales_, alongs_;  // those of the members, side by side
   std::vector<size_t> sparse_;
   std::vector<WholeColumn> whole_;
   size_t n_parts_, tile_rows_;

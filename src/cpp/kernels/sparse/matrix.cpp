@@ -106,6 +106,8 @@ void PackedMatrix::transpose_rows(const linalg::Csr<Index, const Value>& csr, si
   const auto starts = csr.starts.subspan(rows.begin, rows.end - rows.begin + 1);
   linalg::ColumnSort sort(starts, csr.columns, n_columns);
   to.template resize<Stored>(starts.back() - starts.front());
+  linalg::touch_pages(to.slots);
+  linalg::touch_pages(to.values);
   Slot* slots = to.slots.data();
   void* values = to.values.data();
   const auto put = [=, from = csr.values.data()](size_t place, size_t row, size_t k) {
@@ -140,10 +142,17 @@ void PackedMatrix::assign_slots(const std::vector<Part>& parts) {
       if (rank != kCap) ++next[run][rank];
     }
   });
-  uint32_t n_used = 0;
-  for (uint32_t rank = 0; rank < kCap; ++rank) {
-    for (std::vector<uint32_t>& own : next) n_used += std::exchange(own[rank], n_used);
+  std::vector<uint32_t> firsts(kCap + 1, 0);
+  for (const std::vector<uint32_t>& own : next) {
+    for (uint32_t rank = 0; rank < kCap; ++rank) firsts[rank] += own[rank];
   }
+  std::exclusive_scan(firsts.begin(), firsts.end(), firsts.begin(), uint32_t{0});
+  for (std::vector<uint32_t>& own : next) {
+    for (uint32_t rank = 0; rank < kCap; ++rank) {
+      firsts[rank] += std::exchange(own[rank], firsts[rank]);
+    }
+  }
+  const uint32_t n_used = firsts[kCap];
   column_of_.resize(n_used);
   parallel_for(n_runs, [&, n_used](size_t run) {
     const auto [begin, end] = even_part(n_columns, run, n_runs);

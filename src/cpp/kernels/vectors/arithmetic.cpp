@@ -1,6 +1,8 @@
 #include "kernels/vectors/arithmetic.hpp"
 
 #include <atomic>
+#include <cmath>
+#include <numeric>
 
 #include "core/pool.hpp"
 #include "core/sums.hpp"
@@ -10,6 +12,7 @@ namespace {
 
 constexpr size_t kGrain = 1 << 14;      // entries worth a thread
 constexpr size_t kScanGrain = 1 << 16;  // the same, where they are only read
+constexpr size_t kLogGrain = 1 << 10;   // and where each takes a logarithm
 // Short rows are taken a column at a time, in blocks that stay in the first cache.
 constexpr size_t kBlockEntries = 1 << 10, kLeastBlockRows = 16, kLongRow = 16;
 
@@ -90,6 +93,32 @@ void column_dots(Shape shape, Operand a, Operand b, double* sums) {
               [&](size_t j, Range rows) { parts[part][j] += dot(a, b, j, rows); });
   });
   add_up(parts, sums);
+}
+
+double absolute_sum(span<const double> values) {
+  constexpr size_t kSums = 16;
+  std::vector<double> parts(count_parts(values.size(), kScanGrain));
+  parallel_for(parts.size(), [&](size_t part) {
+    auto [k, end] = even_part(values.size(), part, parts.size());
+    double sums[kSums] = {}, rest = 0;
+    for (; k + kSums <= end; k += kSums) {
+      for (size_t s = 0; s < kSums; ++s) sums[s] += std::abs(values[k + s]);
+    }
+    for (; k < end; ++k) rest += std::abs(values[k]);
+    parts[part] = std::accumulate(sums, sums + kSums, rest);
+  });
+  return std::accumulate(parts.begin(), parts.end(), 0.0);
+}
+
+void log_loss_terms(span<const double> scores, const double* targets, double* losses,
+                    double* derivatives) {
+  parallel_ranges(scores.size(), kLogGrain, [&](Range own) {
+    for (size_t k = own.begin; k < own.end; ++k) {
+      const double margin = targets[k] * scores[k], odds = std::exp(-std::abs(margin));
+      losses[k] = std::log1p(odds) - std::min(margin, 0.0);
+      derivatives[k] = -targets[k] * ((margin < 0 ? 1 : odds) / (1 + odds));
+    }
+  });
 }
 
 // Zero times a value is zero, unless the value is NaN or infinite.

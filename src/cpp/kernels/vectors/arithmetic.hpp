@@ -32,6 +32,13 @@ void combine(Shape shape, Operand a, Operand b, Operand c, Operand d, Grid<doubl
 // sums = the column sums of a * b.
 void column_dots(Shape shape, Operand a, Operand b, double* sums);
 
+// The sum of the absolute values.
+double absolute_sum(span<const double> values);
+
+// Writes log(1 + exp(-margin)) and its derivative by the score, where margin = target * score.
+void log_loss_terms(span<const double> scores, const double* targets, double* losses,
+                    double* derivatives);
+
 template <class T>
 bool all_finite(span<const T> values);
 

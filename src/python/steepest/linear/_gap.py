@@ -4,6 +4,7 @@ The dual point is the derivatives of the losses, shrunk until it is feasible. Th
 of terms that are never negative: one for each row, and one for the penalty.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -30,14 +31,21 @@ def gap_at(
     return _least_gap(point, penalty, slopes, factors)
 
 
-def rough_gap(point: Point, penalty: Penalty) -> float:
-    """Return the gap if the intercepts were exactly right. It needs no product with X."""
-    return _least_gap(point, penalty, point.gradient[:-1], None)
+def seems_within(point: Point, penalty: Penalty, allowed: float) -> bool:
+    """Say whether the gap would be allowed if the intercepts were exactly right.
+
+    It needs no product with X, and far from the minimum no pass over the rows.
+    """
+    limit = math.nextafter(allowed, math.inf)
+    return _least_gap(point, penalty, point.gradient[:-1], None, limit) <= allowed
 
 
-def _least_gap(point: Point, penalty: Penalty, slopes: Block, factors: AnyArray | None) -> float:
+def _least_gap(
+    point: Point, penalty: Penalty, slopes: Block, factors: AnyArray | None, limit: float = math.inf
+) -> float:
+    """Return the gap, or ``limit`` if that is less."""
     coef = point.model[:-1]
-    least = point.loss + penalty.value(coef)
+    least = min(point.loss + penalty.value(coef), limit)
     for shrink, share in penalty._gaps(coef, slopes):
         if share < least:
             unchanged = shrink == 1 and factors is None

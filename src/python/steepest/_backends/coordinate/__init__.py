@@ -5,8 +5,13 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from steepest._backends.dispatch import Dispatcher
-from steepest._base.blocks import cached_blocks
+from steepest._base.parallel import parallel_map, thread_parts
 from steepest._base.types import Block, Csr, Floats, Indices, Mask, Vector, contiguous
+
+# A tile that is transposed at once: its lines stay in the cache, and it repays entering a task.
+_TILE_ROWS = 512
+_TILE_ENTRIES = 1 << 17
+_PAGE_BYTES = 4096
 
 
 class Quadratic(NamedTuple):
@@ -89,12 +94,26 @@ def sparse_columns(X: Csr) -> Columns:
     return _dispatcher.active().sparse_columns(starts, indices, values, X.shape[1])
 
 
+def _transposed(X: Block) -> Block:
+    if X.size <= _TILE_ENTRIES:
+        return X.T.copy()
+    result = np.empty(X.shape[::-1], X.dtype)
+    # Every tile writes to pages all over the result, so the threads first map a share each.
+    pages = result.reshape(-1)[:: _PAGE_BYTES // X.itemsize]
+    page_grain = _TILE_ENTRIES * X.itemsize // _PAGE_BYTES
+    parallel_map(lambda own: pages[own].fill(0), thread_parts(len(pages), page_grain))
+    height = min(max(_TILE_ROWS, _TILE_ENTRIES // X.shape[1]), len(X))
+    width = max(_TILE_ENTRIES // height, 1)
+    tiles = [
+        (slice(top, top + height), slice(left, left + width))
+        for top in range(0, len(X), height)
+        for left in range(0, X.shape[1], width)
+    ]
+    parallel_map(lambda tile: np.copyto(result.T[tile], X[tile]), tiles)
+    return result
+
+
 def dense_columns(X: Block, origins: Vector) -> Columns:
     """Return X less the origins in each row. It is not copied if it is in Fortran order."""
-    if X.flags.f_contiguous:
-        transposed = contiguous(X.T, None)
-    else:
-        transposed = np.empty(X.shape[::-1], X.dtype)
-        for rows in cached_blocks(len(X), 8 * X.shape[1], at_least=64):
-            transposed[:, rows] = X[rows].T
+    transposed = contiguous(X.T, None) if X.flags.f_contiguous else _transposed(X)
     return _dispatcher.active().dense_columns(transposed, contiguous(origins, np.float64))

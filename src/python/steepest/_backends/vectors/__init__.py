@@ -9,9 +9,12 @@ from typing import Protocol, TypeAlias
 import numpy as np
 
 from steepest._backends.dispatch import Dispatcher
-from steepest._base.types import Block, Floats, Vector
+from steepest._base.config import thread_count
+from steepest._base.types import Block, Floats, Vector, contiguous
 
 Operand: TypeAlias = Floats | float
+
+_LEAST_SHARED_LOSSES = 1 << 12
 
 
 class Kernels(Protocol):
@@ -22,6 +25,10 @@ class Kernels(Protocol):
     ) -> None: ...
 
     def column_dots(self, a: Block, b: Floats, /) -> Vector: ...
+
+    def absolute_sum(self, values: Vector, /) -> float: ...
+
+    def log_loss_terms(self, scores: Vector, targets: Vector, /) -> tuple[Vector, Vector]: ...
 
     def all_finite(self, values: Vector, /) -> bool: ...
 
@@ -53,6 +60,25 @@ def combine(a: Operand, b: Operand, c: Operand, d: Operand, out: Floats | None =
 def column_dots(a: Block, b: Operand) -> Vector:
     """Return the column sums of ``a * b``, which has the shape of ``a``."""
     return _dispatcher.active().column_dots(_doubles(a), _doubles(b))
+
+
+def _flat(array: Floats) -> Vector:
+    return contiguous(array, np.float64).reshape(-1)
+
+
+def absolute_sum(values: Floats) -> float:
+    return _dispatcher.active().absolute_sum(_flat(values))
+
+
+def log_loss_terms(scores: Block, targets: Block) -> tuple[Block, Block]:
+    """Return ``log(1 + exp(-targets * scores))`` and its derivative by the scores."""
+    # On one thread, NumPy's vector exponentials are at least as quick as the C library's.
+    is_shared = scores.size >= _LEAST_SHARED_LOSSES and thread_count() > 1
+    kernels = _dispatcher.active() if is_shared else _dispatcher.reference()
+    if targets.shape != scores.shape:
+        scores, targets = np.broadcast_arrays(scores, targets)
+    losses, derivatives = kernels.log_loss_terms(_flat(scores), _flat(targets))
+    return losses.reshape(scores.shape), derivatives.reshape(scores.shape)
 
 
 def all_finite(values: Vector) -> bool:

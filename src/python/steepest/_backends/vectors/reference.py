@@ -19,5 +19,16 @@ def column_dots(a: Block, b: Floats) -> Vector:
     return np.einsum("ij,ij->j", a, np.broadcast_to(b, a.shape))
 
 
+def absolute_sum(values: Vector) -> float:
+    return float(np.abs(values).sum())
+
+
+def log_loss_terms(scores: Vector, targets: Vector) -> tuple[Vector, Vector]:
+    margins = targets * scores
+    odds = np.exp(-np.abs(margins))
+    wrong = np.where(margins < 0, 1, odds) / (1 + odds)
+    return np.log1p(odds) - np.minimum(margins, 0), -targets * wrong
+
+
 def all_finite(values: Vector) -> bool:
     return bool(np.isfinite(values).all())

@@ -6,6 +6,7 @@ With several scores, each tells one class from the rest.
 import numpy as np
 from scipy.special import entr, expit, kl_div
 
+from steepest._backends.vectors import log_loss_terms
 from steepest._base.types import Block, Indices, Vector
 from steepest.linear._losses.base import Caution, Loss, SmoothLoss
 
@@ -23,11 +24,8 @@ class Logistic(SmoothLoss):
     classifies = True
 
     def evaluate(self, scores: Block, targets: Block) -> tuple[Vector, Block]:
-        margins = targets * scores
-        odds = np.exp(-np.abs(margins))
-        values = np.log1p(odds) - np.minimum(margins, 0)
-        wrong = np.where(margins < 0, 1, odds) / (1 + odds)
-        return values.sum(axis=1), -targets * wrong
+        values, derivatives = log_loss_terms(scores, targets)
+        return values.sum(axis=1), derivatives
 
     def value(self, scores: Block, targets: Block) -> Vector:
         return self.evaluate(scores, targets)[0]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from steepest._backends.vectors import absolute_sum
 from steepest._base.types import Block
 from steepest.linear._penalties.base import Penalty
 
@@ -28,7 +29,7 @@ class Elastic(Penalty):
     def value(self, coef: Block) -> float:
         if self.positive and (coef < 0).any():
             return math.inf
-        absolute = self.l1 * float(np.abs(coef).sum()) if self.l1 else 0.0
+        absolute = self.l1 * absolute_sum(coef) if self.l1 else 0.0
         squared = self.l2 * _dot(coef, coef) / 2 if self.l2 else 0.0
         return absolute + squared
 
@@ -61,7 +62,7 @@ class Elastic(Penalty):
         gaps = []
         if self.l1:
             # With slopes no steeper than l1, the conjugate is zero.
-            steepest = -slopes.min() if self.positive else np.abs(slopes).max()
+            steepest = -slopes.min() if self.positive else np.maximum(slopes.max(), -slopes.min())
             shrink = self.l1 / max(float(steepest), self.l1)
             gaps.append((shrink, self.value(coef) + shrink * _dot(coef, slopes)))
         if self.l2 and self.is_smooth:

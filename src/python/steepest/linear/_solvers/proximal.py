@@ -10,7 +10,7 @@ import numpy as np
 
 from steepest._base.monitor import Monitor
 from steepest._base.types import Block
-from steepest.linear._gap import gap_at, rough_gap, without_rounding
+from steepest.linear._gap import gap_at, seems_within, without_rounding
 from steepest.linear._losses.base import Caution, SmoothLoss
 from steepest.linear._penalties.base import Penalty
 from steepest.linear._penalties.elastic import Elastic
@@ -111,7 +111,7 @@ class _Descent:
         sums, point, penalty = self._sums, self.point, self._penalty
         if careful and isinstance(penalty, Elastic):
             return gap_at(sums, point, penalty, without_rounding(sums, point, penalty))
-        if careful or rough_gap(point, penalty) <= allowed:
+        if careful or seems_within(point, penalty, allowed):
             return gap_at(sums, point, penalty)
         return math.inf
 

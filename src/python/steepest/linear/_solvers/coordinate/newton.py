@@ -74,14 +74,17 @@ class ProximalNewton(Newton):
         """The coefficients that are not zero, and as many again of those that most want to move."""
         chosen = model != 0
         chosen[:, -1] = self._sums.fit_intercept
-        pulls = -slopes if self._penalty.positive else np.abs(slopes)
-        wants = (pulls > self._penalty.l1) & ~chosen
+        l1 = self._penalty.l1
+        wants = slopes < -l1
+        if not self._penalty.positive:
+            wants |= slopes > l1
+        wants &= ~chosen
         wants[:, -1] = False
         waiting = np.flatnonzero(wants)
         room = max(int(np.count_nonzero(chosen)), _LEAST_GROWTH)
         if len(waiting) > room:
             squares = self._sums.squares[waiting % model.shape[1]]
-            gains = (pulls.take(waiting) - self._penalty.l1) ** 2 / np.where(squares, squares, 1)
+            gains = (np.abs(slopes.take(waiting)) - l1) ** 2 / np.where(squares, squares, 1)
             waiting = waiting[np.argpartition(-gains, room)[:room]]
         chosen.put(waiting, True)
         return np.flatnonzero(chosen)

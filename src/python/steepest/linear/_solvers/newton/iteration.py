@@ -6,7 +6,7 @@ import numpy as np
 
 from steepest._base.monitor import Monitor
 from steepest._base.types import Block
-from steepest.linear._gap import gap_at, rough_gap, without_rounding
+from steepest.linear._gap import gap_at, seems_within, without_rounding
 from steepest.linear._penalties.elastic import Elastic
 from steepest.linear._solvers.newton.hessian import Hessian
 from steepest.linear._sums import Line, Point, Sums, inner
@@ -77,7 +77,7 @@ class Newton:
             self.converged = self.gap <= max(allowed, _SMALL_GAP * self._value)
             last = last or self._n_polished == _POLISHING_STEPS
             self._n_polished += 1
-        elif last or rough_gap(point, penalty) <= allowed:
+        elif last or seems_within(point, penalty, allowed):
             self.gap = gap_at(sums, point, penalty)
             self.converged = self.gap <= allowed
             self._slope_suffices = False

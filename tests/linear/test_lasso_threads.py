@@ -1,0 +1,85 @@
+"""Several threads start each working set with conjugate gradients, where one starts with sweeps."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import steepest
+from steepest.linear import ElasticNet, Lasso, LogisticRegression, Ridge
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def texts(rng):
+    """Common and rare columns, some of them copied, sorted by frequency, with one full row."""
+    chances = np.minimum(40 / np.arange(1, 1501), 0.9)
+    X = (rng.random((2500, 1500)) < chances) * rng.random((2500, 1500))
+    X[0] = 1
+    X[:, 100:140] = X[:, 20:60]
+    X[:, 140] = 3
+    return sp.csr_array(X)
+
+
+def correlated(rng):
+    return (
+        (rng.normal(size=(600, 900)) + rng.normal(size=(600, 1))).astype(np.float32).astype(float)
+    )
+
+
+def tall(rng):
+    X = rng.normal(size=(17_000, 60)) + 100
+    X[:, 7] = 5
+    return X
+
+
+def fits_on_threads(model, X, y, weights):
+    found = []
+    for n_threads in (1, 3, 16, 64, 16):
+        with steepest.config_context(backend="native", n_threads=n_threads):
+            model.fit(X, y, weights)
+        found.append((model.coef_.ravel(), X @ model.coef_.ravel() + model.intercept_))
+    np.testing.assert_array_equal(found[2][0], found[4][0])
+    return found
+
+
+def problem(make, rng):
+    X = make(rng)
+    scores = X @ (rng.normal(size=X.shape[1]) * (rng.random(X.shape[1]) < 0.3))
+    y = (scores - scores.mean()) / scores.std() + 0.3 * rng.normal(size=len(scores))
+    return X, y, rng.integers(0, 3, len(y)).astype(float)
+
+
+@pytest.mark.parametrize("make", [texts, correlated, tall])
+@pytest.mark.parametrize(
+    "model",
+    [Lasso(2e-3), Lasso(2e-3, positive=True), ElasticNet(4e-3, fit_intercept=False)],
+    ids=["lasso", "positive", "elastic"],
+)
+def test_the_lasso_is_within_its_gap_on_any_threads(model, make, rng):
+    X, y, weights = problem(make, rng)
+    l1 = model.alpha * model.get_params().get("l1_ratio", 1)
+    values = [
+        np.average((y - scores) ** 2, weights=weights) / 2
+        + l1 * np.abs(coef).sum()
+        + (model.alpha - l1) * coef @ coef / 2
+        for coef, scores in fits_on_threads(model, X, y, weights)
+    ]
+    assert values[-1] - min(values) <= model.dual_gap_ + 1e-12
+    assert np.ptp(values) <= 1e-5 * min(values)
+
+
+@pytest.mark.parametrize("make", [texts, correlated, tall])
+def test_l1_logistic_regression_agrees_on_any_threads(make, rng):
+    X, y, weights = problem(make, rng)
+    values = [
+        weights @ np.logaddexp(0, -np.sign(y) * scores) + np.abs(coef).sum()
+        for coef, scores in fits_on_threads(LogisticRegression(l1_ratio=1), X, y > 0, weights)
+    ]
+    assert np.ptp(values) <= 1e-5 * min(values)
+
+
+def test_ridge_by_conjugate_gradients_agrees_on_any_threads(rng):
+    model = Ridge(solver="sparse_cg", tol=1e-8)
+    (first, _), *others = fits_on_threads(model, *problem(texts, rng))
+    for coef, _ in others:
+        np.testing.assert_allclose(coef, first, atol=1e-6)
