@@ -77,3 +77,14 @@ def test_sweeps_in_batches_are_the_sweeps_of_the_policy(reach, n_threads, rng):
         expected = model.rewards + 0.999 * (transitions @ expected)
     assert found.n_sweeps > 1
     np.testing.assert_allclose(found.values, expected, rtol=0, atol=1e-6 * expected.max())
+
+
+def test_many_threads_still_try_gauss_seidel_on_shortest_paths(rng):
+    side = 200
+    successors = models.neighbours(side)[:, :, None]
+    costs = 1 + 0.3 * rng.random((side * side, 4))
+    successors[7], costs[7] = 7, 0
+    mdp = MDP.from_pairs(*models.with_every_action(successors, 1, -costs, 0.999))
+    for n_threads in (1, 16):
+        with steepest.config_context(n_threads=n_threads):
+            assert solve(mdp).method == "gauss_seidel"

@@ -46,6 +46,7 @@ class _Outlook(NamedTuple):
     price: float  # of a step
     n_steps: int
     wait: float  # the work that modified policy iteration gets first
+    handicap: float = 1  # the factor by which threads raise the price and the wait
 
 
 # The equations of a narrow policy have exact factors, as sparse as they are.
@@ -110,7 +111,7 @@ class _Rivals:
         if forecast <= _NARROW.price:
             return
         self._outlook = self._outlook or _outlook_of(run)
-        price, n_steps, wait = self._outlook
+        price, n_steps, wait, handicap = self._outlook
         is_settled = self._has_settled()
         if is_settled:
             n_steps = min(n_steps, _LAST_POLICIES)
@@ -119,6 +120,9 @@ class _Rivals:
             return
         if price > _PASS_PRICE and not is_settled:
             self.pass_once()
+        # A pass of Gauss-Seidel gains from threads as sweeps do, so only what follows is put off.
+        if run.n_sweeps < handicap * wait or forecast <= n_steps * (handicap * price + overhead):
+            return
         turn_end = run.n_sweeps + forecast
         for _ in range(_POLICY_TURN):
             before = run.n_sweeps
@@ -141,19 +145,18 @@ class _Rivals:
 
 def _outlook_of(run: Iteration) -> _Outlook:
     is_wide = run.model.n_states > FEW_STATES and _is_wide(run.model, run.pairs)
-    outlook = _wide_outlook(run) if is_wide else _NARROW
+    outlook = _WIDE._replace(handicap=_handicap(run)) if is_wide else _NARROW
     has_choices = len(run.model.rewards) > np.count_nonzero(~run.model.terminal)
     return outlook if has_choices else outlook._replace(n_steps=1, wait=0)
 
 
-def _wide_outlook(run: Iteration) -> _Outlook:
-    """Threads speed up a wide policy's sweeps more than its equations, which so grow dearer.
+def _handicap(run: Iteration) -> float:
+    """How many times more the threads speed up a wide policy's sweeps than its equations.
 
     Each cut between two threads' states makes the incomplete factors worse.
     """
     n_cuts = min(thread_count(), run.backup_work / CALL_WORK) - 1
-    handicap = math.sqrt(max(n_cuts, 1))
-    return _WIDE._replace(price=handicap * _WIDE.price, wait=handicap * _WIDE.wait)
+    return math.sqrt(max(n_cuts, 1))
 
 
 def _is_wide(model: Model, pairs: Indices) -> bool:
