@@ -1,7 +1,6 @@
 #include "kernels/neural/network.hpp"
 
 #include <atomic>
-#include <bit>
 #include <cstring>
 #include <numeric>
 
@@ -34,29 +33,36 @@ bool write(const From* from, size_t channels, const MatrixView<T>& matrix) {
   return finite;
 }
 
-// A thread loads the columns that its part of a dense layer reads, or else whole images. Many
-// threads also cut the samples, since short pieces of scattered rows are slow to fetch.
+constexpr size_t kRowsAhead = 2;  // of a batch, which are fetched before they are needed
+
+// The CPU's own prefetcher follows the rest of a long row.
+template <class From>
+[[gnu::always_inline]] inline void prefetch_row(const From* row, size_t size) {
+  constexpr size_t kMostPrefetched = 1024;
+  for (size_t j = 0; j < std::min(size, kMostPrefetched); j += 64 / sizeof(From)) {
+    __builtin_prefetch(row + j);
+  }
+}
+
+// A thread loads the columns that its tile of a dense layer reads. It loads whole samples if they
+// are images, or if the pieces would be so short that finding them costs more than reading them.
 template <class T, class From>
 bool load_dense(Pass<T>& pass, Tensor<T>& tensor, const From* rows, const int64_t* chosen) {
   const size_t size = tensor.shape.size(), n_samples = pass.n_samples;
   const bool flat = tensor.shape.pixels() == 1;
   constexpr size_t kLeastColumns = 192;
-  const size_t most_parts =
-      pass.count_parts(4 * Pass<T>::kPassCost * n_samples * size, pass.n_threads);
-  const size_t n_strips =
-      flat ? std::bit_floor(std::clamp<size_t>(size / kLeastColumns, 1, most_parts)) : 1;
-  const size_t n_groups = std::clamp<size_t>(n_samples, 1, most_parts / n_strips);
+  const size_t worth = pass.count_parts(4 * Pass<T>::kPassCost * n_samples * size, pass.n_threads);
+  const bool by_columns = flat && size >= worth * kLeastColumns;
+  const size_t n_parts = by_columns ? worth : std::clamp<size_t>(n_samples, 1, worth);
   std::atomic<bool> finite{true};
-  pass.run(n_groups * n_strips, [&](size_t number, auto& part) {
+  pass.run(n_parts, [&](size_t number, auto& part) {
     const Range columns =
-        flat ? line_part(size, number % n_strips, n_strips) : Range{0, tensor.shape.channels};
-    const Range samples = even_part(n_samples, number / n_strips, n_groups);
-    constexpr size_t kMostPrefetched = 1024;  // numbers of a later row
+        by_columns ? line_part(size, number, n_parts) : Range{0, tensor.shape.channels};
+    const Range samples = by_columns ? pass.samples() : even_part(n_samples, number, n_parts);
     const size_t width = columns.end - columns.begin;
-    const size_t ahead = std::min(flat ? width : size, kMostPrefetched);
     for (size_t i = samples.begin; i < samples.end; ++i) {
-      for (size_t j = 0; j < ahead && i + 2 < samples.end; j += 64 / sizeof(From)) {
-        __builtin_prefetch(rows + chosen[i + 2] * size + columns.begin + j);
+      if (i + kRowsAhead < samples.end) {
+        prefetch_row(rows + chosen[i + kRowsAhead] * size + columns.begin, flat ? width : size);
       }
       const MatrixView<T> own = tensor.values({i, i + 1}).some_columns(columns.begin, columns.end);
       if (!write(rows + chosen[i] * size + columns.begin, width, own)) finite = false;
@@ -74,6 +80,8 @@ void pack_ids(Pass<T>& pass, Tensor<T>& tensor, const Id* rows, size_t columns,
   starts.assign(pass.n_samples + 1, 0);
   pass.over_samples(columns, kIdCost, [&](Range samples, auto&) {
     for (size_t i = samples.begin; i < samples.end; ++i) {
+      if (i + kRowsAhead < samples.end)
+        prefetch_row(rows + chosen[i + kRowsAhead] * columns, columns);
       const Id* row = rows + chosen[i] * columns;
       starts[i + 1] = columns - std::count(row, row + columns, Id{0});
     }

@@ -27,6 +27,7 @@ from steepest._base.kinds import (
     OrNone,
 )
 from steepest._base.types import Floats, Seed
+from steepest._validation.plain import has_finite_sum
 from steepest.neural._layers import Layer, Layers, Shape
 from steepest.neural._stages import sized_layers, stages_of
 from steepest.neural._start import draw_start
@@ -171,7 +172,9 @@ class State(Rebuilt):
 
     def is_finite(self) -> bool:
         arrays = self.model.arrays[:GRADIENT], self.model.statistics
-        return all(np.isfinite(array).all() for array in arrays if array.size)
+        return all(
+            has_finite_sum(array) or np.isfinite(array).all() for array in arrays if array.size
+        )
 
     def fork(self, dtype: DTypeLike | None = None) -> "State":
         """Return a copy to train on, without any gradient that has not been applied."""

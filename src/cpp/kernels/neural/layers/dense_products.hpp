@@ -87,12 +87,27 @@ void multiply_values(const MatrixView<T>& x, const MatrixView<T>& w, const T* bi
   }
 }
 
+// by_x = (w by_y')', which spares a few rows the transposing of w.
+template <class T>
+void multiply_few_back(const MatrixView<T>& by_y, const MatrixView<T>& w, const MatrixView<T>& by_x,
+                       typename Pass<T>::Part& part) {
+  const MatrixView<T> turned_y = spare<T>(part, 0, w.columns, by_y.rows);
+  const MatrixView<T> turned_x = spare<T>(part, 1, w.rows, by_y.rows);
+  STEEPEST_DISPATCH(linalg::transpose, by_y, turned_y);
+  run_product<T>({{w}, {turned_y}, turned_x}, false, part);
+  STEEPEST_DISPATCH(linalg::transpose, turned_x, by_x.some_columns(0, padded(by_x.columns)));
+}
+
 // by_x = by_y w'. Calls finish(block) on each padded block of by_x while it is in cache.
 template <class T, class Finish>
 void multiply_back(const MatrixView<T>& by_y, const MatrixView<T>& w, const MatrixView<T>& by_x,
                    typename Pass<T>::Part& part, const Finish& finish) {
   constexpr size_t kCopiedColumns = 64;  // of w', for the dense product
   const bool skips = cost_of<T>({{by_y}, {w, true}, by_x}) < kWorthSkipping;
+  if (!skips && by_y.rows <= kPad) {
+    multiply_few_back(by_y, w, by_x, part);
+    return finish(by_x.some_columns(0, padded(by_x.columns)));
+  }
   each_block(w.rows, skips ? kBlockColumns : kCopiedColumns, [&](size_t begin, size_t end) {
     Factor<T> b{w.some_rows(begin, end), true};
     if (!skips) {

@@ -17,7 +17,7 @@ class WeightGrid {
       : n_inputs_(n_inputs), n_outputs_(n_outputs) {
     // A tile reads or writes the batch along each side. That costs as much as being this many
     // cache lines longer.
-    constexpr size_t kSideCost = 2;
+    constexpr size_t kSideCost = 1;
     const size_t input_lines = padded(n_inputs) / kPad, output_lines = padded(n_outputs) / kPad;
     size_t least = SIZE_MAX;
     for (size_t across = 1; across <= (cuts_outputs ? std::min(most, output_lines) : 1); ++across) {

@@ -118,7 +118,7 @@ class Embedding final : public Layer<T> {
   // A hash table of each word's latest position keeps the cost that of the batch.
   void link_positions(span<const int64_t> ids) {
     constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
-    constexpr size_t kEmpty = SIZE_MAX;
+    constexpr size_t kEmpty = SIZE_MAX, kTopBit = std::bit_width(kEmpty) - 1;
     const int n_bits = std::bit_width(std::min(ids.size(), table_.rows)) + 1;
     const size_t last_slot = (size_t{1} << n_bits) - 1;
     slots_.assign(last_slot + 1, kEmpty);
@@ -126,8 +126,10 @@ class Embedding final : public Layer<T> {
     for (size_t i = 0; i < ids.size(); ++i) {
       require_in_table(ids[i]);
       size_t slot = static_cast<uint64_t>(ids[i]) * kGoldenRatio >> (64 - n_bits);
-      while (ids[std::min(slots_[slot], i)] != ids[i]) slot = (slot + 1) & last_slot;
-      previous_[i] = std::min(slots_[slot], i);
+      // An empty slot gives i. Compilers would turn a comparison into a branch here.
+      const auto position = [&] { return slots_[slot] + (slots_[slot] >> kTopBit) * (i + 1); };
+      while (ids[position()] != ids[i]) slot = (slot + 1) & last_slot;
+      previous_[i] = position();
       slots_[slot] = i;
     }
   }

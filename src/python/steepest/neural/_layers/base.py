@@ -13,7 +13,7 @@ from steepest._base.types import Floats, Vector
 from steepest.neural._graph import Graph
 
 MAX_SIZE = 2**28  # of one sample's values in any layer
-_DRAWS_AT_ONCE = 2**20
+_DRAWS_AT_ONCE = 2**14  # which stay in cache
 
 
 class ShapeError(ValueError):
