@@ -47,9 +47,9 @@ struct Tiles {
   return (rows * linalg::padded(columns) / linalg::kPad | 1) * linalg::kPad;
 }
 
-[[gnu::always_inline]] inline size_t scratch_size(const Tiling& tiling) {
-  return kPoints * (point_stride(kMostTiles, tiling.input.depth()) +
-                    point_stride(kMostTiles, tiling.output.depth()));
+[[gnu::always_inline]] inline size_t scratch_size(const Tiling& tiling, size_t n_tiles) {
+  return kPoints * (point_stride(n_tiles, tiling.input.depth()) +
+                    point_stride(n_tiles, tiling.output.depth()));
 }
 
 // A matrix for each tap of the window, one below the other, and for each point.

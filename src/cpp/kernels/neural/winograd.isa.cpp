@@ -127,11 +127,11 @@ struct Planes {
   T* data;
   size_t channels, width, stride;
 
-  STEEPEST_INLINE Planes(T* start, size_t n_channels)
+  STEEPEST_INLINE Planes(T* start, size_t n_tiles, size_t n_channels)
       : data(start),
         channels(n_channels),
         width(in_vectors<T>(n_channels)),
-        stride(point_stride(kMostTiles, n_channels)) {}
+        stride(point_stride(n_tiles, n_channels)) {}
   STEEPEST_INLINE T* plane(size_t point) const { return data + point * stride; }
 };
 
@@ -365,8 +365,8 @@ void find_tap_gradient(const Filters<T>& gradient, size_t begin, size_t end) {
 
 template <class, class T>
 void convolve(const Tiling& tiling, const Tiles<T>& tiles, const Forward<T>& arrays) {
-  const Planes<T> inputs(tiles.scratch, tiling.input.depth());
-  const Planes<T> outputs(inputs.plane(kPoints), tiling.output.depth());
+  const Planes<T> inputs(tiles.scratch, tiles.count, tiling.input.depth());
+  const Planes<T> outputs(inputs.plane(kPoints), tiles.count, tiling.output.depth());
   gather<InterpolateAdjoint<T>>(tiling, tiles, tiling.input, arrays.input, inputs);
   apply_filters(inputs, arrays.points, outputs, tiles.count);
   with_window(tiling.window, [&]<size_t Window>() {
@@ -377,8 +377,8 @@ void convolve(const Tiling& tiling, const Tiles<T>& tiles, const Forward<T>& arr
 
 template <class, class T>
 void add_gradients(const Tiling& tiling, const Tiles<T>& tiles, const Backward<T>& arrays) {
-  const Planes<T> inputs(tiles.scratch, tiling.input.depth());
-  const Planes<T> slopes(inputs.plane(kPoints), tiling.output.depth());
+  const Planes<T> inputs(tiles.scratch, tiles.count, tiling.input.depth());
+  const Planes<T> slopes(inputs.plane(kPoints), tiles.count, tiling.output.depth());
   with_window(tiling.window, [&]<size_t Window>() {
     gather<Evaluate<T, kSide + 1 - Window>>(tiling, tiles, tiling.output, arrays.output_gradient,
                                             slopes);

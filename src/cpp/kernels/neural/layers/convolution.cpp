@@ -31,6 +31,7 @@ class Convolution final : public Layer<T> {
                                   .bias = bias_->values,
                                   .input = input,
                                   .output = output};
+    plan_.emplace(plan);
     frames_.emplace(plan);
     convolvers_.push_back(std::make_unique<DirectConvolver<T>>(plan, *frames_));
     if (WinogradConvolver<T>::suits(plan)) {
@@ -63,7 +64,7 @@ class Convolution final : public Layer<T> {
       const auto go_back = [&](size_t group, size_t n_groups, Wanted wanted) {
         back_from(convolver, even_part(pass.n_samples, group, n_groups), wanted, part);
       };
-      const Range all{0, bias_->columns};
+      const Range all = plan_->filters();
       if (cut.n_strips == 1) return go_back(number, n_parts, {all, learns, input_wanted});
       if (input_wanted) go_back(number, n_parts, {all, false, true});
       if (!learns || number >= cut.n_parts()) return;
@@ -82,7 +83,7 @@ class Convolution final : public Layer<T> {
 
  private:
   using Part = typename Pass<T>::Part;
-  using Layer<T>::input_, Layer<T>::output_;
+  using Layer<T>::output_;
 
   struct Wanted {
     Range filters;
@@ -107,10 +108,8 @@ class Convolution final : public Layer<T> {
   // The copies of the sums take no more room than the batch, unless they are small.
   size_t good_groups(const Pass<T>& pass, const Convolver<T>& convolver) const {
     constexpr size_t kSmallCopies = 1 << 20, kLeastGroups = 2;
-    const size_t batch = input_.start(pass.n_samples) * input_.stride +
-                         output_.start(pass.n_samples) * output_.stride;
-    return std::max(std::max(batch, kSmallCopies) / convolver.sums_size({0, bias_->columns}),
-                    kLeastGroups);
+    const size_t room = std::max(plan_->batch_room(pass), kSmallCopies);
+    return std::max(room / convolver.sums_size(plan_->filters()), kLeastGroups);
   }
 
   Range filters_of(const GradientCut& cut, size_t strip) const {
@@ -142,7 +141,7 @@ class Convolution final : public Layer<T> {
 
   // Adds the sums of the other groups to those of the first.
   void add_up(Pass<T>& pass, const Convolver<T>& convolver, const GradientCut& cut) const {
-    const size_t total = sums_size(convolver, {0, bias_->columns});
+    const size_t total = sums_size(convolver, plan_->filters());
     const size_t n_parts =
         pass.count_parts(Pass<T>::kPassCost * total * (cut.n_groups - 1), total / kPad);
     pass.run(n_parts, [&](size_t number, Part&) {
@@ -171,6 +170,7 @@ class Convolution final : public Layer<T> {
 
   const Parameter<T>* weights_;
   const Parameter<T>* bias_;
+  std::optional<ConvolutionPlan<T>> plan_;
   std::optional<Frames<T>> frames_;
   std::vector<std::unique_ptr<Convolver<T>>> convolvers_;
 };

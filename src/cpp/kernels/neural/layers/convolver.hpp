@@ -15,6 +15,12 @@ struct ConvolutionPlan {
   Tensor<T>& output;
 
   Range filters() const { return {0, output.shape.channels}; }
+
+  // The numbers in the input and the output.
+  size_t batch_room(const Pass<T>& pass) const {
+    return input.start(pass.n_samples) * input.stride +
+           output.start(pass.n_samples) * output.stride;
+  }
 };
 
 inline size_t count_of(Range range) { return range.end - range.begin; }

@@ -35,7 +35,9 @@ class WinogradConvolver final : public Convolver<T> {
     return std::max<size_t>(2 * winograd::kMostTiles / tiles_per_image(), 1);
   }
 
+  // Also chooses how many tiles a thread takes at a time.
   size_t forward_cost(Pass<T>& pass) override {
+    most_tiles_ = tiles_that_fit(pass);
     // A point's transform, of a pixel or of a weight, takes as long as this many multiplications.
     constexpr size_t kPixelCost = 6, kWeightCost = 24;
     const size_t products = channels_ * width(filters_);
@@ -58,7 +60,7 @@ class WinogradConvolver final : public Convolver<T> {
   void forward(Range samples, Part& part) override {
     const MatrixView<T> y = plan_.output.values(samples);
     if (width(filters_) < y.columns) clear(y);
-    each_tiles(samples, part, [&](const winograd::Tiles<T>& tiles) {
+    each_tiles(tiling_, samples, part, [&](const winograd::Tiles<T>& tiles) {
       STEEPEST_DISPATCH(winograd::convolve, tiling_, tiles,
                         winograd::Forward<T>{plan_.input.values(samples).data, points_.data(),
                                              plan_.bias, y.data});
@@ -96,7 +98,7 @@ class WinogradConvolver final : public Convolver<T> {
       arrays.input_gradient = plan_.input.gradient(samples).data;
       clear(plan_.input.gradient(samples));
     }
-    each_tiles(samples, part, [&](const winograd::Tiles<T>& tiles) {
+    each_tiles(tiling, samples, part, [&](const winograd::Tiles<T>& tiles) {
       STEEPEST_DISPATCH(winograd::add_gradients, tiling, tiles, arrays);
     });
     if (input_wanted) plan_.input.finish_gradient(plan_.input.gradient(samples));
@@ -145,6 +147,14 @@ class WinogradConvolver final : public Convolver<T> {
   size_t n_points() const { return sums_size(plan_.filters()); }
   size_t tiles_per_image() const { return tiling_.down * tiling_.across; }
 
+  // The scratch of all threads takes no more room than the batch, unless it is small.
+  size_t tiles_that_fit(const Pass<T>& pass) const {
+    constexpr size_t kSmallScratch = 1 << 22, kRegisterTiles = 6;
+    const size_t room = std::max(plan_.batch_room(pass), kSmallScratch) / pass.n_threads;
+    const size_t count = room / winograd::scratch_size(tiling_, kRegisterTiles) * kRegisterTiles;
+    return std::clamp(count, kRegisterTiles, winograd::kMostTiles);
+  }
+
   // Whether the tiles' taps are those of the layer, with no phases.
   bool has_own_order() const { return plan_.window == Pair{tiling_.window, tiling_.window}; }
 
@@ -187,10 +197,11 @@ class WinogradConvolver final : public Convolver<T> {
   }
 
   template <class Visit>
-  void each_tiles(Range samples, Part& part, const Visit& visit) const {
-    T* scratch = grown(part.spares[1], winograd::scratch_size(tiling_));
+  void each_tiles(const winograd::Tiling& tiling, Range samples, Part& part,
+                  const Visit& visit) const {
     const size_t n_tiles = (samples.end - samples.begin) * tiles_per_image();
-    in_pieces({0, n_tiles}, winograd::kMostTiles, [&](Range some) {
+    in_pieces({0, n_tiles}, most_tiles_, [&](Range some) {
+      T* scratch = grown(part.spares[1], winograd::scratch_size(tiling, count_of(some)));
       visit(winograd::Tiles<T>{some.begin, some.end - some.begin, scratch});
       part.count_work((some.end - some.begin) * n_points());
     });
@@ -199,6 +210,7 @@ class WinogradConvolver final : public Convolver<T> {
   ConvolutionPlan<T> plan_;
   winograd::Tiling tiling_;
   size_t channels_, filters_;  // the channels are those of all phases
+  size_t most_tiles_ = winograd::kMostTiles;
   Array<T> points_, taps_;
 };
 
