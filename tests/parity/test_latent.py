@@ -1,12 +1,9 @@
-import copy
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
 from steepest._backends import buffet, gaussians, markov, topics
 from steepest.latent._corpus import tokens_of
-from steepest.latent._gibbs import first_state
 from tests.parity.harness import accumulated, assert_parity
 
 
@@ -58,16 +55,19 @@ def counts(rng, n, n_words):
 
 
 @pytest.mark.parametrize("k", [1, 5, 16, 50])
-@pytest.mark.parametrize("cuts", [[0, 12], [0, 0, 5, 12], [0, 3, 7, 9, 12]])
-def test_gibbs_sweep(rng, k, cuts):
-    start = first_state(counts(rng, 12, 12), k, 0.3, 0.1, None, np.random.RandomState(0))
+@pytest.mark.parametrize("n_parts", [1, 3, 4, 13])
+def test_gibbs_sweep(rng, k, n_parts):
+    X, parts = counts(rng, 12, 12), rng.integers(n_parts, size=(2, 12))
+    drawn = rng.integers(k, size=int(X.sum()), dtype=np.int32)
 
     def call():
-        state = copy.deepcopy(start)._replace(
-            document_cuts=np.array(cuts), word_cuts=np.array(cuts)
-        )
+        tokens = topics.arrange_tokens(X, *parts, n_parts)
+        tables = [topics.padded_zeros(12, k, np.int32) for _ in range(2)]
+        totals = np.zeros(k, np.int64)
+        state = topics.GibbsState(*tokens, drawn.copy(), *tables, totals, 0.3, 0.1, 5)
+        topics.count_tokens(state)
         topics.gibbs_sweep(state, 77)
-        return state[2:6]
+        return state[:7]
 
     assert_parity(call)
 
@@ -77,7 +77,9 @@ def test_gibbs_sweep(rng, k, cuts):
     ("k", "tol", "max_iter"), [(1, 0, 2), (7, 1e-2, 45), (33, 0, 3), (3, 0, 0)]
 )
 def test_infer_mixtures(rng, plain, k, tol, max_iter):
-    X, weights, start = counts(rng, 60, 200), rng.random((200, k)), rng.random((60, k)) * 9
+    X, weights = counts(rng, 60, 200), topics.padded_zeros(200, k, np.float64)
+    weights[:, :k] = rng.random((200, k))
+    start = rng.random((60, k)) * 9
 
     def call():
         mixtures = start.copy()

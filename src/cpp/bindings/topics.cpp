@@ -1,5 +1,8 @@
+#include <cmath>
+
 #include "bindings/arrays.hpp"
 #include "kernels/topics/corpus.hpp"
+#include "kernels/topics/gibbs.hpp"
 
 namespace steepest::bindings::for_topics {
 namespace {
@@ -7,9 +10,11 @@ namespace {
 using namespace topics;
 
 void require_below(span<const int32_t> numbers, size_t limit, const char* message) {
-  uint32_t most = 0;
-  for (uint32_t number : numbers) most = std::max(most, number);
-  require(numbers.empty() || most < limit, message);
+  parallel_ranges(numbers.size(), linalg::kCsrGrain, [&](Range part) {
+    uint32_t most = 0;
+    for (size_t i = part.begin; i < part.end; ++i) most = std::max<uint32_t>(most, numbers[i]);
+    require(numbers.empty() || most < limit, message);
+  });
 }
 
 Tokens tokens_of(const py::array& starts, const py::array& words, const py::array& assigned,
@@ -29,33 +34,65 @@ void require_padded(size_t width, size_t n_topics) {
           "rows of topics must be padded");
 }
 
-void sweep_topics(const py::array& starts, const py::array& words, const py::array& assigned,
-                  const py::array& document_counts, const py::array& word_counts,
-                  const py::array& totals, float alpha, float beta, const py::array& document_cuts,
-                  const py::array& word_cuts, uint64_t key, uint64_t position) {
+linalg::Csr<int32_t, const double> corpus_of(const py::array& indptr, const py::array& indices,
+                                             const py::array& data) {
+  const linalg::Csr<int32_t, const double> corpus{
+      span_of<const int64_t>(indptr), span_of<const int32_t>(indices), span_of<const double>(data)};
+  linalg::check(corpus);
+  return corpus;
+}
+
+py::tuple arrangement_of(const py::array& indptr, const py::array& indices, const py::array& data,
+                         const py::array& document_parts, const py::array& word_parts,
+                         size_t n_parts) {
+  const auto corpus = corpus_of(indptr, indices, data);
+  require(1 <= n_parts && n_parts <= 2 * kMaxThreads, "bad number of parts");
+  const auto of_documents = indices_below(document_parts, n_parts),
+             of_words = indices_below(word_parts, n_parts);
+  require(of_documents.size() + 1 == corpus.starts.size() && of_documents.size() <= INT32_MAX,
+          "each document needs a part");
+  const Deal deal{n_parts, of_documents.data(), of_words.data()};
+  Arrangement found;
+  without_gil([&] { found = arrange_tokens(corpus, of_words.size(), deal); });
+  return py::make_tuple(to_numpy(std::move(found.block_starts)),
+                        to_numpy(std::move(found.documents)), to_numpy(std::move(found.words)));
+}
+
+using GibbsState = std::tuple<py::array, py::array, py::array, py::array, py::array, py::array,
+                              py::array, float, float, uint64_t>;
+
+std::pair<Sampler, Blocks> sampler_of(const GibbsState& state) {
+  const auto& [block_starts, documents, words, assigned, document_counts, word_counts, totals,
+               alpha, beta, key] = state;
   const auto by_word = matrix_of<int32_t>(word_counts),
              by_document = matrix_of<int32_t>(document_counts);
   const auto sizes = span_of<int64_t>(totals);
-  const Tokens tokens = tokens_of(starts, words, assigned, by_word.rows, sizes.size());
   require_padded(by_word.columns, sizes.size());
-  require(by_document.columns == by_word.columns && by_document.rows + 1 == tokens.starts.size(),
-          "each document needs its counts");
-  const auto rows = span_of<const int64_t>(document_cuts),
-             columns = span_of<const int64_t>(word_cuts);
-  linalg::check_starts(rows, by_document.rows);
-  linalg::check_starts(columns, by_word.rows);
-  require(rows.size() == columns.size(), "the cuts differ in number");
-  const Sampler sampler{sizes.size(), by_word.columns, by_word.rows, alpha,
-                        beta,         by_word.data,    sizes.data(), key};
-  without_gil([&] { gibbs_sweep(sampler, tokens, by_document.data, rows, columns, position); });
+  require_padded(by_document.columns, sizes.size());
+  const auto starts = span_of<const int64_t>(block_starts);
+  const size_t n_tokens = words.size(), n_parts = std::sqrt(starts.size());
+  linalg::check_starts(starts, n_tokens);
+  require(n_parts * n_parts + 1 == starts.size(), "the blocks must form a square");
+  return {{sizes.size(), by_word.columns, by_document.rows, by_word.rows, alpha, beta,
+           by_document.data, by_word.data, sizes.data(), key},
+          {n_parts, starts.data(), sized<const int32_t>(documents, n_tokens),
+           sized<const int32_t>(words, n_tokens), sized<int32_t>(assigned, n_tokens)}};
+}
+
+void count_state(const GibbsState& state) {
+  const auto given = sampler_of(state);
+  without_gil([&] { count_tokens(given.first, given.second); });
+}
+
+void sweep_topics(const GibbsState& state, uint64_t position) {
+  const auto given = sampler_of(state);
+  without_gil([&] { gibbs_sweep(given.first, given.second, position); });
 }
 
 py::tuple mixtures_of(const py::array& indptr, const py::array& indices, const py::array& data,
                       const py::array& weights, const py::array& mixtures, double prior, double tol,
                       size_t max_iter, bool plain, bool with_counts) {
-  const linalg::Csr<int32_t, const double> corpus{
-      span_of<const int64_t>(indptr), span_of<const int32_t>(indices), span_of<const double>(data)};
-  linalg::check(corpus);
+  const auto corpus = corpus_of(indptr, indices, data);
   const auto table = matrix_of<const double>(weights);
   const auto found = matrix_of<double>(mixtures);
   require_padded(table.columns, found.columns);
@@ -86,6 +123,8 @@ void sweep_tree(const py::array& starts, const py::array& words, const py::array
 }  // namespace
 
 void bind(py::module_& module) {
+  module.def("arrange_tokens", arrangement_of);
+  module.def("count_tokens", count_state);
   module.def("gibbs_sweep", sweep_topics);
   module.def("infer_mixtures", mixtures_of);
   module.def("tree_sweep", sweep_tree);

@@ -33,7 +33,7 @@ from steepest._backends.sgd import (
 from steepest._backends.smooth import Losses, Plan, Rows
 from steepest._backends.sparse import CsrArrays
 from steepest._backends.text import Terms, Text
-from steepest._backends.topics import GibbsArguments, TreeArguments
+from steepest._backends.topics import GibbsState, TreeArguments
 from steepest._base.types import Block, Floats, Indices, Integers, Mask, Vector
 
 compiler: str
@@ -518,7 +518,17 @@ def weigh_counts(
 
 # topics
 
-def gibbs_sweep(*arguments: *GibbsArguments) -> None: ...
+def arrange_tokens(
+    indptr: Indices,
+    indices: Indices,
+    data: Vector,
+    document_parts: Indices,
+    word_parts: Indices,
+    n_parts: int,
+    /,
+) -> tuple[Indices, Indices, Indices]: ...
+def count_tokens(state: GibbsState, /) -> None: ...
+def gibbs_sweep(state: GibbsState, position: int, /) -> None: ...
 def infer_mixtures(
     indptr: Indices,
     indices: Indices,

@@ -13,7 +13,8 @@ namespace steepest::gaussians {
 namespace {
 
 constexpr size_t kBlock = 3 * linalg::kGramRows;
-constexpr size_t kSumGrain = 1 << 15;  // additions worth a thread
+constexpr size_t kDiagonalBlock = 128;  // points, whose gaps and squares stay in cache
+constexpr size_t kSumGrain = 1 << 15;   // additions worth a thread
 
 // The points of a block that have weight in one component. Most have none to speak of in most.
 template <class T>
@@ -62,11 +63,11 @@ template <class T>
 void sum_diagonal(MatrixView<const T> points, const T* weights, MatrixView<const T> centres,
                   Range range, Range components, double* moments) {
   const size_t d = points.columns, width = linalg::padded(d + 1), size = 2 * (d + 1);
-  Array<T> left(kBlock), right(kBlock * 2 * width, T{0}), sums(2 * width);
+  Array<T> left(kDiagonalBlock), right(kDiagonalBlock * 2 * width, T{0}), sums(2 * width);
   std::fill(moments + components.begin * size, moments + components.end * size, 0.0);
-  size_t chosen[kBlock];
-  for (size_t first = range.begin; first < range.end; first += kBlock) {
-    const Range block{first, std::min(first + kBlock, range.end)};
+  size_t chosen[kDiagonalBlock];
+  for (size_t first = range.begin; first < range.end; first += kDiagonalBlock) {
+    const Range block{first, std::min(first + kDiagonalBlock, range.end)};
     for (size_t k = components.begin; k < components.end; ++k, checkpoint()) {
       const size_t count = choose_points(weights, centres.rows, k, block, chosen);
       if (count == 0) continue;

@@ -1,3 +1,4 @@
+#include <bit>
 #include <cmath>
 #include <functional>
 
@@ -11,8 +12,8 @@ namespace {
 // In a long sequence, the best score is taken from all the scores once in so many steps. When
 // every surviving path has been through such a zero, the scores keep no trace of earlier steps,
 // not even in their rounding. So seams must match exactly, and threads do not change a tie.
-constexpr size_t kPeriod = 8;
-constexpr size_t kCheckPeriod = 16;  // steps between checkpoints
+constexpr size_t kPeriod = 16;
+constexpr size_t kCheckedMoves = 1 << 20;  // between checkpoints
 
 // The best paths through some steps.
 struct Paths {
@@ -86,7 +87,7 @@ class Decoder {
 
   void advance(Range steps, Range whole, Message& scores, Paths& paths,
                span<double> scratch) const {
-    const size_t n = n_;
+    const size_t n = n_, check_mask = std::bit_ceil(kCheckedMoves / (n * width_)) - 1;
     const bool is_long = length(whole) >= kLeastLong;
     double *best = scratch.data(), *from = best + width_, offset = 0;
     paths.origins.resize(length(steps) * n);
@@ -97,7 +98,7 @@ class Decoder {
       if (is_long && (t - whole.begin) % kPeriod == 0) offset += take_most({best, n});
       STEEPEST_DISPATCH(best_moves, best, log_moves_.data(), n, width_, scores.data(), from);
       for (size_t j = 0; j < n; ++j) origins[j] = static_cast<int32_t>(from[j]);
-      if (t % kCheckPeriod == 0) checkpoint();
+      if ((t & check_mask) == 0) checkpoint();
     }
     paths.offset = offset;
     paths.last_state = std::max_element(best, best + n) - best;

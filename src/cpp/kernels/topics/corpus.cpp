@@ -7,9 +7,9 @@
 namespace steepest::topics {
 namespace {
 
-constexpr size_t kClearGrain = 1 << 18;  // counts that are worth a thread to clear
+constexpr size_t kClearGrain = 1 << 15;  // counts that are worth a thread to clear
 
-constexpr size_t kGrain = 1 << 11;  // entries of the corpus that are worth a part
+constexpr size_t kGrain = 1 << 9;  // entries of the corpus that are worth a part
 
 // Some documents, whose mixtures are refined first and whose words are counted afterwards. Threads
 // share out the documents for the one and the words for the other, so one table of counts serves.
@@ -25,11 +25,14 @@ class Batch {
 
   void refine(size_t max_iter, double* mixtures, double* logs) {
     constexpr size_t kSteps = 20;  // between checkpoints
-    parallel_for(n_parts_, [&](size_t part) {
+    // Some documents take many more steps than others, so each thread has several shares.
+    constexpr size_t kSharesEach = 8;
+    const size_t n_shares = n_parts_ == 1 ? 1 : kSharesEach * n_parts_;
+    parallel_for(n_shares, [&](size_t part) {
       Array<double> scratch(2 * inference_.width);
       Inference own = inference_;
       own.scratch = scratch.data();
-      const Range share = balanced_part(rows_.end - rows_.begin, part, n_parts_,
+      const Range share = balanced_part(rows_.end - rows_.begin, part, n_shares,
                                         [&](size_t i) { return entries_before(rows_.begin + i); });
       for (size_t d = rows_.begin + share.begin; d < rows_.begin + share.end; ++d) {
         const size_t first = corpus_.starts[d];
@@ -83,58 +86,6 @@ class Batch {
 };
 
 }  // namespace
-
-void gibbs_sweep(const Sampler& sampler, const Tokens& tokens, int32_t* document_counts,
-                 span<const int64_t> document_cuts, span<const int64_t> word_cuts,
-                 uint64_t position) {
-  constexpr size_t kRun = 1 << 12;
-  const size_t n_parts = word_cuts.size() - 1;
-  std::vector<Array<int64_t>> totals(n_parts);
-  for (size_t round = 0; round < n_parts; ++round) {
-    parallel_for((n_parts + 1) / 2, [&](size_t pair) {
-      Array<float> scratch(4 * sampler.width, 0.0f);
-      Run runs[2] = {};
-      int64_t documents[2] = {};
-      // Moves to the part's next document that has a word of this round, if there is one.
-      const auto refill = [&](size_t side) {
-        const size_t part = 2 * pair + side, cut = (part + round) % n_parts;
-        Run& run = runs[side];
-        for (int64_t& d = documents[side]; !run.size && d < document_cuts[part + 1]; ++d) {
-          const int32_t* last = tokens.words + tokens.starts[d + 1];
-          run.words = std::lower_bound(tokens.words + tokens.starts[d], last, word_cuts[cut]);
-          run.size = std::lower_bound(run.words, last, word_cuts[cut + 1]) - run.words;
-          run.topics = tokens.topics + (run.words - tokens.words);
-          run.position = position + (run.words - tokens.words);
-          run.document_counts = document_counts + d * sampler.width;
-          run.begun = false;
-        }
-        return run.size > 0;
-      };
-      const size_t n_sides = std::min<size_t>(2, n_parts - 2 * pair);
-      for (size_t side = 0; side < n_sides; ++side) {
-        Array<int64_t>& own = totals[2 * pair + side];
-        own.assign(sampler.totals, sampler.totals + sampler.n_topics);
-        runs[side].totals = own.data();
-        runs[side].scratch = scratch.data() + 2 * side * sampler.width;
-        documents[side] = document_cuts[2 * pair + side];
-      }
-      for (size_t unchecked = 0;;) {
-        const bool first = refill(0), second = n_sides == 2 && refill(1);
-        if (!first && !second) break;
-        const size_t size = std::min({kRun, runs[!first].size, runs[second].size});
-        STEEPEST_DISPATCH(resample_tokens, sampler, runs + !first, size_t{first} + second, size);
-        unchecked += size;
-        if (unchecked < kRun) continue;
-        unchecked = 0;
-        checkpoint();
-      }
-    });
-    for (size_t k = 0; k < sampler.n_topics; ++k) {
-      const int64_t before = sampler.totals[k];
-      for (const auto& own : totals) sampler.totals[k] += own[k] - before;
-    }
-  }
-}
 
 void infer_mixtures(const Inference& inference, const linalg::Csr<int32_t, const double>& corpus,
                     size_t n_words, size_t max_iter, double* mixtures, double* logs,

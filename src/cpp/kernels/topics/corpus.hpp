@@ -6,18 +6,12 @@
 
 namespace steepest::topics {
 
-// Each document's words rise. Each token has a topic, or a level in a tree.
+// Each document's words rise. Each token has a level in a tree as its topic.
 struct Tokens {
   span<const int64_t> starts;
   const int32_t* words;
   int32_t* topics;
 };
-
-// Documents and words are each cut into parts. In a round, no two threads share a document or a
-// word, so only the totals of the topics are out of date.
-void gibbs_sweep(const Sampler& sampler, const Tokens& tokens, int32_t* document_counts,
-                 span<const int64_t> document_cuts, span<const int64_t> word_cuts,
-                 uint64_t position);
 
 // `counts` is like the weights, or null. No result depends on the number of threads.
 void infer_mixtures(const Inference& inference, const linalg::Csr<int32_t, const double>& corpus,

@@ -9,29 +9,37 @@ namespace steepest::topics {
 using linalg::kPad;
 
 struct Sampler {
-  size_t n_topics, width, n_words;
+  size_t n_topics, width, n_documents, n_words;
   float alpha, beta;
-  int32_t* word_counts;
+  int32_t *document_counts, *word_counts;
   int64_t* totals;
   uint64_t key;
 };
 
-// Tokens of one document that wait for their draws.
+inline constexpr size_t kScratchRows = 3;
+
+// Tokens that wait for their draws.
 struct Run {
-  const int32_t* words;
+  const int32_t *documents, *words;
   int32_t* topics;
   size_t size;
   uint64_t position;  // of the next random number
-  int32_t* document_counts;
   int64_t* totals;
-  float* scratch;  // two rows, which last until the next document
-  bool begun;
+  float* scratch;  // kScratchRows rows, with zeros as their padding
+
+  void advance(size_t count) {
+    documents += count;
+    words += count;
+    topics += count;
+    position += count;
+    size -= count;
+  }
 };
 
-// Draws new topics for the next `size` tokens of one run, or of two that share no word. Each draw
+// Draws new topics for the next `size` tokens of one run, or of two that share no counts. Each draw
 // waits for the one before it, so two runs in turn take little longer than one.
 template <class Target>
-void resample_tokens(const Sampler& sampler, Run* runs, size_t n_runs, size_t size);
+void resample_tokens(const Sampler& sampler, const Run* runs, size_t n_runs, size_t size);
 
 struct Inference {
   size_t n_topics, width;

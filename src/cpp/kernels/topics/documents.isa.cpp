@@ -12,7 +12,8 @@ using topics::kPad;
 using Floats = Vector<float>;
 using Doubles = Vector<double>;
 constexpr size_t kPrefetchedTopics = 128;
-constexpr double kLeastLogAffinity = -300;  // relative to the largest
+constexpr size_t kWordsAhead = 2, kDocumentsAhead = 5;  // tokens
+constexpr double kLeastLogAffinity = -300;              // relative to the largest
 
 constexpr size_t kParts = kPad / kLanes<float>, kStep = kLanes<double>;
 
@@ -43,62 +44,88 @@ STEEPEST_INLINE size_t draw_topic(const float* sums, size_t n_topics, size_t wid
   return topic < n_topics ? topic : topic - kPad;
 }
 
-template <size_t N>
-void resample(const topics::Sampler s, topics::Run* runs, size_t size) {
-  const float smoothing = s.beta * s.n_words;
-  const auto refresh = [&](const topics::Run& run, size_t k) {
-    run.scratch[k] = (run.document_counts[k] + s.alpha) / (run.totals[k] + smoothing);
-  };
-  for (size_t n = 0; n < N; ++n) {
-    for (size_t k = 0; !runs[n].begun && k < s.n_topics; ++k) refresh(runs[n], k);
-    runs[n].begun = true;
+// One run's place in the counts. A topic's weight is its factor times the word's count plus beta.
+struct Cursor {
+  topics::Run run;
+  float *factors, *inverses, *sums;  // the inverses are those of the smoothed totals
+  int32_t *in_document = nullptr, *of_word = nullptr;
+
+  STEEPEST_INLINE void begin(const topics::Sampler& s, const topics::Run& given) {
+    run = given;
+    factors = run.scratch;
+    inverses = factors + s.width;
+    sums = inverses + s.width;
+    for (size_t k = 0; k < s.n_topics; ++k) inverses[k] = inverse_total(s, k);
   }
-  for (size_t i = 0; i < size; ++i) {
-    int32_t* counts[N];
-    const auto change = [&](size_t n, int by) {
-      const size_t k = runs[n].topics[i];
-      counts[n][k] += by;
-      runs[n].document_counts[k] += by;
-      runs[n].totals[k] += by;
-      refresh(runs[n], k);
-    };
-    STEEPEST_UNROLL
-    for (size_t n = 0; n < N; ++n) {
-      const int32_t* ahead =
-          s.word_counts + runs[n].words[smaller(i + 2, runs[n].size - 1)] * s.width;
+
+  STEEPEST_INLINE float inverse_total(const topics::Sampler& s, size_t k) const {
+    return 1 / (run.totals[k] + s.beta * s.n_words);
+  }
+
+  STEEPEST_INLINE void move_to(const topics::Sampler& s, size_t i) {
+    const auto prefetch = [&](const int32_t* table, const int32_t* rows,
+                              size_t distance) __attribute__((always_inline)) {
+      const int32_t* row = table + rows[smaller(i + distance, run.size - 1)] * s.width;
       for (size_t k = 0; k < smaller<size_t>(s.width, kPrefetchedTopics); k += kPad)
-        __builtin_prefetch(ahead + k, 1);
-      counts[n] = s.word_counts + runs[n].words[i] * s.width;
-      change(n, -1);
+        __builtin_prefetch(row + k, 1);
+    };
+    prefetch(s.word_counts, run.words, kWordsAhead);
+    of_word = s.word_counts + run.words[i] * s.width;
+    int32_t* counts = s.document_counts + run.documents[i] * s.width;
+    if (counts == in_document) return;
+    in_document = counts;
+    prefetch(s.document_counts, run.documents, kDocumentsAhead);
+    for (size_t k = 0; k < s.width; k += kLanes<float>) {
+      store(factors + k,
+            (__builtin_convertvector(load(counts + k), Floats) + s.alpha) * load(inverses + k));
+    }
+  }
+
+  STEEPEST_INLINE void change(const topics::Sampler& s, size_t k, int by) {
+    of_word[k] += by;
+    in_document[k] += by;
+    run.totals[k] += by;
+    const float inverse = inverse_total(s, k);
+    inverses[k] = inverse;
+    factors[k] = (in_document[k] + s.alpha) * inverse;
+  }
+};
+
+template <size_t N>
+void resample(const topics::Sampler s, const topics::Run* runs, size_t size) {
+  Cursor cursors[N];
+  STEEPEST_UNROLL
+  for (size_t n = 0; n < N; ++n) cursors[n].begin(s, runs[n]);
+  for (size_t i = 0; i < size; ++i) {
+    STEEPEST_UNROLL
+    for (Cursor& c : cursors) {
+      c.move_to(s, i);
+      c.change(s, c.run.topics[i], -1);
     }
     Floats running[N][kParts] = {};
     for (size_t row = 0; row < s.width; row += kPad) {
       STEEPEST_UNROLL
       for (size_t n = 0; n < N; ++n) {
+        const Cursor& c = cursors[n];
         for (size_t part = 0, k = row; part < kParts; ++part, k += kLanes<float>) {
-          running[n][part] += (__builtin_convertvector(load(counts[n] + k), Floats) + s.beta) *
-                              load(runs[n].scratch + k);
-          store(runs[n].scratch + s.width + k, running[n][part]);
+          running[n][part] +=
+              (__builtin_convertvector(load(c.of_word + k), Floats) + s.beta) * load(c.factors + k);
+          store(c.sums + k, running[n][part]);
         }
       }
     }
     size_t drawn[N];
     STEEPEST_UNROLL
     for (size_t n = 0; n < N; ++n) {
-      const auto bits = static_cast<int32_t>(random_bits(s.key, runs[n].position + i) >> 40);
-      drawn[n] = draw_topic(runs[n].scratch + s.width, s.n_topics, s.width, bits * 0x1p-24f);
+      const Cursor& c = cursors[n];
+      const auto bits = static_cast<int32_t>(random_bits(s.key, c.run.position + i) >> 40);
+      drawn[n] = draw_topic(c.sums, s.n_topics, s.width, bits * 0x1p-24f);
     }
     STEEPEST_UNROLL
     for (size_t n = 0; n < N; ++n) {
-      runs[n].topics[i] = drawn[n];
-      change(n, 1);
+      cursors[n].run.topics[i] = drawn[n];
+      cursors[n].change(s, drawn[n], 1);
     }
-  }
-  for (size_t n = 0; n < N; ++n) {
-    runs[n].words += size;
-    runs[n].topics += size;
-    runs[n].position += size;
-    runs[n].size -= size;
   }
 }
 
@@ -143,7 +170,7 @@ namespace steepest::topics {
 using namespace STEEPEST_ISA;
 
 template <class>
-void resample_tokens(const Sampler& sampler, Run* runs, size_t n_runs, size_t size) {
+void resample_tokens(const Sampler& sampler, const Run* runs, size_t n_runs, size_t size) {
   n_runs == 2 ? resample<2>(sampler, runs, size) : resample<1>(sampler, runs, size);
 }
 
@@ -198,7 +225,7 @@ void count_topics(const Inference& inference, const int32_t* words, const double
   }
 }
 
-template void resample_tokens<Target>(const Sampler&, Run*, size_t, size_t);
+template void resample_tokens<Target>(const Sampler&, const Run*, size_t, size_t);
 template bool refine_mixture<Target>(const Inference&, const Document&, size_t);
 template double weigh_words<Target>(const Inference&, const Document&, double*, double*);
 template void count_topics<Target>(const Inference&, const int32_t*, const double*, const double*,

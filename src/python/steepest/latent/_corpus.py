@@ -11,10 +11,12 @@ from steepest._base.draws import draw_from_rows
 from steepest._base.parameters import check_integer
 from steepest._base.types import Block, Csr, Indices, Integers, Labels, MatrixLike, Vector
 from steepest._validation.data import check_features
+from steepest.latent._threads import ARITHMETIC, map_blocks
 
 MAX_TOKENS = 2**31 - 1
 MAX_COUNTS = 2 * 10**9  # topics times words or documents
 _MAX_COUNT = 1e100
+_SORTING_COST = 64  # of an entry, in columns of a mask
 
 
 class Vectorizer(Protocol):
@@ -54,20 +56,40 @@ def used_words(X: Csr) -> tuple[Indices | slice, Csr]:
     """
     if not 0 < X.nnz < X.shape[1]:
         return slice(None), X
-    words, places = np.unique(X.indices, return_inverse=True)
+    words: Indices
+    places: Indices
+    if X.nnz * _SORTING_COST < X.shape[1]:
+        words, places = np.unique(X.indices, return_inverse=True)
+    else:
+        is_used = np.zeros(X.shape[1], bool)
+        is_used[X.indices] = True
+        words = np.flatnonzero(is_used)
+        numbers = np.empty(X.shape[1], X.indices.dtype)
+        numbers[words] = np.arange(len(words))
+        places = numbers.take(X.indices)
     return words, sp.csr_array((X.data, places, X.indptr), (X.shape[0], len(words)))
 
 
 def is_whole(X: Csr) -> bool:
-    return bool((X.data == np.floor(X.data)).all())
+    def are_whole(entries: slice) -> bool:
+        return bool((X.data[entries] == np.floor(X.data[entries])).all())
+
+    return all(map_blocks(are_whole, X.nnz, 1, ARITHMETIC))
+
+
+def total_tokens(X: Csr) -> int:
+    """Return the number of tokens, if a sampler can take them."""
+    total = X.data.sum()
+    if not is_whole(X) or total > MAX_TOKENS:
+        raise ValueError(
+            f"X must hold whole counts, at most {MAX_TOKENS:,} in all, for Gibbs sampling."
+        )
+    return int(total)
 
 
 def tokens_of(X: Csr) -> tuple[Indices, Indices]:
     """Return where each document starts, and a word for each of its tokens."""
-    if not is_whole(X) or X.sum() > MAX_TOKENS:
-        raise ValueError(
-            f"X must hold whole counts, at most {MAX_TOKENS:,} in all, for Gibbs sampling."
-        )
+    total_tokens(X)
     counts = X.data.astype(np.int64)
     entry_starts = np.r_[0, np.cumsum(counts)]
     return entry_starts[X.indptr], np.repeat(X.indices.astype(np.int32), counts)

@@ -1,68 +1,114 @@
 """Collapsed Gibbs sampling of topics."""
 
+import heapq
+import math
+
 import numpy as np
 from scipy.special import gammaln
 
 from steepest._backends import topics as kernels
-from steepest._base.config import get_config
+from steepest._base.config import thread_count
 from steepest._base.draws import draw_from_rows, generator_of, random_key
 from steepest._base.monitor import Monitor
-from steepest._base.types import Block, Csr, Indices, Integers
-from steepest.latent._corpus import tokens_of
+from steepest._base.types import Block, Csr, Indices, Integers, Vector
+from steepest.latent._corpus import total_tokens
+from steepest.latent._threads import map_blocks
 
 _GRAIN = 20_000  # tokens worth a part; a thread takes two parts
+_LEAST_BLOCK = 400  # tokens that a part of the documents shares with a part of the words
+_HEAVY_SHARE = 1 / 32  # of a part's tokens
+_COUNTS_IN_BLOCK = 1 << 15  # most of which are zero
 _AVERAGED = 20  # sweeps, at most
 _RECORDING_PERIOD = 10  # sweeps
 
 
-def _cuts(sums: Indices, n_parts: int) -> Indices:
-    """Return the bounds of parts with about equally many tokens, from running sums of tokens."""
-    inner = np.searchsorted(sums, sums[-1] * np.arange(1, n_parts) // n_parts)
-    return np.r_[0, inner, len(sums) - 1].astype(np.int64)
+def _deal(sizes: Vector, n_parts: int, generator: np.random.Generator) -> Indices:
+    """Return a part for each document or word, so that the parts have about equally many tokens.
+
+    The heavy ones go first, each to the lightest part. The others fill the parts up in a random
+    order, so that the blocks are even too, however the corpus is sorted.
+    """
+    parts = np.zeros(len(sizes), np.int64)
+    share = sizes.sum() / n_parts
+    is_heavy = sizes > _HEAVY_SHARE * share
+    heavy = np.flatnonzero(is_heavy)
+    loads = [(0.0, part) for part in range(n_parts)]
+    for item in heavy[np.argsort(-sizes[heavy], kind="stable")].tolist():
+        load, part = loads[0]
+        parts[item] = part
+        heapq.heapreplace(loads, (load + float(sizes[item]), part))
+    room = np.maximum(share - np.bincount(parts[heavy], sizes[heavy], n_parts), 0)
+    light = generator.permutation(np.flatnonzero(~is_heavy))
+    parts[light] = np.searchsorted(np.cumsum(room[:-1]), np.cumsum(sizes[light]))
+    return parts
 
 
-def _count(rows: Indices, topics: Indices, shape: tuple[int, int]) -> Integers:
-    counts = np.bincount(rows.astype(np.int64) * shape[1] + topics, minlength=shape[0] * shape[1])
-    return kernels.padded(counts.reshape(shape), np.int32)
+def _arrange(
+    X: Csr, n_tokens: int, generator: np.random.Generator
+) -> tuple[Indices, Indices, Indices]:
+    worthwhile = min(n_tokens // _GRAIN, math.isqrt(n_tokens // _LEAST_BLOCK)) + 1
+    n_parts = min(2 * thread_count(), worthwhile)
+    document_parts: Indices
+    word_parts: Indices
+    if n_parts == 1:
+        document_parts, word_parts = (np.zeros(size, np.int64) for size in X.shape)
+    else:
+        document_parts = _deal(X @ np.ones(X.shape[1]), n_parts, generator)
+        word_parts = _deal(np.ones(X.shape[0]) @ X, n_parts, generator)
+    return kernels.arrange_tokens(X, document_parts, word_parts, n_parts)
 
 
 def first_state(
     X: Csr, k: int, alpha: float, beta: float, start: Block | None, source: np.random.RandomState
 ) -> kernels.GibbsState:
     """Each token draws its first topic evenly, or by its word's weights in some topics."""
-    starts, words = tokens_of(X)
+    n_tokens = total_tokens(X)
     generator = generator_of(source)
+    block_starts, documents, words = _arrange(X, n_tokens, generator)
     if start is None:
-        drawn: Indices = generator.integers(k, size=len(words))
+        drawn: Indices = generator.integers(k, size=len(words), dtype=np.int32)
     else:
-        drawn = draw_from_rows(start.T, words, generator)
-    documents = np.repeat(np.arange(X.shape[0]), np.diff(starts))
-    n_parts = min(2 * get_config()["n_threads"], len(words) // _GRAIN + 1)
-    word_sums = np.r_[0, np.cumsum(np.bincount(words, minlength=X.shape[1]))]
-    return kernels.GibbsState(
-        starts,
+        drawn = draw_from_rows(start.T, words, generator).astype(np.int32)
+    state = kernels.GibbsState(
+        block_starts,
+        documents,
         words,
-        drawn.astype(np.int32),
-        _count(documents, drawn, (X.shape[0], k)),
-        _count(words, drawn, (X.shape[1], k)),
-        np.bincount(drawn, minlength=k),
+        drawn,
+        kernels.padded_zeros(X.shape[0], k, np.int32),
+        kernels.padded_zeros(X.shape[1], k, np.int32),
+        np.zeros(k, np.int64),
         alpha,
         beta,
-        _cuts(starts, n_parts),
-        _cuts(word_sums, n_parts),
         random_key(source),
     )
+    kernels.count_tokens(state)
+    return state
+
+
+def _log_rising(counts: Indices | Integers, base: float) -> float:
+    """Return the log of the product of base (base + 1) ... (base + count - 1), over all counts."""
+    return float((gammaln(counts[counts > 0] + base) - gammaln(base)).sum())
 
 
 def log_polya(counts: Integers, prior: float, size: int) -> float:
     """The log chance of sequences with these rows of counts, each under a symmetric Dirichlet."""
-    rising = (gammaln(counts[counts > 0] + prior) - gammaln(prior)).sum()
-    normalizers = (gammaln(counts.sum(axis=1) + size * prior) - gammaln(size * prior)).sum()
-    return float(rising - normalizers)
+
+    def of_rows(rows: slice) -> float:
+        lengths = counts[rows].sum(axis=1)
+        return _log_rising(counts[rows], prior) - _log_rising(lengths, size * prior)
+
+    return sum(map_blocks(of_rows, len(counts), counts.shape[1], _COUNTS_IN_BLOCK))
 
 
 def _log_joint(state: kernels.GibbsState) -> float:
-    of_words = log_polya(state.word_counts.T, state.beta, len(state.word_counts))
+    counts = state.word_counts
+    rising = map_blocks(
+        lambda rows: _log_rising(counts[rows], state.beta),
+        len(counts),
+        counts.shape[1],
+        _COUNTS_IN_BLOCK,
+    )
+    of_words = sum(rising) - _log_rising(state.totals, len(counts) * state.beta)
     of_topics = log_polya(state.document_counts, state.alpha, len(state.totals))
     return of_words + of_topics
 
@@ -73,16 +119,21 @@ def sample_topics(
     """Return the topics' mean counts in the last sweeps, and the log joint after every tenth."""
     # The last tenth of the sweeps is averaged.
     n_averaged = min(n_sweeps // 10 + 1, _AVERAGED)
-    sums = np.zeros(state.word_counts.shape)
+    n_topics = len(state.totals)
+    counts = state.word_counts[:, :n_topics].T
+    means = np.zeros((n_topics, len(state.word_counts)))
+
+    def add_counts(words: slice) -> None:
+        means[:, words] += counts[:, words] / n_averaged
+
     if n_sweeps == 0:
-        sums += state.word_counts
+        add_counts(slice(None))
     with Monitor(verbose, "Gibbs", "sweeps", measure="log joint") as monitor:
         for sweep in monitor.over(range(n_sweeps)):
             kernels.gibbs_sweep(state, sweep * len(state.words))
             n_left = n_sweeps - 1 - sweep
             if n_left < n_averaged:
-                sums += state.word_counts
+                map_blocks(add_counts, counts.shape[1], n_topics, _COUNTS_IN_BLOCK)
             if n_left % _RECORDING_PERIOD == 0:
                 monitor.record(_log_joint(state))
-    n_topics = len(state.totals)
-    return sums.T[:n_topics] / n_averaged, monitor.history
+    return means, monitor.history

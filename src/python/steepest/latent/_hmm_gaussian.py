@@ -11,14 +11,14 @@ from steepest._base.fields import Field, Fields, optional
 from steepest._base.kinds import Either, Numbers
 from steepest._base.parameters import check_number
 from steepest._base.types import Block, Floats, Indices, Seed, Vector
-from steepest._linalg.moments import column_means
 from steepest._validation.arrays import finite_array, shaped
 from steepest._validation.data import check_dense
 from steepest.latent import _gaussians
 from steepest.latent._gaussians import Gaussians, Statistics, as_diagonal, is_auto, is_full
 from steepest.latent._hmm import BaseHMM, prior_of
 from steepest.latent._kmeans import kmeans, units_for
-from steepest.latent._spreads import narrow_spreads
+from steepest.latent._spreads import Spreads
+from steepest.latent._threads import as_float64
 
 # hmmlearn's defaults, here as shares of a column's squared spread.
 _MIN_COVAR = 1e-3
@@ -195,7 +195,7 @@ class GaussianHMM(BaseHMM[Block, Gaussians]):
 
     def _check_steps(self, X: ArrayLike, *, reset: bool) -> Block:
         # Sums over a sequence magnify the rounding of float32 densities.
-        return check_dense(self, X, reset=reset).astype(np.float64, copy=False)
+        return as_float64(check_dense(self, X, reset=reset))
 
     def _emissions(self, gaussians: Gaussians, X: Block) -> tuple[Block, None]:
         n_columns = gaussians.means.shape[1]
@@ -209,15 +209,18 @@ class GaussianHMM(BaseHMM[Block, Gaussians]):
         if vars(self).get("n_features", d) != d:
             raise ValueError(f"X has {d} columns, but n_features is {vars(self)['n_features']}.")
         kind = _gaussians.check_kind(self.covariance_type, k, d)
-        self._squared_spreads = narrow_spreads(X) ** 2
+        spreads = Spreads(X)
+        self._squared_spreads = spreads.narrow() ** 2
         if is_auto(self.min_covar):
             floors = _MIN_COVAR * self._squared_spreads
         else:
             floors = np.full(d, check_number("min_covar", self.min_covar))
         if "m" in letters:
-            self.means_ = kmeans(X, k, units_for(kind, X), source)
+            self.means_ = kmeans(X, k, units_for(kind, spreads), source)
         if "c" in letters:
-            whole = Statistics.of(X, np.ones((len(X), 1)), column_means(X)[None], is_full(kind))
+            ones = np.ones((len(X), 1))
+            mean = Statistics.of(X, ones, X[:1], full=False).means()
+            whole = Statistics.of(X, ones, mean, is_full(kind))
             each = whole.second / len(X) + as_diagonal(floors, kind)
             self._covars_ = _gaussians.pooled(np.repeat(each, k, axis=0), np.ones(k), kind)
 

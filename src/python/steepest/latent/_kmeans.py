@@ -5,7 +5,7 @@ import numpy as np
 from steepest._backends import kmeans as kernels
 from steepest._base.types import Block, Indices, Vector
 from steepest._linalg.moments import require_finite
-from steepest.latent._spreads import clustering_units
+from steepest.latent._spreads import Spreads
 from steepest.latent._threads import ARITHMETIC, map_blocks
 
 _SEEDINGS = 3
@@ -16,9 +16,9 @@ _TRIAL_ROWS = 2000
 _TRIAL_ROWS_EACH = 50  # for each centre, where that is more
 
 
-def units_for(kind: str, X: Block) -> Vector:
+def units_for(kind: str, spreads: Spreads) -> Vector:
     """Spherical components take all columns in one unit."""
-    units = clustering_units(X)
+    units = spreads.clustering_units()
     return np.full_like(units, units.max()) if kind == "spherical" else units
 
 

@@ -26,12 +26,14 @@ from steepest.latent import _corpus, _gibbs
 from steepest.latent._admixture import Admixture, Inferred, Posterior, check_prior
 from steepest.latent._em import Limits, run_em
 from steepest.latent._moment_starts import topics_by_moments
+from steepest.latent._threads import SPECIAL_FUNCTIONS, map_blocks
 
 _SWEEPS = 150
 _PASSES = 10
 _MAX_TOPICS = 10**5
 _MAX_TOP_WORDS = 1000
 _BLOCK_ENTRIES = 1 << 18
+_BLENDED_ENTRIES = 1 << 16  # in a block of an online step
 # A sweep costs a step for each token, and a variational pass for each distinct word of a document.
 # So "auto" samples only up to so many tokens for each of the latter, and so many more.
 _MOST_REPEATS = 20
@@ -255,7 +257,7 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         priors = self.doc_topic_prior_, self.topic_word_prior_
         state = _gibbs.first_state(X, self.n_components, *priors, self._start(X, source), source)
         counts, self.history_ = _gibbs.sample_topics(state, self.n_iter_, self.verbose)
-        self.components_ = np.ascontiguousarray(counts + self.topic_word_prior_)
+        self.components_ = counts + self.topic_word_prior_
         mixtures = state.document_counts[:, : self.n_components] + self.doc_topic_prior_
         self._set_bound(X, self._admixture()._replace(max_iter=_REFINEMENTS), mixtures)
 
@@ -304,9 +306,8 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
             words, batch = _corpus.used_words(X if X.shape[0] <= self.batch_size else X[rows])
             inferred = admixture.infer(batch, _expected_logs(parameters, words), with_counts=True)
             rate = (self.learning_offset + self.n_batch_iter_) ** -self.learning_decay
-            parameters *= 1 - rate
-            parameters += rate * admixture.eta
-            parameters[:, words] += rate * n_documents / batch.shape[0] * inferred.counts.T
+            scale = n_documents / batch.shape[0]
+            _blend(parameters, rate, admixture.eta, words, scale, inferred.counts)
             bound += inferred.bounds.sum()
             self.n_batch_iter_ += 1
         return parameters, bound
@@ -463,7 +464,29 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
 
 def _expected_logs(topics: Block, words: Indices | slice) -> Block:
     """Return the expected log chances of some words, from each topic's Dirichlet parameters."""
-    return digamma(topics[:, words]) - digamma(topics.sum(axis=1, keepdims=True))
+    n_words = topics[0, words].size
+    logs = np.empty((len(topics), n_words))
+
+    def fill(rows: slice) -> None:
+        totals = topics[rows].sum(axis=1, keepdims=True)
+        logs[rows] = digamma(topics[rows, words]) - digamma(totals)
+
+    map_blocks(fill, len(topics), n_words, SPECIAL_FUNCTIONS)
+    return logs
+
+
+def _blend(
+    topics: Block, rate: float, prior: float, words: Indices | slice, scale: float, counts: Block
+) -> None:
+    """Move the topics in place toward the prior plus ``scale`` times some words' counts."""
+
+    def move(rows: slice) -> None:
+        some = topics[rows]
+        some *= 1 - rate
+        some += rate * prior
+        some[:, words] += rate * scale * counts[:, rows].T
+
+    map_blocks(move, *topics.shape, _BLENDED_ENTRIES)
 
 
 def _perplexity_of(bound: float, n_tokens: float) -> float:

@@ -23,7 +23,7 @@ from steepest.latent._em import Limits, run_em
 from steepest.latent._gaussians import Gaussians, Statistics, is_auto, is_full
 from steepest.latent._kmeans import Rescaled, units_for
 from steepest.latent._moment_starts import spherical_means
-from steepest.latent._spreads import narrow_spreads
+from steepest.latent._spreads import Spreads
 
 _STARTS = ("kmeans", "k-means++", "random", "random_from_data", "moments")
 _REG_COVAR = 1e-6  # of a column's squared spread
@@ -176,7 +176,7 @@ class GaussianMixture(DensityMixin, Estimator):
         check_choice("init_params", self.init_params, _STARTS)
         check_integer("verbose_interval", self.verbose_interval)
         if is_auto(self.reg_covar):
-            self._floors = _REG_COVAR * narrow_spreads(X) ** 2
+            self._floors = _REG_COVAR * Spreads(X).narrow() ** 2
         else:
             self._floors = np.full(X.shape[1], check_number("reg_covar", self.reg_covar), float)
 
@@ -258,7 +258,7 @@ class GaussianMixture(DensityMixin, Estimator):
         if means is None and self.init_params == "random":
             shares = normalized(source.uniform(size=(len(X), k)))
             return Statistics.of(X, shares, np.tile(column_means(X), (k, 1)), full)
-        rescaled = Rescaled(X, units_for(self.covariance_type, X))
+        rescaled = Rescaled(X, units_for(self.covariance_type, Spreads(X)))
         if means is None:
             means = self._first_means(X, rescaled, source)
         return Statistics.of(X, rescaled.nearest_shares(means), means, full)

@@ -16,33 +16,8 @@ _CROWDED = 0.02  # the share of the rows at such a point
 _FEW_VALUES = 20  # too few to show clusters
 
 
-def narrow_spreads(X: Block) -> Vector:
-    """Return each column's spread where its values lie closest, as a unit for floors and priors.
-
-    For a normal column this is near the standard deviation. But that also grows with
-    outliers and with the gaps between clusters, and a floor in its unit would blur the clusters.
-    """
-    sample = _Sample(X)
-    spreads = np.minimum(sample.spacings(_NARROW_QUANTILE), _GRID_STEPS * sample.steps)
-    return sample.as_units(spreads)
-
-
-def clustering_units(X: Block) -> Vector:
-    """Return the units in which k-means compares the columns.
-
-    In standard deviations, a column of noise would count as much as one that shows the clusters.
-    So the unit is the typical spread within clusters, and smaller still where a cut explains more
-    of the column than it would of a normal one.
-    """
-    sample = _Sample(X)
-    remainders = np.maximum(sample.remainders(), _NORMAL_REMAINDER / _MOST_EMPHASIS**0.5)
-    emphasis = np.maximum(_NORMAL_REMAINDER / remainders, 1) ** 2
-    emphasis[sample.counts < _FEW_VALUES] = 1
-    return sample.as_units(sample.spacings(0.5) / emphasis)
-
-
-class _Sample:
-    """The distinct values of each column that varies, in some rows."""
+class Spreads:
+    """The distinct values of each column that varies, in some rows, and the units they give."""
 
     def __init__(self, X: Block) -> None:
         columns = _sorted_columns(X)
@@ -54,41 +29,62 @@ class _Sample:
         require_finite(self._deviations, X)
         if len(columns) and self._deviations.max() < self._least:
             raise ValueError(f"X has gaps whose squares underflow {X.dtype}. Rescale it.")
-        self.steps = _grid_steps(columns)
+        self._steps = _grid_steps(columns)
         repeated = columns[:, 1:] == columns[:, :-1]
         np.copyto(columns[:, 1:], np.nan, where=repeated)
         columns.sort(axis=1)
         self._values = columns  # a rising row for each column, which NaN fills up
-        self.counts: Indices = np.isfinite(columns).sum(axis=1)
+        self._counts: Indices = np.isfinite(columns).sum(axis=1)
 
-    def spacings(self, quantile: float) -> Vector:
+    def narrow(self) -> Vector:
+        """Return each column's spread where its values lie closest: a unit for floors and priors.
+
+        For a normal column this is near the standard deviation. But that also grows with
+        outliers and with the gaps between clusters, and a floor in its unit would blur those.
+        """
+        spreads = np.minimum(self._spacings(_NARROW_QUANTILE), _GRID_STEPS * self._steps)
+        return self._as_units(spreads)
+
+    def clustering_units(self) -> Vector:
+        """Return the units in which k-means compares the columns.
+
+        In standard deviations, a column of noise would count as much as one that shows the
+        clusters. So the unit is the typical spread within clusters, and smaller still where a cut
+        explains more of the column than it would of a normal one.
+        """
+        remainders = np.maximum(self._remainders(), _NORMAL_REMAINDER / _MOST_EMPHASIS**0.5)
+        emphasis = np.maximum(_NORMAL_REMAINDER / remainders, 1) ** 2
+        emphasis[self._counts < _FEW_VALUES] = 1
+        return self._as_units(self._spacings(0.5) / emphasis)
+
+    def _spacings(self, quantile: float) -> Vector:
         """Return a quantile of the widths of short runs of values, as a standard deviation."""
-        lags = np.maximum(np.sqrt(self.counts).astype(np.int64) // 2, 1)
+        lags = np.maximum(np.sqrt(self._counts).astype(np.int64) // 2, 1)
         widths = np.full(self._values.shape, np.nan)
         for lag in set(lags.tolist()):
             columns = lags == lag
             values = self._values[columns]
             widths[columns, :-lag] = values[:, lag:] - values[:, :-lag]
         widths.sort(axis=1)
-        places = (quantile * (self.counts - lags - 1)).astype(np.int64)
-        spans = widths[np.arange(len(widths)), places] / lags * (self.counts - 1)
+        places = (quantile * (self._counts - lags - 1)).astype(np.int64)
+        spans = widths[np.arange(len(widths)), places] / lags * (self._counts - 1)
         # At its median spacing, a normal sample would span about pi standard deviations.
         return spans / np.pi
 
-    def remainders(self) -> Vector:
+    def _remainders(self) -> Vector:
         """Return the share of the values' variance that the best cut in two leaves."""
         gaps = self._values - self._values[:, :1]
         padding = np.isnan(gaps)
         gaps[padding] = 0
         gaps /= gaps.max(axis=1, keepdims=True)
-        gaps -= (gaps.sum(axis=1) / self.counts)[:, None]
+        gaps -= (gaps.sum(axis=1) / self._counts)[:, None]
         gaps[padding] = 0
         below = np.arange(1, gaps.shape[1] + 1)
-        above = np.maximum(self.counts[:, None] - below, 1)
+        above = np.maximum(self._counts[:, None] - below, 1)
         explained = np.cumsum(gaps, axis=1) ** 2 * (1 / below + 1 / above)
         return 1 - explained.max(axis=1) / (gaps**2).sum(axis=1)
 
-    def as_units(self, spreads: Vector) -> Vector:
+    def _as_units(self, spreads: Vector) -> Vector:
         """Return a safe unit for every column. A constant one borrows that of the others."""
         spreads = np.maximum(spreads, np.maximum(_LEAST_SHARE * self._deviations, self._least))
         if len(spreads) == len(self._varying):

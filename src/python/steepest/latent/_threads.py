@@ -9,8 +9,8 @@ from typing import TypeVar
 import numpy as np
 
 from steepest._base.blocks import row_blocks
-from steepest._base.parallel import parallel_map
-from steepest._base.types import Indices
+from steepest._base.parallel import parallel_map, thread_parts
+from steepest._base.types import Block, Indices
 
 Result = TypeVar("Result")
 Table = TypeVar("Table", bound=np.ndarray[tuple[int, ...], np.dtype[np.generic]])
@@ -25,7 +25,19 @@ def map_blocks(
 ) -> list[Result]:
     if n_rows * width <= entries:
         return [function(slice(0, n_rows))]
-    return parallel_map(function, list(row_blocks(n_rows, width, entries=entries)))
+    blocks = list(row_blocks(n_rows, width, entries=entries))
+    shares = parallel_map(
+        lambda share: [function(block) for block in blocks[share]], thread_parts(len(blocks), 1)
+    )
+    return [result for share in shares for result in share]
+
+
+def as_float64(X: Block) -> Block:
+    if X.dtype == np.float64:
+        return X
+    wide = np.empty(X.shape)
+    map_blocks(lambda rows: np.copyto(wide[rows], X[rows]), *X.shape, ARITHMETIC)
+    return wide
 
 
 def take_rows(table: Table, rows: Indices) -> Table:

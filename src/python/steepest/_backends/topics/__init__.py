@@ -19,16 +19,15 @@ PAD = 16
 class GibbsState(NamedTuple):
     """A corpus as tokens, with a topic for each and the counts of those. Rows are padded."""
 
-    starts: Indices  # of the documents
-    words: Indices  # int32, rising in each document
+    block_starts: Indices  # see `arrange_tokens`
+    documents: Indices  # int32
+    words: Indices  # int32
     topics: Indices  # int32
     document_counts: Integers  # int32
     word_counts: Integers  # int32
     totals: Indices
     alpha: float
     beta: float
-    document_cuts: Indices  # into as many parts as there are threads
-    word_cuts: Indices
     key: int
 
 
@@ -47,12 +46,24 @@ class TreeState(NamedTuple):
 
 
 # A state, and the position of the first draw.
-GibbsArguments: TypeAlias = tuple[Unpack[GibbsState], int]  # noqa: UP044
 TreeArguments: TypeAlias = tuple[Unpack[TreeState], int]  # noqa: UP044
 
 
 class Kernels(Protocol):
-    def gibbs_sweep(self, *arguments: *GibbsArguments) -> None: ...
+    def arrange_tokens(
+        self,
+        indptr: Indices,
+        indices: Indices,
+        data: Vector,
+        document_parts: Indices,
+        word_parts: Indices,
+        n_parts: int,
+        /,
+    ) -> tuple[Indices, Indices, Indices]: ...
+
+    def count_tokens(self, state: GibbsState, /) -> None: ...
+
+    def gibbs_sweep(self, state: GibbsState, position: int, /) -> None: ...
 
     def infer_mixtures(
         self,
@@ -75,17 +86,29 @@ class Kernels(Protocol):
 _dispatcher: Dispatcher[Kernels] = Dispatcher("topics")
 
 
-def padded(
-    rows: Block | Integers, dtype: type[Entry]
+def padded_zeros(
+    n_rows: int, n_topics: int, dtype: type[Entry]
 ) -> np.ndarray[tuple[int, int], np.dtype[Entry]]:
-    """Return a copy with zeros after each row's topics, as the kernels take it."""
-    result = aligned_zeros((len(rows), round_up(rows.shape[1], PAD)), dtype)
-    result[:, : rows.shape[1]] = rows
-    return result.view(dtype)
+    """Return rows of topics as the kernels take them."""
+    return aligned_zeros((n_rows, round_up(n_topics, PAD)), dtype).view(dtype)
+
+
+def _corpus_of(X: Csr) -> tuple[Indices, Indices, Vector]:
+    return offsets_of(X), contiguous(X.indices, np.int32), X.data
+
+
+def arrange_tokens(
+    X: Csr, document_parts: Indices, word_parts: Indices, n_parts: int
+) -> tuple[Indices, Indices, Indices]:
+    return _dispatcher.active().arrange_tokens(*_corpus_of(X), document_parts, word_parts, n_parts)
+
+
+def count_tokens(state: GibbsState) -> None:
+    _dispatcher.active().count_tokens(state)
 
 
 def gibbs_sweep(state: GibbsState, position: int) -> None:
-    _dispatcher.active().gibbs_sweep(*state, position)
+    _dispatcher.active().gibbs_sweep(state, position)
 
 
 def infer_mixtures(
@@ -99,11 +122,11 @@ def infer_mixtures(
     plain: bool = False,
     with_counts: bool = False,
 ) -> tuple[Vector, Block]:
-    corpus = offsets_of(X), contiguous(X.indices, np.int32), X.data
+    """The rows of ``weights`` are padded."""
     logs, counts = _dispatcher.active().infer_mixtures(
-        *corpus, padded(weights, np.float64), mixtures, prior, tol, max_iter, plain, with_counts
+        *_corpus_of(X), weights, mixtures, prior, tol, max_iter, plain, with_counts
     )
-    return logs, counts[:, : weights.shape[1]]
+    return logs, counts[:, : mixtures.shape[1]]
 
 
 def tree_sweep(state: TreeState, position: int) -> None:

@@ -1,12 +1,13 @@
 """The definitions of the kernels for topic models."""
 
 import itertools
+import math
 
 import numpy as np
 from scipy.special import digamma, gammaln
 
 from steepest._backends.random.reference import coarse_uniform, random_uniform
-from steepest._backends.topics import PAD, GibbsArguments, GibbsState, TreeArguments, TreeState
+from steepest._backends.topics import PAD, GibbsState, TreeArguments, TreeState
 from steepest._base.draws import draw_weighted
 from steepest._base.entries import row_of_entries
 from steepest._base.types import Block, Indices, Integers, Mask, Vector
@@ -15,33 +16,55 @@ from steepest._base.types import Block, Indices, Integers, Mask, Vector
 _LEAST_LOG_AFFINITY = -300
 
 
-def gibbs_sweep(*arguments: *GibbsArguments) -> None:
+def arrange_tokens(
+    indptr: Indices,
+    indices: Indices,
+    data: Vector,
+    document_parts: Indices,
+    word_parts: Indices,
+    n_parts: int,
+) -> tuple[Indices, Indices, Indices]:
+    """Return where each block of tokens starts, and each token's document and word.
+
+    Block p * n_parts + r holds part p of the documents with part (p + r) % n_parts of the words.
+    """
+    counts = data.astype(np.int64)
+    documents = np.repeat(row_of_entries(indptr), counts).astype(np.int32)
+    words = np.repeat(indices, counts)
+    parts = document_parts[documents]
+    blocks = parts * n_parts + (word_parts[words] - parts) % n_parts
+    order = np.argsort(blocks, kind="stable")
+    starts = np.searchsorted(blocks[order], np.arange(n_parts**2 + 1))
+    return starts, documents[order], words[order]
+
+
+def count_tokens(state: GibbsState) -> None:
+    """Add each token's topic to the counts."""
+    np.add.at(state.document_counts, (state.documents, state.topics), 1)
+    np.add.at(state.word_counts, (state.words, state.topics), 1)
+    np.add.at(state.totals, state.topics, 1)
+
+
+def gibbs_sweep(state: GibbsState, position: int) -> None:
     """Draw each token's topic given all others (Griffiths and Steyvers, 2004).
 
     In a round, each part of the documents takes its own part of the words, and sees the others'
     totals of the round before.
     """
-    state = GibbsState(*arguments[:-1])
-    position = arguments[-1]
     uniforms = coarse_uniform(state.key, position, len(state.words))
-    documents = row_of_entries(state.starts)
-    n_parts = len(state.word_cuts) - 1
-    document_parts = np.searchsorted(state.document_cuts, documents, "right") - 1
-    word_parts = np.searchsorted(state.word_cuts, state.words, "right") - 1
-    rounds = (word_parts - document_parts) % n_parts
+    n_parts = math.isqrt(len(state.block_starts))
+    parts, rounds = np.divmod(row_of_entries(state.block_starts), n_parts)
     for turn in range(n_parts):
         totals = np.tile(state.totals, (n_parts, 1))
         for i in np.flatnonzero(rounds == turn).tolist():
-            _resample_topic(state, i, documents[i], totals[document_parts[i]], uniforms[i])
+            _resample_topic(state, i, totals[parts[i]], uniforms[i])
         state.totals[:] += (totals - state.totals).sum(axis=0)
 
 
-def _resample_topic(
-    state: GibbsState, i: int, document: int, totals: Indices, uniform: float
-) -> None:
+def _resample_topic(state: GibbsState, i: int, totals: Indices, uniform: float) -> None:
     n_topics = len(totals)
     n_words = len(state.word_counts)
-    in_document = state.document_counts[document, :n_topics]
+    in_document = state.document_counts[state.documents[i], :n_topics]
     of_word = state.word_counts[state.words[i], :n_topics]
     for counts in (in_document, of_word, totals):
         counts[state.topics[i]] -= 1
