@@ -71,6 +71,11 @@ class Reviews:
         return count_bytes(self.rows)
 
 
+def own_copy(task: Task) -> Task:
+    """Another thread may fill in a cached property meanwhile, so the first copy is shallow."""
+    return copy.deepcopy(copy.copy(task))
+
+
 def columns_of(given: Given) -> set[Columns]:
     return {given.columns}
 
@@ -86,7 +91,7 @@ def note_targets(given: Given, settings: Settings) -> tuple[Task, float]:
 def merge_notes(a: tuple[Task, float], b: tuple[Task, float]) -> tuple[Task, float]:
     if type(a[0]) is not type(b[0]):
         raise ValueError("y is a matrix in one block, and a vector of labels in another.")
-    task = copy.deepcopy(a[0])
+    task = own_copy(a[0])
     task.merge(b[0])
     return task, a[1] + b[1]
 
@@ -94,7 +99,7 @@ def merge_notes(a: tuple[Task, float], b: tuple[Task, float]) -> tuple[Task, flo
 def sort_reviews(given: Given, settings: Settings, task: Task) -> Reviews:
     texts, targets, weights = given.batch
     # The task has taken note of these targets already.
-    stored = copy.deepcopy(task).store(targets, weights, given.first_row)
+    stored = own_copy(task).store(targets, weights, given.first_row)
     hashes = [hash_texts(settings.reading, part, settings.key) for part in inputs.chunks(texts)]
     rows = Rows(np.fromiter(texts, object), np.concatenate(hashes), stored, weights)
     rows = rows.take(weights > 0)

@@ -90,7 +90,7 @@ def _noting_warnings(function: Callable[..., Any], *arguments: object) -> tuple[
 
 def _abridge(answer: Answer, settings: Settings, own: Task, n_texts: int, tail: int) -> _Abridged:
     excerpt: Excerpt = answer.summary
-    own = copy.deepcopy(own)
+    own = blocks.own_copy(own)
     rows = merge_copies(Rows.stacked(excerpt), own.groups)
     stream = Stream(
         list(rebatch([rows], _PART_SIZE)), blocks.representatives_of(own, rows), n_texts
