@@ -11,7 +11,7 @@ from scipy.stats import multivariate_normal
 
 from steepest._backends import buffet, topics
 from steepest.latent._buffet_chain import BuffetChain, Extras
-from steepest.latent._gibbs import first_state
+from steepest.latent._gibbs import first_sampler
 from steepest.latent._hierarchy_chain import log_joint
 from tests.latent.planted import distance
 
@@ -29,7 +29,7 @@ def urn(groups, outcomes, size, priors):
 
 def test_topics():
     X = sp.csr_array(([1.0] * 5, (DOCUMENTS, WORDS)))
-    state, draws = first_state(X, 2, 0.6, 0.3, None, np.random.RandomState(0)), Counter()
+    state, draws = first_sampler(X, 2, 0.6, 0.3, None, np.random.RandomState(0)).state, Counter()
     for sweep in range(30_000):
         topics.gibbs_sweep(state, 5 * sweep)
         draws[tuple(state.topics.tolist())] += 1

@@ -96,7 +96,7 @@ def test_the_samplers_blocks_are_even_and_share_no_counts(rng):
     frequencies = 1 / np.arange(5, 1005)
     X = sp.csr_array(sp.block_diag([rng.poisson(100 * frequencies, (400, 1000))] * 2), dtype=float)
     with steepest.config_context(n_threads=8):
-        state = _gibbs.first_state(X, 3, 0.1, 0.1, None, np.random.RandomState(0))
+        state = _gibbs.first_sampler(X, 3, 0.1, 0.1, None, np.random.RandomState(0)).state
     sizes = np.diff(state.block_starts)
     assert len(sizes) == 16**2
     assert sizes.max() < 1.6 * sizes.mean()

@@ -10,6 +10,7 @@ namespace steepest::topics {
 namespace {
 
 constexpr size_t kRun = 1 << 12;  // tokens between checkpoints
+constexpr size_t kApart = 512;    // numbers between two parts' rows: more than a core prefetches
 constexpr int32_t kMaxTokens = std::numeric_limits<int32_t>::max();
 
 bool all_below(const int32_t* numbers, size_t size, size_t limit) {
@@ -32,7 +33,8 @@ class Rounds {
   Rounds(const Sampler& sampler, const Blocks& blocks)
       : sampler_(sampler),
         blocks_(blocks),
-        totals_(blocks.n_parts * sampler.width),
+        stride_(sampler.width + kApart),
+        totals_(blocks.n_parts * stride_),
         scratch_(kScratchRows * totals_.size(), 0.0f) {}
 
   // Calls visit(runs, n_runs, size), which takes that many tokens off the front of each run.
@@ -58,7 +60,7 @@ class Rounds {
  private:
   Run run_of(size_t part, size_t round, uint64_t position) {
     const size_t block = part * blocks_.n_parts + round, first = blocks_.starts[block];
-    int64_t* totals = &totals_[part * sampler_.width];
+    int64_t* totals = &totals_[part * stride_];
     std::copy_n(sampler_.totals, sampler_.n_topics, totals);
     return {blocks_.documents + first,
             blocks_.words + first,
@@ -66,7 +68,7 @@ class Rounds {
             blocks_.starts[block + 1] - first,
             position + first,
             totals,
-            &scratch_[kScratchRows * part * sampler_.width]};
+            &scratch_[kScratchRows * part * stride_]};
   }
 
   void merge_totals() {
@@ -74,13 +76,14 @@ class Rounds {
     int64_t* merged = sampler_.totals;
     for (size_t k = 0; k < n_topics; ++k) merged[k] *= 1 - static_cast<int64_t>(blocks_.n_parts);
     for (size_t part = 0; part < blocks_.n_parts; ++part) {
-      const int64_t* own = &totals_[part * sampler_.width];
+      const int64_t* own = &totals_[part * stride_];
       for (size_t k = 0; k < n_topics; ++k) merged[k] += own[k];
     }
   }
 
   const Sampler& sampler_;
   const Blocks& blocks_;
+  const size_t stride_;
   Array<int64_t> totals_;  // as each part sees them
   Array<float> scratch_;
 };

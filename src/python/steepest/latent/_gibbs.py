@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
@@ -12,7 +13,7 @@ from steepest._base.draws import draw_from_rows, generator_of, random_key
 from steepest._base.monitor import Monitor
 from steepest._base.types import Block, Csr, Indices, Integers, Vector
 from steepest.latent._corpus import total_tokens
-from steepest.latent._threads import map_blocks
+from steepest.latent._threads import map_blocks, take_rows
 
 _GRAIN = 20_000  # tokens worth a part; a thread takes two parts
 _LEAST_BLOCK = 400  # tokens that a part of the documents shares with a part of the words
@@ -20,6 +21,20 @@ _HEAVY_SHARE = 1 / 32  # of a part's tokens
 _COUNTS_IN_BLOCK = 1 << 15  # most of which are zero
 _AVERAGED = 20  # sweeps, at most
 _RECORDING_PERIOD = 10  # sweeps
+
+
+class Sampler(NamedTuple):
+    """Each part's rows of counts lie together, or a core would prefetch those of another."""
+
+    state: kernels.GibbsState
+    document_rows: Indices  # in the state's counts
+    word_rows: Indices
+
+
+def _rows_by_part(parts: Indices) -> Indices:
+    rows = np.empty(len(parts), np.int32)
+    rows[np.argsort(parts.astype(np.int16), kind="stable")] = np.arange(len(parts))
+    return rows
 
 
 def _deal(sizes: Vector, n_parts: int, generator: np.random.Generator) -> Indices:
@@ -43,36 +58,35 @@ def _deal(sizes: Vector, n_parts: int, generator: np.random.Generator) -> Indice
     return parts
 
 
-def _arrange(
-    X: Csr, n_tokens: int, generator: np.random.Generator
-) -> tuple[Indices, Indices, Indices]:
+def _count_parts(n_tokens: int) -> int:
     worthwhile = min(n_tokens // _GRAIN, math.isqrt(n_tokens // _LEAST_BLOCK)) + 1
-    n_parts = min(2 * thread_count(), worthwhile)
-    document_parts: Indices
-    word_parts: Indices
+    return min(2 * thread_count(), worthwhile)
+
+
+def _deal_corpus(X: Csr, n_parts: int, generator: np.random.Generator) -> tuple[Indices, Indices]:
     if n_parts == 1:
-        document_parts, word_parts = (np.zeros(size, np.int64) for size in X.shape)
-    else:
-        document_parts = _deal(X @ np.ones(X.shape[1]), n_parts, generator)
-        word_parts = _deal(np.ones(X.shape[0]) @ X, n_parts, generator)
-    return kernels.arrange_tokens(X, document_parts, word_parts, n_parts)
+        return np.zeros(X.shape[0], np.int64), np.zeros(X.shape[1], np.int64)
+    lengths, frequencies = X @ np.ones(X.shape[1]), np.ones(X.shape[0]) @ X
+    return _deal(lengths, n_parts, generator), _deal(frequencies, n_parts, generator)
 
 
-def first_state(
+def first_sampler(
     X: Csr, k: int, alpha: float, beta: float, start: Block | None, source: np.random.RandomState
-) -> kernels.GibbsState:
+) -> Sampler:
     """Each token draws its first topic evenly, or by its word's weights in some topics."""
-    n_tokens = total_tokens(X)
+    n_parts = _count_parts(total_tokens(X))
     generator = generator_of(source)
-    block_starts, documents, words = _arrange(X, n_tokens, generator)
+    parts = _deal_corpus(X, n_parts, generator)
+    block_starts, documents, words = kernels.arrange_tokens(X, *parts, n_parts)
+    document_rows, word_rows = map(_rows_by_part, parts)
     if start is None:
         drawn: Indices = generator.integers(k, size=len(words), dtype=np.int32)
     else:
         drawn = draw_from_rows(start.T, words, generator).astype(np.int32)
     state = kernels.GibbsState(
         block_starts,
-        documents,
-        words,
+        take_rows(document_rows, documents),
+        take_rows(word_rows, words),
         drawn,
         kernels.padded_zeros(X.shape[0], k, np.int32),
         kernels.padded_zeros(X.shape[1], k, np.int32),
@@ -82,7 +96,7 @@ def first_state(
         random_key(source),
     )
     kernels.count_tokens(state)
-    return state
+    return Sampler(state, document_rows, word_rows)
 
 
 def _log_rising(counts: Indices | Integers, base: float) -> float:
@@ -113,18 +127,16 @@ def _log_joint(state: kernels.GibbsState) -> float:
     return of_words + of_topics
 
 
-def sample_topics(
-    state: kernels.GibbsState, n_sweeps: int, verbose: object
-) -> tuple[Block, list[float]]:
+def sample_topics(sampler: Sampler, n_sweeps: int, verbose: object) -> tuple[Block, list[float]]:
     """Return the topics' mean counts in the last sweeps, and the log joint after every tenth."""
+    state = sampler.state
     # The last tenth of the sweeps is averaged.
     n_averaged = min(n_sweeps // 10 + 1, _AVERAGED)
     n_topics = len(state.totals)
-    counts = state.word_counts[:, :n_topics].T
     means = np.zeros((n_topics, len(state.word_counts)))
 
     def add_counts(words: slice) -> None:
-        means[:, words] += counts[:, words] / n_averaged
+        means[:, words] += state.word_counts[sampler.word_rows[words], :n_topics].T / n_averaged
 
     if n_sweeps == 0:
         add_counts(slice(None))
@@ -133,7 +145,7 @@ def sample_topics(
             kernels.gibbs_sweep(state, sweep * len(state.words))
             n_left = n_sweeps - 1 - sweep
             if n_left < n_averaged:
-                map_blocks(add_counts, counts.shape[1], n_topics, _COUNTS_IN_BLOCK)
+                map_blocks(add_counts, means.shape[1], n_topics, _COUNTS_IN_BLOCK)
             if n_left % _RECORDING_PERIOD == 0:
                 monitor.record(_log_joint(state))
     return means, monitor.history

@@ -26,7 +26,7 @@ from steepest.latent import _corpus, _gibbs
 from steepest.latent._admixture import Admixture, Inferred, Posterior, check_prior
 from steepest.latent._em import Limits, run_em
 from steepest.latent._moment_starts import topics_by_moments
-from steepest.latent._threads import SPECIAL_FUNCTIONS, map_blocks
+from steepest.latent._threads import SPECIAL_FUNCTIONS, map_blocks, take_rows
 
 _SWEEPS = 150
 _PASSES = 10
@@ -255,10 +255,12 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         if self.evaluate_every > 0:
             raise ValueError("evaluate_every does not go with learning_method='gibbs'.")
         priors = self.doc_topic_prior_, self.topic_word_prior_
-        state = _gibbs.first_state(X, self.n_components, *priors, self._start(X, source), source)
-        counts, self.history_ = _gibbs.sample_topics(state, self.n_iter_, self.verbose)
+        start = self._start(X, source)
+        sampler = _gibbs.first_sampler(X, self.n_components, *priors, start, source)
+        counts, self.history_ = _gibbs.sample_topics(sampler, self.n_iter_, self.verbose)
         self.components_ = counts + self.topic_word_prior_
-        mixtures = state.document_counts[:, : self.n_components] + self.doc_topic_prior_
+        in_documents = take_rows(sampler.state.document_counts, sampler.document_rows)
+        mixtures = in_documents[:, : self.n_components] + self.doc_topic_prior_
         self._set_bound(X, self._admixture()._replace(max_iter=_REFINEMENTS), mixtures)
 
     def _run_passes(self, X: Csr, source: np.random.RandomState) -> None:
