@@ -1,13 +1,17 @@
 """Chooses a classifier's penalty on held-out texts, and keeps their margins for calibration."""
 
+import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from steepest._base.config import thread_count
 from steepest._base.monitor import Monitor
+from steepest._base.parallel import parallel_map
 from steepest._base.types import Block, Indices, Mask, Vector
 from steepest._predictor import Classes, LabelSets
+from steepest.linear._solvers.dual.targets import Targets, one_against_rest
 from steepest.text._reviews.calibration import Calibrated, Evidence, calibrate
 from steepest.text._reviews.copies import dealing_order, random_marks
 from steepest.text._reviews.examples import Examples
@@ -26,6 +30,10 @@ FIRST_ALPHA, _LEAST_ALPHA, _MOST_ALPHA = 0.5, 2**-8, 2**8
 # The search moves on for a gain of this share of the error, and of this much over the number of
 # texts. So where texts share no terms it stays at an alpha at which each keeps its own label.
 _SLIGHT, _CHANCE = 1e-3, 0.1
+# The descent takes so many outputs through the texts together, as one thread's task.
+_PANEL = 8
+# With fewer such tasks in all the folds, it is quicker to share each fit among the threads.
+_TASKS_TO_PREFER = 8
 
 
 class Trial(NamedTuple):
@@ -54,13 +62,25 @@ def assign_folds(examples: Examples) -> Indices:
     return np.where(folds < n_fitted, folds, -1)
 
 
+def _output_groups(examples: Examples, n_folds: int) -> list[Targets]:
+    """Cut the outputs into panels, if threads are better filled by all folds' panels at once."""
+    n_outputs = examples.n_outputs
+    firsts = range(0, n_outputs, _PANEL)
+    has_idle_threads = 1 < len(firsts) < thread_count()
+    labels = examples.labels[:, -n_outputs:]
+    if not (has_idle_threads and n_folds > 1 and n_folds * len(firsts) >= _TASKS_TO_PREFER):
+        return [one_against_rest(labels, n_outputs)]
+    panels = [labels[:, first : first + _PANEL] for first in firsts]
+    return [one_against_rest(panel, panel.shape[1]) for panel in panels]
+
+
 class Folds:
     """Models that each learn, features and all, without some of the texts."""
 
     def __init__(
         self, examples: Examples, head: Classes | LabelSets, key: int, monitor: Monitor
     ) -> None:
-        self._head = head
+        self._head, self._monitor = head, monitor
         folds = assign_folds(examples)
         self.texts = np.flatnonzero(folds >= 0)  # the distinct texts that are held out
         self._folds = folds[self.texts]
@@ -72,16 +92,22 @@ class Folds:
         self._problems, self._scorers = [], []
         for fold in range(folds.max() + 1):
             trains, own = folds[examples.texts] != fold, self._folds == fold
-            self._problems.append(MarginProblem(examples, trains, key, monitor))
+            self._problems.append(MarginProblem(examples, trains, key))
             self._scorers.append(self._problems[-1].margins_of(rows[own]))
             if examples.is_exclusive:
                 is_unseen = trains @ examples.labels == 0
                 self.is_fair[own] = ~self._labels[own][:, is_unseen].any(axis=1)
-        self._starts: dict[int, Start] = {}
+        self._groups = _output_groups(examples, len(self._problems))
+        self._starts: dict[tuple[int, int], Start] = {}  # by fold and group of outputs
 
     @property
     def start(self) -> Start:
-        return self._starts.get(0, Start())
+        starts = [self._starts.get((0, group), Start()) for group in range(len(self._groups))]
+        duals = [start.duals for start in starts if start.duals is not None]
+        intercepts = [start.intercepts for start in starts if start.intercepts is not None]
+        if len(duals) <= 1:
+            return starts[0]
+        return Start(np.hstack(duals), np.concatenate(intercepts))
 
     def trial(self, alpha: float) -> Trial:
         margins, converged = self._margins(alpha)
@@ -92,14 +118,20 @@ class Folds:
         return Trial(alpha, evidence, calibrated, error, converged)
 
     def _margins(self, alpha: float) -> tuple[Block, bool]:
-        margins, converged = np.empty((len(self.texts), self._head.n_outputs)), True
-        for fold, problem in enumerate(self._problems):
-            found, self._starts[fold] = problem.solve(
-                alpha, _EFFORT, self._starts.get(fold, Start())
-            )
-            margins[self._folds == fold] = self._scorers[fold](found)
-            converged &= found.converged
-        return margins, converged
+        margins = np.empty((len(self.texts), self._head.n_outputs))
+
+        def fit(task: tuple[int, int]) -> tuple[bool, int]:
+            fold, group = task
+            start, targets = self._starts.get(task, Start()), self._groups[group]
+            found, self._starts[task] = self._problems[fold].solve(alpha, _EFFORT, start, targets)
+            outputs = slice(group * _PANEL, group * _PANEL + targets.n_scores)
+            margins[self._folds == fold, outputs] = self._scorers[fold](found)
+            return found.converged, found.n_iter
+
+        tasks = list(itertools.product(range(len(self._problems)), range(len(self._groups))))
+        ends = parallel_map(fit, tasks) if len(self._groups) > 1 else [fit(own) for own in tasks]
+        self._monitor.advance(sum(n_epochs for _, n_epochs in ends) // len(self._groups))
+        return margins, all(converged for converged, _ in ends)
 
 
 def search_alpha(folds: Folds) -> tuple[Trial, Vector, Vector]:

@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backends.sparse import offsets_of, pack, score_rows
-from steepest._base.monitor import Monitor
 from steepest._base.parallel import parallel_map, thread_parts
 from steepest._base.types import Block, Indices, Mask, Vector, contiguous
 from steepest.linear._losses.margin import SquaredHinge
 from steepest.linear._solvers.dual.descent import Descended, DualDescent
-from steepest.linear._solvers.dual.targets import one_against_rest
+from steepest.linear._solvers.dual.targets import Targets, one_against_rest
 from steepest.text._reviews.counting import take_rows
 from steepest.text._reviews.emphasis import (
     scale_to_features,
@@ -49,8 +48,8 @@ class Start(NamedTuple):
 class MarginProblem:
     """The examples that ``trains`` marks, with features that are learnt from them alone."""
 
-    def __init__(self, examples: Examples, trains: Mask, key: int, monitor: Monitor) -> None:
-        self._examples, self._key, self._monitor = examples, key, monitor
+    def __init__(self, examples: Examples, trains: Mask, key: int) -> None:
+        self._examples, self._key = examples, key
         corpus, evidence = examples.corpus, examples.evidence * trains
         self._packed = pack(corpus.presence)
         term_sums = self._packed.multiply_transposed
@@ -63,15 +62,21 @@ class MarginProblem:
         outputs = examples.labels[:, -examples.n_outputs :]
         self._targets = one_against_rest(outputs, examples.n_outputs)
 
-    def solve(self, alpha: float, effort: Effort, start: Start) -> tuple[Descended, Start]:
-        """Return the fit, and where it ended. The duals of ``start`` are used up."""
+    def solve(
+        self, alpha: float, effort: Effort, start: Start, targets: Targets | None = None
+    ) -> tuple[Descended, Start]:
+        """Return the fit, and where it ended. The duals of ``start`` are used up.
+
+        ``targets`` may be those of only some of the outputs.
+        """
         presence, duals = self._examples.corpus.presence, start.duals
-        shape = len(self._weights), self._targets.n_scores
-        if duals is None and shape[0] * shape[1] <= _MOST_DUALS:
+        targets = self._targets if targets is None else targets
+        shape = len(self._weights), targets.n_scores
+        if duals is None and shape[0] * self._targets.n_scores <= _MOST_DUALS:
             duals = np.zeros(shape)
         # The engine's penalty is half of the squared length.
         costs, size = self._costs(alpha) / 2, (*presence.shape, presence.nnz)
-        found = DualDescent(self._packed, size, self._targets, costs, SquaredHinge()).run(
+        found = DualDescent(self._packed, size, targets, costs, SquaredHinge()).run(
             *effort,
             self._key,
             duals=duals,
@@ -79,7 +84,6 @@ class MarginProblem:
             dtype=np.float32,
             exact=False,
         )
-        self._monitor.advance(found.n_iter)
         return found, Start(duals, found.intercept)
 
     def margins_of(self, rows: Indices) -> Callable[[Descended], Block]:

@@ -86,9 +86,10 @@ def _fit(
 ) -> Trained:
     """``alpha`` is the tuned one, in the units of the user's weights."""
     with Monitor(settings.verbose, "solving", "epochs") as monitor:
-        problem = MarginProblem(examples, np.ones(len(examples.texts), bool), settings.key, monitor)
+        problem = MarginProblem(examples, np.ones(len(examples.texts), bool), settings.key)
         features = columns.features(problem.emphasis, problem.term_shares)
         found, _ = problem.solve(tuned.alpha, _EFFORT, tuned.start)
+        monitor.advance(found.n_iter)
     if not found.converged and settings.alpha is not None:
         warn("The fit stopped short of its minimum. Raise alpha.", ConvergenceWarning)
     intercepts = found.intercept + tuned.calibrated.shifts
