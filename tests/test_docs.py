@@ -1,3 +1,4 @@
+import doctest
 import re
 from pathlib import Path
 
@@ -8,21 +9,38 @@ import steepest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# A block of `python` must run. One of `pycon` must also print what it shows.
 EXAMPLES = {
-    page.name: re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S) for page in PAGES
+    page.name: re.findall(r"```(python|pycon)\n(.*?)```", page.read_text("utf-8"), re.S)
+    for page in PAGES
 }
 
 
+def run_session(code, names, page):
+    session = doctest.DocTestParser().get_doctest(code, {}, page, page, 0)
+    session.globs = names
+    report = []
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    runner = doctest.DocTestRunner(verbose=False, optionflags=flags)
+    outcome = runner.run(session, out=report.append, clear_globs=False)
+    assert outcome.attempted > 0
+    return report
+
+
 @pytest.mark.parametrize("page", [page for page, examples in EXAMPLES.items() if examples])
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run_and_print_what_they_show(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    before, names = steepest.get_config(), {}
+    before, names, differences = steepest.get_config(), {}, []
     try:
-        exec("\n".join(EXAMPLES[page]), names)
+        for language, code in EXAMPLES[page]:
+            if language == "python":
+                exec(code, names)
+            else:
+                differences += run_session(code, names, page)
     finally:
         steepest.set_config(**before)
         plt.close("all")
-    assert len(names) > 1
+    assert not differences, "".join(differences)
 
 
 def test_the_surveys_table_names_public_things():
