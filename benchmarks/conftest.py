@@ -76,7 +76,7 @@ def race(benchmark, record):
     ``check(ours, theirs)`` gets both results, fails if ours is worse, and may return a note.
     """
 
-    def race(work, ours, peers, check, *, target=None, rounds=5, repeats=1, peer_rounds=None):
+    def race(work, ours, peers, check, *, rounds=5, repeats=1, peer_rounds=None):
         first_call, result = _timed(ours, 1)
         times, notes = {name: [] for name in peers}, {}
 
@@ -99,7 +99,6 @@ def race(benchmark, record):
             name,
             seconds(theirs),
             theirs / own,
-            target,
             note,
         )
         return theirs / own

@@ -29,7 +29,6 @@ class Row(NamedTuple):
     peer: str = ""
     theirs: str = ""
     ratio: float | None = None
-    target: float | None = None
     note: str | None = None
 
 
@@ -85,15 +84,12 @@ def _machine(name):
 
 def write_table(name, rows, save):
     lines = [
-        "| work | steepest | first call | peer | its figure | ratio | target | note |",
-        "|---" * 8 + "|",
+        "| work | steepest | first call | peer | its figure | ratio | note |",
+        "|---" * 7 + "|",
     ]
     for row in rows:
         ratio = "" if row.ratio is None else f"**{row.ratio:.1f}x**"
-        target = "" if row.target is None else f"{row.target:g}x"
-        if row.target is not None and row.ratio < row.target:
-            target += ", missed"
-        lines.append(f"| {' | '.join([*row[:5], ratio, target, row.note or ''])} |")
+        lines.append(f"| {' | '.join([*row[:5], ratio, row.note or ''])} |")
     table = "\n".join([*lines, "", _machine(name)])
     if save:
         page = _ROOT / "docs" / "performance.md"

@@ -138,7 +138,6 @@ def test_logistic_regression(race, fashion, data):
             lambda: sd.LogisticRegression().fit(*lazy),
             peers,
             check,
-            target=3,
             rounds=2,
             peer_rounds=1,
         )

@@ -42,7 +42,6 @@ def test_training(race, corpus, method, rate, target):
         lambda: model.fit(corpus).vectors_,
         {"gensim": peer},
         check,
-        target=target,
         rounds=1,
     )
 

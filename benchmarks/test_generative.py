@@ -37,7 +37,6 @@ def test_rbm(race, fashion, size, target):
         lambda: fit(kinds[0]),
         {"scikit-learn": lambda: fit(kinds[1])},
         check,
-        target=target,
         rounds=3,
     )
 
@@ -100,7 +99,7 @@ def test_an_epoch_of_the_vae(race, fashion):
     def ours():
         return VAE(max_iter=1, random_state=0).fit(X).loss_curve_[0]
 
-    race("an epoch of the default VAE", ours, {"PyTorch": peer}, check, target=2, rounds=3)
+    race("an epoch of the default VAE", ours, {"PyTorch": peer}, check, rounds=3)
 
 
 def test_an_epoch_of_the_gan(race, fashion):
@@ -142,7 +141,7 @@ def test_an_epoch_of_the_gan(race, fashion):
     def ours():
         return GAN(max_iter=1, random_state=0).fit(X).discriminator_loss_curve_[0]
 
-    race("an epoch of the default GAN", ours, {"PyTorch": peer}, check, target=2, rounds=3)
+    race("an epoch of the default GAN", ours, {"PyTorch": peer}, check, rounds=3)
 
 
 def test_the_gan_covers_a_ring(record):

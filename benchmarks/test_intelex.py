@@ -25,7 +25,7 @@ def test_least_squares(cls, dtype, race):
     data = dense_data(dtype)
     work = f"`{cls.__name__}().fit`, dense 200,000 x 200, {dtype}"
     peers = against_intelex("linear_model", cls.__name__, data)
-    race(work, lambda: cls().fit(*data), peers, check, target=1.3)
+    race(work, lambda: cls().fit(*data), peers, check)
 
 
 def test_pca(race, fashion):
@@ -34,7 +34,7 @@ def test_pca(race, fashion):
 
     X = fashion[0]
     peers = against_intelex("decomposition", "PCA", [X], n_components=50)
-    race("`PCA(50).fit`, Fashion-MNIST", lambda: PCA(50).fit(X), peers, check, target=1.5, rounds=7)
+    race("`PCA(50).fit`, Fashion-MNIST", lambda: PCA(50).fit(X), peers, check, rounds=7)
 
 
 def test_kmeans(race, fashion):
@@ -46,4 +46,4 @@ def test_kmeans(race, fashion):
     settings = {"n_clusters": 50, "init": X[:50], "max_iter": 20, "tol": 0}
     work = "`KMeans(50)` of Fashion-MNIST, 20 iterations from the same start"
     peers = against_intelex("cluster", "KMeans", [X], **settings)
-    race(work, lambda: KMeans(**settings).fit(X), peers, check, target=1.3, rounds=3)
+    race(work, lambda: KMeans(**settings).fit(X), peers, check, rounds=3)

@@ -48,7 +48,6 @@ def test_fit(title, name, floor, target, race):
         lambda: ReviewClassifier().fit(*train),
         {"TF-IDF, then `LinearSVC`": lambda: peer().fit(*train)},
         check,
-        target=target,
         rounds=2,
         peer_rounds=1,
     )

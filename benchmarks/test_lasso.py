@@ -47,7 +47,6 @@ def test_l1_logistic(name, C, race):
         lambda: LogisticRegression(C=C, l1_ratio=1, fit_intercept=False).fit(X, y).coef_[0],
         {"LIBLINEAR": liblinear, "skglm": prox_newton},
         no_worse(lambda coef: C * np.logaddexp(0, -signs * (X @ coef)).sum() + np.abs(coef).sum()),
-        target=2,
         rounds=3,
     )
 
@@ -68,7 +67,6 @@ def test_lasso(name, race):
             "skglm": lambda: skglm.Lasso(alpha, tol=alpha / 100).fit(X, y),
         },
         no_worse(objective),
-        target=4,
         rounds=3,
     )
 
@@ -88,7 +86,6 @@ def test_search(race):
         lambda: LassoCV(**options).fit(X, y),
         {"scikit-learn": lambda: peer.LassoCV(**options).fit(X, y)},
         same_choice,
-        target=4,
         rounds=3,
         peer_rounds=1,
     )

@@ -58,7 +58,6 @@ def test_mixture(race, scores, kind, dtype, target):
         lambda: ours.fit(X),
         {"scikit-learn": lambda: theirs.fit(X)},
         check,
-        target=target,
         rounds=3,
         peer_rounds=1,
     )
@@ -79,7 +78,7 @@ def test_hmm(race, letters, k, n_sequences, target):
     sequences = f"{n_sequences:,} sequence{'s' * (n_sequences > 1)}"
     work = f"{k} states, a million letters as {sequences}, 10 iterations"
     peers = {"hmmlearn, `scaling`": lambda: fit(hmm.CategoricalHMM)}
-    race(work, lambda: fit(CategoricalHMM), peers, check, target=target, rounds=3, peer_rounds=1)
+    race(work, lambda: fit(CategoricalHMM), peers, check, rounds=3, peer_rounds=1)
 
 
 def perplexity(topics, X):
@@ -119,7 +118,6 @@ def test_topics(race, record, counts):
             lambda: model.fit(X),
             {"tomotopy": peer},
             check,
-            target=2,
             rounds=1,
         )
     for method, max_iter in (("gibbs", 50), ("gibbs", 200), ("batch", 10), ("online", 3)):

@@ -27,7 +27,6 @@ def test_ridge(copies, race, tfidf):
         lambda: Ridge().fit(X, y),
         {"scikit-learn, `lsqr`": lambda: peer.Ridge(solver="lsqr").fit(X, y)},
         no_worse(X, y, 1),
-        target=3 if copies == 1 else None,
         rounds=15 if copies == 1 else 3,
     )
 
@@ -49,7 +48,6 @@ def test_ridge_cv(grid_search, race, tfidf):
         lambda: RidgeCV(alphas, cv=5).fit(X, y),
         {name: lambda: theirs.fit(X, y)},
         check,
-        target=None if grid_search else 15,
         peer_rounds=2,
     )
 

@@ -62,7 +62,6 @@ def test_text(copies, race, tfidf):
         fitting(LogisticRegression(C=10, fit_intercept=False), X, y),
         {"LIBLINEAR's dual": liblinear(X, y, "-s 7 -c 10 -e 0.01"), "Snap ML": fitting(snap, X, y)},
         no_worse(X, y, 10, slack=0 if copies == 1 else 1e-8),
-        target=3 if copies == 1 else None,
         rounds=21 if copies == 1 else 3,
     )
 
@@ -78,7 +77,6 @@ def test_softmax(n_rows, dtype, race, fashion):
         fitting(LogisticRegression(C=0.1), X, y),
         {f"scikit-learn, `{s}`": fitting(theirs(solver=s), X, y) for s in ("newton-cg", "lbfgs")},
         no_worse(X, y, 0.1),
-        target=3 if n_rows == 20_000 else None,
         peer_rounds=2 if n_rows == 20_000 else 1,
     )
 

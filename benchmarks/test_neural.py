@@ -77,7 +77,6 @@ def test_epoch(name, race):
         # XLA's convolutions are several times slower inside a scan.
         {"PyTorch": lambda: torch_epochs.pop()(), "JAX": epoch_of(JaxTwin, scan=X.ndim < 4)},
         check,
-        target=case.target,
         rounds=ROUNDS,
     )
 
@@ -108,7 +107,6 @@ def test_predict_one_row(race):
         lambda: ours.predict(row),
         {"PyTorch": lambda: twin.scores(row).argmax(1)},
         np.testing.assert_array_equal,
-        target=3,
         rounds=ROUNDS,
         repeats=5000,
     )
@@ -170,7 +168,6 @@ def test_lbfgs(data_set, estimator, options, race):
         lambda: fit(neural),
         {"scikit-learn": lambda: fit(neural_network)},
         check,
-        target=1,
         rounds=ROUNDS,
     )
 
@@ -287,5 +284,4 @@ tiny.prepare(np.eye(2), np.arange(2), np.arange(2))()
         "PyTorch",
         f"{other:.0f} MB",
         other / own,
-        1,
     )

@@ -26,7 +26,7 @@ def test_pca(race, fashion, n_columns, times, target):
     X = np.tile(fashion[0][:, -n_columns:], (times, 1))
     peers = {"scikit-learn": lambda: decomposition.PCA(50).fit(X)}
     work = f"`PCA(50).fit`, {len(X):,} x {n_columns}, float32"
-    race(work, lambda: PCA(50).fit(X), peers, same_variances, target=target, rounds=7)
+    race(work, lambda: PCA(50).fit(X), peers, same_variances, rounds=7)
 
 
 def test_truncated_svd(race, tfidf):
@@ -39,7 +39,6 @@ def test_truncated_svd(race, tfidf):
         lambda: ours.fit(tfidf[0]),
         peers,
         same_variances,
-        target=2,
         rounds=3,
         peer_rounds=1,
     )
@@ -53,7 +52,6 @@ def test_isomap(race, fashion):
         lambda: ours.fit_transform(X),
         {"scikit-learn": lambda: theirs.fit_transform(X)},
         lambda found, expected: assert_allclose(found, expected, atol=0.01),
-        target=3,
         rounds=3,
         peer_rounds=1,
     )
@@ -84,7 +82,6 @@ def test_tsne(race, scores):
         lambda: TSNE(random_state=0).fit_transform(X),
         peers,
         check,
-        target=3,
         rounds=1,
     )
 

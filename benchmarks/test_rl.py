@@ -85,7 +85,6 @@ def test_steps_a_second(race, agent, task, target):
         lambda: agent.fit(gym.make(task), n_steps),
         {"Stable-Baselines3": lambda: like(agent, gym.make(task)).learn(n_steps)},
         check,
-        target=target,
         rounds=3,
         peer_rounds=1,
     )

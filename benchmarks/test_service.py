@@ -47,7 +47,6 @@ def test_one_text_beside_scikit_learn(model, banking, race):
         one_at_a_time(model.predict, banking[1][0]),
         {"TF-IDF, then `LinearSVC`": one_at_a_time(peer.predict, banking[1][0])},
         lambda *_: f"accuracy {own:.3f} against {other:.3f}",
-        target=30,
         repeats=200,
         peer_rounds=1,
     )
@@ -72,7 +71,6 @@ def test_one_text_beside_fasttext(model, banking, race, tmp_path):
         one_at_a_time(model.predict, texts),
         {"fastText": one_at_a_time(peer.predict, prepared)},
         lambda *_: f"accuracy {own:.3f} against {other:.3f}",
-        target=0.25,
         repeats=len(texts),
     )
 

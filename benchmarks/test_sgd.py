@@ -55,7 +55,7 @@ def race_fits(race, work, data, n_seeds, parameters, **options):
 )
 def test_imdb(name, parameters, race, tfidf):
     target = None if "penalty" in parameters else 2.3
-    race_fits(race, f"IMDB, {name}", tfidf, 10, parameters, target=target, rounds=9)
+    race_fits(race, f"IMDB, {name}", tfidf, 10, parameters, rounds=9)
 
 
 def test_ten_times_the_rows(race, tfidf):
@@ -69,7 +69,7 @@ def test_character_ngrams(name, loss, race):
     X, y = character_ngrams()
     is_held = np.arange(len(y)) % 5 == 0
     data = X[~is_held], y[~is_held], X[is_held], y[is_held]
-    race_fits(race, f"character n-grams, {name} loss", data, 10, {"loss": loss}, target=1.53)
+    race_fits(race, f"character n-grams, {name} loss", data, 10, {"loss": loss})
 
 
 def five_classes(X, y):
@@ -102,7 +102,7 @@ def test_partial_fit(race, imdb, tfidf):
 
     work = "`partial_fit`, 32 rows, 2²⁰ columns, 5 classes"
     peers = {"scikit-learn": feeder(peer.SGDClassifier)}
-    race(work, feeder(SGDClassifier), peers, check, target=10, rounds=3, repeats=20)
+    race(work, feeder(SGDClassifier), peers, check, rounds=3, repeats=20)
 
 
 def small_problems():
@@ -139,8 +139,8 @@ def test_default_fits(record):
             ratios.append(other / own)
             note = f"training score {own_score:.3f} against {other_score:.3f}"
             times = seconds(own), "", "scikit-learn", seconds(other)
-            record(f"default fit, {name}", *times, ratios[-1], 1.1, note)
-    record("default fits, geometric mean", "", ratio=statistics.geometric_mean(ratios), target=3)
+            record(f"default fit, {name}", *times, ratios[-1], note)
+    record("default fits, geometric mean", "", ratio=statistics.geometric_mean(ratios))
 
 
 def test_dense_classes(race):
@@ -170,7 +170,6 @@ def test_a_users_loss(race, tfidf):
         lambda: fit((logistic, logistic_slope)),
         {"steepest, built in": lambda: fit("log_loss")},
         lambda ours, theirs: np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-4),
-        target=0.5,
         rounds=9,
     )
 

@@ -163,7 +163,7 @@ def _means(times):
 
 
 def _record_times(record, work, times, peer, target, note):
-    record(work, seconds(times.ours), "", peer, seconds(times.theirs), times.ratio, target, note)
+    record(work, seconds(times.ours), "", peer, seconds(times.theirs), times.ratio, note)
 
 
 def _from_worst(times):

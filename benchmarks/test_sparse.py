@@ -42,6 +42,5 @@ def test_products(name, transposed, race):
         lambda: (A.T if transposed else A) @ vector,
         {"MKL": lambda: peer @ tensor},
         check,
-        target=target if name == "words" else round(target * 2 / 3, 2),
         repeats=10 if name == "ten times the rows" else 200,
     )

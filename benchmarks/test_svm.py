@@ -51,6 +51,5 @@ def test_default_fit(name, race):
         lambda: LinearSVC(loss=loss).fit(X, y),
         {"scikit-learn": lambda: svm.LinearSVC(loss=loss).fit(X, y)},
         no_worse,
-        target=target,
         rounds=1 if len(y) > 100_000 else 3,
     )

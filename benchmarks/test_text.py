@@ -49,7 +49,6 @@ def test_vectorizers(work, name, options, target, race, imdb):
         with_(text),
         {"scikit-learn": with_(peer)},
         same_matrix,
-        target=target,
         peer_rounds=3,
     )
 
@@ -81,7 +80,6 @@ def test_scorer_fit(search, race, imdb):
             )
         },
         check,
-        target=15 if search else None,
         peer_rounds=1 if search else 3,
     )
 
@@ -99,7 +97,6 @@ def test_scorer_predict_one(race, imdb):
         lambda: ours.predict([next(reviews[0])]),
         {"the same pipeline": lambda: theirs.predict([next(reviews[1])])},
         check,
-        target=10,
         repeats=900,
     )
 
@@ -117,7 +114,6 @@ def test_scorer_memory(record):
         "TF-IDF, then `RidgeCV`",
         f"{other:.0f} MB",
         other / own,
-        2,
     )
 
 
