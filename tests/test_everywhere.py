@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import check_array, get_tags
@@ -57,6 +57,15 @@ def test_pickle_keeps_the_model(estimator):
     model, (X, _) = fitted(estimator), data_for(estimator)
     expected = output(model, X)
     assert_array_equal(output(pickle.loads(pickle.dumps(model)), X), expected)
+
+
+@pytest.mark.parametrize("estimator", list(filter(is_classifier, ALL)), ids=name_of)
+@pytest.mark.parametrize("form", [list, tuple])
+def test_nan_in_a_list_of_strings_is_no_class(estimator, form):
+    X, y = data_for(estimator)
+    labels = form([np.nan, *(f"class {label}" for label in np.asarray(y)[1:])])
+    with pytest.raises(ValueError, match="missing"):
+        clone(estimator).fit(X, labels)
 
 
 def test_pipelines_and_grid_searches():

@@ -28,10 +28,23 @@ def _are_plain(labels: Labels) -> bool:
     return labels.dtype.kind in "biuU"
 
 
+def refuse_nan_among_strings(y: object, name: str) -> None:
+    """NumPy would turn a list's NaN into the label "nan". pandas' ``tolist`` gives such lists."""
+    if not isinstance(y, list | tuple):
+        return
+    types = set(map(type, y))
+    if len(types) == 1 and types.isdisjoint({list, tuple}):
+        return
+    cells = np.array(y, object).ravel()
+    if any(isinstance(cell, float | np.floating) and np.isnan(cell) for cell in cells):
+        raise ValueError(f"{name} contains NaN: some labels are missing.")
+
+
 def check_labels(y: object, n_rows: int | None, name: str = "y") -> Labels:
     """Return a vector of labels, of any kind that can be sorted."""
     if y is None:
         raise ValueError(f"fit requires {name} to be passed, but the target {name} is None.")
+    refuse_nan_among_strings(y, name)
     plain = plain_array(y)
     if plain is not None and _are_plain(plain) and n_rows in (None, len(plain)):
         return np.ascontiguousarray(plain)

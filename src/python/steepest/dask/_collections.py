@@ -84,7 +84,7 @@ def _joined(cuts: list[slice], *pieces: Partition) -> Partition:
     pairs = list(zip(pieces, cuts, strict=True))
     if all(hasattr(piece, "iloc") for piece in pieces):
         return import_extra("pandas", "dask").concat([piece.iloc[cut] for piece, cut in pairs])
-    if all(isinstance(piece, list) for piece in pieces):
+    if all(isinstance(piece, list | tuple) for piece in pieces):
         return [row for piece, cut in pairs for row in piece[cut]]
     if all(map(sp.issparse, pieces)):
         return sp.vstack([sp.csr_array(piece)[cut] for piece, cut in pairs], format="csr")

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from steepest._base.parameters import refusal
 from steepest._base.types import Block, Floats, Indices, Labels, Matrix, MatrixLike, Vector
 from steepest._validation.data import check_length, check_targets, naming
+from steepest._validation.labels import refuse_nan_among_strings
 from steepest._validation.sparse import check_sparse
 from steepest.generalization._fitted import Linear, row_norms
 from steepest.linear._products import linear_scores
@@ -92,6 +93,7 @@ class FittedSteps:
         return Rows(X, y, predicted)
 
     def _labels(self, y: ArrayLike, name: str) -> Targets:
+        refuse_nan_among_strings(y, name)
         with naming(name):
             y = _columns(y)
         if any(_is_missing(label) for label in set(y.ravel().tolist())):
