@@ -151,4 +151,5 @@ FITS = {
     "goal_grid": process("slippery grid", decision_models.goal_grid),
     "queues": process("patient queues", lambda: decision_models.queues(0.999)),
     "garnet": process("garnet", decision_models.garnet),
+    "savings": process("savings", decision_models.savings),
 }
