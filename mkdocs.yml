@@ -37,9 +37,12 @@ nav:
       - word-vectors.md
       - reduction.md
       - latent.md
+      - tutorial-decisions.md
       - mdp.md
+      - mdp-solvers.md
       - reachability.md
       - reinforcement.md
+      - bandits.md
       - large-data.md
       - onnx.md
       - c-api.md

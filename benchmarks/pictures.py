@@ -10,6 +10,7 @@ from sklearn.datasets import load_diabetes, load_digits
 
 from benchmarks.fashion import load_fashion
 from examples.decisions import MOVES, slippery_moves
+from examples.decisions import inventory as inventory_model
 from examples.imdb import load_imdb
 from steepest import (
     embedding,
@@ -71,6 +72,17 @@ def grid():
     )
 
 
+def inventory():
+    shop = inventory_model()
+    solution = mdp.solve(shop)
+    left, right = plt.subplots(1, 2, figsize=(9, 3.4), layout="constrained")[1]
+    ticks = range(0, 21, 2)
+    left.bar(shop.states, [solution.action_of(stock) for stock in shop.states])
+    left.set(xlabel="stock in the morning", ylabel="best order", xticks=ticks)
+    right.bar(shop.actions, solution.value_of(0) - solution.action_values()[0])
+    right.set(xlabel="order at an empty shelf", ylabel="loss against the best", xticks=ticks)
+
+
 def words():
     vectors = embedding.Word2Vec(split="words").fit(load_imdb()[0].texts).vectors_
     near = (
@@ -125,6 +137,7 @@ if __name__ == "__main__":
         learning,
         losses,
         grid,
+        inventory,
         words,
         digits,
         topics,
