@@ -28,6 +28,8 @@ nav:
       - svm.md
       - sgd.md
       - linear-models.md
+      - adding-a-loss.md
+      - adding-a-penalty.md
       - optimization.md
       - generalization.md
       - neural.md
