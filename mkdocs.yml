@@ -1,5 +1,14 @@
 site_name: steepest
-theme: readthedocs
+# The site opens from its files, and asks no other host for anything.
+use_directory_urls: false
+theme:
+  name: readthedocs
+  highlightjs: false
+  navigation_depth: 2
+extra_css: [site.css]
+markdown_extensions:
+  - pymdownx.highlight: { noclasses: true, pygments_style: friendly }
+  - pymdownx.superfences
 plugins:
   - search
   - mkdocstrings:
@@ -54,10 +63,27 @@ nav:
       - model-files.md
       - mdp-files.md
   - Reference:
-      - api.md
+      - api/index.md
+      - api/text.md
+      - api/linear.md
+      - api/optimize.md
+      - api/generalization.md
+      - api/neural.md
+      - api/generative.md
+      - api/embedding.md
+      - api/reduction.md
+      - api/latent.md
+      - api/mdp.md
+      - api/rl.md
+      - api/dask.md
+      - api/plot.md
+      - api/kernels.md
+      - api/capi.md
       - plots.md
       - configuration.md
       - limits.md
       - survey.md
       - performance.md
       - architecture.md
+      - design-notes.md
+      - adding-a-kernel.md
