@@ -1,13 +1,17 @@
+import sys
+import unicodedata
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import steepest
 from steepest._backends import text
 from steepest._backends.text import Analyzer, Terms, TextScorer, Vocabulary, Weighting
 from steepest._backends.text.review_terms import kinds_of
 from steepest._backends.text.terms import take_segments
-from tests.parity.harness import assert_parity
+from tests.parity.harness import assert_parity, assert_same
 from tests.samples import random_csr, reviews
 
 # Marks, Hangul's letters, cases that change length, sigma, a surrogate, NUL and odd blanks.
@@ -81,6 +85,20 @@ def test_counts_of_odd_reviews(texts, unit, characters, sizes, n_fields):
         unit=unit, characters=characters, character_sizes=sizes, n_fields=n_fields
     )
     assert_parity(all_counts(analyzer, texts))
+
+
+@pytest.mark.parametrize("unit", ["spaced", "review"])
+def test_every_composition_in_this_pythons_unicode_is_made(unit):
+    characters = map(chr, range(sys.maxunicode + 1))
+    composites = [c for c in characters if unicodedata.decomposition(c)[:1] not in ("", "<")]
+    spellings = [unicodedata.normalize("NFD", c) for c in composites]
+    # The second part may itself be composed, as in Kirat Rai.
+    spellings += [parts[0] + unicodedata.normalize("NFC", parts[1:]) for parts in spellings]
+    analyzer = Analyzer(unit, True, True, True, 1, 1, Terms.of([]))
+    with steepest.config_context(backend="native"):
+        assert_same(
+            all_counts(analyzer, spellings)(), all_counts(analyzer, composites * 2)(), 0, unit
+        )
 
 
 def test_counts_of_long_reviews_in_two_fields():

@@ -38,11 +38,10 @@ uint32_t describe(char32_t code) {
   const auto string = py::reinterpret_steal<py::str>(PyUnicode_FromOrdinal(code));
   const py::str lower = lowered(string);
   const bool is_mark = unicodedata("category")(string).cast<std::string>()[0] == 'M';
-  // Hangul's vowels and final consonants compose with what precedes them, as marks do. A capital
-  // sigma has two lower-case forms, by its place in the word.
-  const bool is_simple = !is_mark && !(code >= 0x1160 && code <= 0x11FF) && code != U'Σ' &&
-                         py::len(lower) == 1 && composed(string).equal(string) &&
-                         composed(lower).equal(lower);
+  const bool joins = is_mark || (code >= 0x80 && characters("joins_previous")(string).cast<bool>());
+  // A capital sigma has two lower-case forms, by its place in the word.
+  const bool is_simple = !joins && code != U'Σ' && py::len(lower) == 1 &&
+                         composed(string).equal(string) && composed(lower).equal(lower);
   uint32_t facts = character::kKnown;
   facts |= is_simple ? character::kSimple | PyUnicode_READ_CHAR(lower.ptr(), 0) : code;
   if (is_mark) facts |= character::kMark;

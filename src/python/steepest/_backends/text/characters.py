@@ -1,5 +1,6 @@
 """What each character is to a review model. The native scanner asks `describe`, once for each."""
 
+import functools
 import itertools
 import re
 import unicodedata
@@ -53,8 +54,10 @@ _FLAG_LETTERS: _Ranges = ((0x1F1E6, 0x1F1FF),)
 # Whole blocks, so that an emoji newer than Python's tables is one too.
 _EMOJI: _Ranges = ((0x1F000, 0x1FAFF),)
 _FIRST_SYMBOL = 0x2190  # those before it are such as the degree and trade mark signs
-# Hangul's vowels and finals, and Kirat Rai's, compose with what precedes them, as marks do.
-_JOINING_LETTERS: _Ranges = ((0x1160, 0x11FF), (0x16D67, 0x16D68))
+# Hangul's vowels and finals compose by arithmetic, so Unicode's tables list no pair for them.
+_JOINING_JAMO: _Ranges = ((0x1160, 0x11FF),)
+_FIRST_MARK = "\u0300"  # nothing before it composes with what precedes it
+_END_OF_SCRIPTS = 0x20000  # the later planes are for ideographs, tags and private use
 
 # Unicode's tags for other shapes of the same letters.
 _SHAPE_TAGS = (
@@ -144,6 +147,23 @@ def compose(text: str) -> str:
     return unicodedata.normalize("NFC", _MAY_BE_MANY_MARKS.sub(_in_canonical_order, text))
 
 
+@functools.cache
+def _second_halves() -> frozenset[str]:
+    """Return the second character of each canonical pair in this Python's version of Unicode."""
+    decompositions = filter(None, map(unicodedata.decomposition, map(chr, range(_END_OF_SCRIPTS))))
+    canonical = (parts.split() for parts in decompositions if not parts.startswith("<"))
+    return frozenset(chr(int(codes[1], 16)) for codes in canonical if len(codes) == 2)
+
+
+def joins_previous(character: str) -> bool:
+    """Return whether NFC may compose it with what precedes it, as it does marks and some vowels."""
+    if character < _FIRST_MARK:
+        return False
+    if unicodedata.category(character)[0] == "M" or _is_in(_JOINING_JAMO, character):
+        return True
+    return unicodedata.normalize("NFD", character)[0] in _second_halves()
+
+
 def fold(text: str) -> str:
     """Return the text in lower case and composed, with plain forms and nothing invisible."""
     text = compose(text.translate(_PLAIN))
@@ -171,7 +191,7 @@ class Description(NamedTuple):
 def describe(code: int) -> Description:
     character = chr(code)
     folded = fold(character)
-    joins = "M" in shapes_of(folded) or any(_is_in(_JOINING_LETTERS, c) for c in folded)
+    joins = any(map(joins_previous, folded))
     # A capital sigma has two lower-case forms, by its place in the word.
     is_simple = folded == character if joins else len(folded) <= 1 and _PLAIN[code] != "Σ"
     return Description(_SHAPES[code], folded, is_simple, joins)
