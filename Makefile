@@ -1,5 +1,7 @@
 # Each target sets up what it needs in a virtual environment. CONTRIBUTING.md describes them.
 PYTHON ?= python3
+OLDEST_PYTHON ?= python3.11
+NEWEST_PYTHON ?= python3.15
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
@@ -9,8 +11,8 @@ export PATH := $(BIN):$(PATH)
 
 .PHONY: demo test upstream bench lint format site wheel sanitize fuzz portable versions clean
 
-demo: $(VENV)/installed
-	$(BIN)/python -m examples.reviews
+demo: $(VENV)/installed-for-this-cpu
+	@$(BIN)/python -m examples.reviews
 
 test: $(VENV)/with-test $(VENV)/installed
 	tools/test_installed.sh $(BIN)/python $(ARGS)
@@ -45,17 +47,18 @@ sanitize: $(VENV)/with-test $(VENV)/with-variants
 portable: $(VENV)/with-test $(VENV)/with-variants $(VENV)/installed
 	tools/portable.sh
 
-fuzz: $(VENV)/with-test $(VENV)/with-variants $(VENV)/installed
+fuzz: $(VENV)/with-test $(VENV)/with-variants $(VENV)/installed-for-this-cpu
 	tools/fuzz.sh $(SECONDS)
 
-versions: dist/built
-	tools/versions.sh $(PYTHON)
+versions:
+	tools/versions.sh oldest $(OLDEST_PYTHON) $(ARGS)
+	tools/versions.sh newest $(NEWEST_PYTHON) $(ARGS)
 
 clean:
 	rm -rf $(VENV) build dist site
 
 $(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
+	@$(PYTHON) -m venv $(VENV)
 
 # The wheel is built from the sdist, which shows that the sdist is whole.
 dist/built: $(SOURCES) $(VENV)/with-wheel
@@ -68,7 +71,16 @@ endif
 
 $(VENV)/installed: dist/built
 	$(PIP) --force-reinstall --no-deps dist/*.whl
-	touch $@
+	touch $@ $(VENV)/installed-for-this-cpu
+
+# A quicker build than the wheel, which it replaces. pip reinstalls a folder whatever its version.
+$(VENV)/installed-for-this-cpu: $(SOURCES) | $(BIN)/python
+	@echo "Compiling steepest for this CPU, which takes a few minutes. The log is $(VENV)/build.log."
+	@rm -f $(VENV)/installed
+	@MAKEFLAGS= $(BIN)/python -m pip install --verbose --disable-pip-version-check \
+	  --config-settings=cmake.define.STEEPEST_THIS_CPU=ON . > $(VENV)/build.log 2>&1 || \
+	  { cat $(VENV)/build.log >&2; exit 1; }
+	@touch $@
 
 .PRECIOUS: $(VENV)/with-%
 $(VENV)/with-%: pyproject.toml | $(BIN)/python

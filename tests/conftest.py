@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import steepest
 from steepest import _native
-from tests import seeding
+from tests import lagging, seeding
 
 matplotlib.use("agg")
 settings.register_profile(
@@ -29,6 +29,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     # The hooks of this file reach only tests/. A plugin's reach the package's doctests too.
     config.pluginmanager.register(seeding.Guard())
+    config.pluginmanager.register(lagging.Skipper())
 
 
 def pytest_sessionstart(session):

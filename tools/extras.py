@@ -1,6 +1,7 @@
 """Prints the project's requirements and those of one extra, so that pip needs no build for them.
 
-With a second argument, "oldest", the project's own are pinned to their lower bounds.
+The extra may be "none". With a second argument, "oldest", the project's own requirements are pinned
+to their lower bounds.
 """
 
 import sys
@@ -12,8 +13,9 @@ from pathlib import Path
 def requirements(extras: dict[str, list[str]], name: str) -> Iterator[str]:
     for requirement in extras[name]:
         if requirement.startswith("steepest["):
-            for other in requirement.removeprefix("steepest[").removesuffix("]").split(","):
-                yield from requirements(extras, other)
+            others, _, marker = requirement.removeprefix("steepest[").partition("]")
+            for other in others.split(","):
+                yield from (each + marker for each in requirements(extras, other))
         else:
             yield requirement
 
@@ -22,4 +24,5 @@ if __name__ == "__main__":
     project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
     for own in project["dependencies"]:
         print(own.replace(">=", "==") if sys.argv[2:] == ["oldest"] else own)
-    print(*requirements(project["optional-dependencies"], sys.argv[1]), sep="\n")
+    extras = project["optional-dependencies"] | {"none": []}
+    print(*requirements(extras, sys.argv[1]), sep="\n")

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from onnxruntime import InferenceSession
 from scipy.special import kl_div
 from sklearn.linear_model import PoissonRegressor
 from sklearn.metrics import r2_score
@@ -87,7 +86,8 @@ def test_a_prediction_is_positive_and_finite_also_in_onnx(dtype, problem):
     rows = np.vstack([X[:5], 1e6 * X[:1], -1e6 * X[:1]]).astype(dtype)
     means = net.predict(rows)
     assert ((means > 0) & (means < np.inf)).all()
-    (exported,) = InferenceSession(to_onnx(net).SerializeToString()).run(None, {"X": rows})
+    runtime = pytest.importorskip("onnxruntime")
+    (exported,) = runtime.InferenceSession(to_onnx(net).SerializeToString()).run(None, {"X": rows})
     assert_allclose(exported, means, 1e-5, strict=True)
 
 

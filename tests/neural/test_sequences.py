@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from onnxruntime import InferenceSession
 from scipy.signal import correlate
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
@@ -109,7 +108,8 @@ def test_padding_changes_nothing(name, rng, backend):
     assert_same_weights(net, other)
     expected = net.predict_proba(X)
     assert_allclose(net.predict_proba(wide), expected, atol=1e-6)
-    session = InferenceSession(to_onnx(net).SerializeToString())
+    runtime = pytest.importorskip("onnxruntime")
+    session = runtime.InferenceSession(to_onnx(net).SerializeToString())
     assert_allclose(session.run(None, {"X": wide})[1], expected, atol=1e-6)
     for narrow in ([[3], [0]], [[0, 0]]):
         found = session.run(None, {"X": np.array(narrow)})[1]
