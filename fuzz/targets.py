@@ -6,6 +6,7 @@ The first byte chooses among the parser's forms.
 import contextlib
 import functools
 import gzip
+import itertools
 import json
 from pathlib import Path
 
@@ -77,6 +78,20 @@ def vectors(data, folder):
 def mdp(data, folder):
     with refusal_allowed:
         model = read_mdp(written(data, folder / choice(data, ["m.csv", "m.mdp", "m.tra"])), 0.5)
+        assert np.allclose(model.to_pairs()[2].sum(axis=1).clip(1), 1)
+
+
+def tra(data, folder):
+    """A model, and the files that lie beside it. A bar ends each."""
+    suffixes, contents = [".tra", ".lab", ".sta", ".srew", ".trew"], data[1:].split(b"|")
+    for suffix, content in itertools.zip_longest(suffixes, contents[: len(suffixes)]):
+        path = folder / f"beside{suffix}"
+        path.unlink(missing_ok=True)
+        if content or suffix == ".tra":
+            path.write_bytes(content)
+    with refusal_allowed:
+        terminal = choice(data, [None, "goal"])
+        model = read_mdp(folder / "beside.tra", 0.5, terminal=terminal)
         assert np.allclose(model.to_pairs()[2].sum(axis=1).clip(1), 1)
 
 
@@ -172,6 +187,15 @@ TARGETS = {
             "discount: 0.9\nvalues: reward\nstates: a b\nactions: 2\nstart: 0.5 0.5\n"
             "T: 0 identity\nT: 1 : a\n0.5 0.5\nT: 1 : b uniform\nR: * : a : * : * 1\n",
             "2 2 3\n0 0 0 0.5 go\n0 0 1 0.5 go\n1 0 1 1\n",
+        ),
+    ),
+    "tra": (
+        tra,
+        lambda: numbered(
+            '2 2 3\n0 0 0 0.5 go\n0 0 1 0.5 go\n1 0 1 1\n|0="init" 1="goal"\n0: 0\n1: 1\n'
+            "|(x,y)\n0:(0,true)\n1:(1,false)\n|2 1\n0 1.5\n|2 2 1\n0 0 1 2\n",
+            "mdp\n0 0 0 0.5\n0 0 1 0.5\n1 0 1 1\n|#DECLARATION\ninit goal\n#END\n0 init\n1 goal\n"
+            "||0 1.5\n|0 0 1 2\n",
         ),
     ),
     "model_bytes": (

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Runs the pool under ThreadSanitizer, and the kernels' tests under AddressSanitizer and UBSan.
+# Runs the pool under ThreadSanitizer, and the kernels and readers under AddressSanitizer and UBSan.
+# Usage: sanitize.sh [PYTEST ARGUMENTS]
 set -eu
 mkdir -p build
 c++ -std=c++20 -O1 -g -fsanitize=thread -Isrc/cpp tests/native/pool.cpp src/cpp/core/pool.cpp \
@@ -7,8 +8,9 @@ c++ -std=c++20 -O1 -g -fsanitize=thread -Isrc/cpp tests/native/pool.cpp src/cpp/
 # ThreadSanitizer needs the addresses that randomisation may take.
 setarch "$(uname -m)" --addr-no-randomize build/pool
 
+. tools/suites.sh
 . tools/sanitized.sh
-sanitized python -m pytest --quiet --numprocesses=2 --capture=sys \
-  tests/parity tests/kernels tests/packaging/test_c_api.py tests/model_files/test_released.py \
-  tests/text/test_vectorizers.py tests/mdp/test_model.py tests/neural/test_gradients.py \
-  tests/latent/test_samplers.py -k "not cython"
+[ $# -gt 0 ] || set -- $kernel_tests $thread_tests $reader_tests $host_tests
+# The sanitizer holds on to freed memory, so a measured peak means nothing.
+sanitized python -m pytest --quiet --numprocesses=2 --dist=worksteal --capture=sys \
+  -k "not cython and not twice_the_memory" "$@"

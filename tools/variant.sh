@@ -1,10 +1,11 @@
 #!/bin/sh
-# Builds the package with other compilers or flags, into build/NAME/site.
+# Builds the package with other compilers or flags, and for this CPU only, into build/NAME/site.
 # Usage: variant.sh NAME [CMAKE ARGUMENTS]
 set -eu
 folder=build/$1
 shift
-cmake -S . -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release -DSTEEPEST_WERROR=ON \
+cmake -S . -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
+  -DSTEEPEST_WERROR=ON -DSTEEPEST_THIS_CPU=ON \
   -DPython_EXECUTABLE="$(command -v python)" -Dpybind11_DIR="$(python -m pybind11 --cmakedir)" "$@"
 cmake --build "$folder"
 rm -rf "$folder/site"

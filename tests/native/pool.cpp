@@ -1,6 +1,9 @@
 // Works the thread pool and the allocator from several threads, for ThreadSanitizer to watch.
 #include "core/pool.hpp"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <numeric>
@@ -46,7 +49,12 @@ void work(int n_threads) {
 }  // namespace
 
 int main() {
-  work(3);
+  for (int n_threads : {1, 3, 16, 64}) {
+    work(n_threads);
+    // The workers leave before a fork, and the next job starts new ones.
+    if (fork() == 0) _exit(0);
+    wait(nullptr);
+  }
   std::vector<std::thread> callers;
   for (int n_threads = 2; n_threads < 6; ++n_threads) callers.emplace_back(work, n_threads);
   for (auto& caller : callers) caller.join();
