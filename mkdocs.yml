@@ -42,12 +42,17 @@ nav:
       - optimization.md
       - generalization.md
       - neural.md
+      - neural-training.md
       - text-nets.md
       - layers.md
       - generative.md
       - word-vectors.md
       - reduction.md
       - latent.md
+      - clustering.md
+      - hmm.md
+      - topics.md
+      - latent-features.md
       - tutorial-decisions.md
       - mdp.md
       - mdp-solvers.md
@@ -58,6 +63,7 @@ nav:
       - onnx.md
       - c-api.md
       - from-scikit-learn.md
+      - from-gensim.md
   - Files:
       - command-line.md
       - model-files.md
