@@ -28,8 +28,11 @@ validation:
   anchors: warn
 nav:
   - index.md
+  - tutorial-reviews.md
   - Guides:
       - text.md
+      - text-method.md
+      - vectorizers.md
       - encoder.md
       - least-squares.md
       - lasso.md
@@ -60,12 +63,15 @@ nav:
       - reinforcement.md
       - bandits.md
       - large-data.md
+      - dask.md
       - onnx.md
       - c-api.md
       - from-scikit-learn.md
+      - from-fasttext.md
       - from-gensim.md
   - Files:
       - command-line.md
+      - review-files.md
       - model-files.md
       - mdp-files.md
   - Reference:

@@ -6,6 +6,7 @@ from pathlib import Path
 import gymnasium as gym
 import matplotlib.pyplot as plt
 import numpy as np
+from sklearn.calibration import calibration_curve
 from sklearn.datasets import load_diabetes, load_digits
 
 from benchmarks.fashion import load_fashion
@@ -33,6 +34,30 @@ def pair():
 
 def reviews():
     plot.top_words(text.ReviewScorer().fit(*load_imdb()[0]), 10)
+
+
+def sentiment_model():
+    train, _ = load_imdb()
+    return text.ReviewClassifier().fit(train.texts, np.where(train.scores, "positive", "negative"))
+
+
+def labels():
+    plot.top_words(sentiment_model(), 10)
+
+
+def explanation():
+    plot.explanation(sentiment_model(), "Great actors, but the plot is a boring mess.", n=8)
+
+
+def calibration():
+    _, test = load_imdb()
+    probabilities = sentiment_model().predict_proba(test.texts)[:, 1]
+    shares, means = calibration_curve(test.scores, probabilities, n_bins=10)
+    _, ax = plt.subplots(figsize=(4.4, 4), layout="constrained")
+    ax.plot([0, 1], [0, 1], "--", color="gray", label="perfect calibration")
+    ax.plot(means, shares, "o", label="test reviews")
+    ax.set(xlabel="predicted probability of positive", ylabel="share that are positive")
+    ax.legend()
 
 
 def path():
@@ -132,6 +157,9 @@ def rewards():
 if __name__ == "__main__":
     for draw in (
         reviews,
+        labels,
+        explanation,
+        calibration,
         path,
         descent,
         learning,

@@ -2,6 +2,8 @@
 
 It has the 25,000 IMDB training reviews of Maas et al. (2011), and 8,530 of the Rotten Tomatoes
 sentences of Pang and Lee (2005).
+
+`python -m examples.imdb` writes the IMDB reviews as two CSV files, for the tutorial.
 """
 
 import csv
@@ -57,3 +59,22 @@ def load_imdb(seed: int = 0) -> tuple[Reviews, Reviews]:
 def load_sentences(seed: int = 0) -> tuple[Reviews, Reviews]:
     """Shuffle the Rotten Tomatoes sentences, and return 7,000 to train on and 1,530 to hold out."""
     return _split(_rows_from("rotten_tomatoes"), 7000, seed)
+
+
+def write_csv(path: str, reviews: Reviews) -> None:
+    """Write the columns ``review`` and ``sentiment``."""
+    sentiments = ["positive" if score else "negative" for score in reviews.scores]
+    with open(path, "w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["review", "sentiment"])
+        writer.writerows(zip(reviews.texts, sentiments, strict=True))
+
+
+def main() -> None:
+    for path, reviews in zip(("imdb-train.csv", "imdb-test.csv"), load_imdb(), strict=True):
+        write_csv(path, reviews)
+        print(f"Wrote {len(reviews.texts):,} reviews to {path}.")
+
+
+if __name__ == "__main__":
+    main()

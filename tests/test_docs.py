@@ -9,10 +9,13 @@ import steepest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# These need a download or the files of their commands, so test_docs_commands.py runs them.
+RUN_WITH_COMMANDS = ("tutorial-reviews.md", "encoder.md", "from-fasttext.md")
 # A block of `python` must run. One of `pycon` must also print what it shows.
 EXAMPLES = {
     page.name: re.findall(r"```(python|pycon)\n(.*?)```", page.read_text("utf-8"), re.S)
     for page in PAGES
+    if page.name not in RUN_WITH_COMMANDS
 }
 
 

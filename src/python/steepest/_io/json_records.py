@@ -112,7 +112,8 @@ class _Scanner:
                 if len(self._text) - self._place > MAX_VALUE:
                     raise self.error(
                         f"the limit of one JSON object is {MAX_VALUE:,} characters. Save the "
-                        "table as JSON Lines or as an array of objects, which may be of any size."
+                        "table as JSON Lines or as an array of objects, which may have any number "
+                        "of rows."
                     ) from None
                 if not self._read_more():
                     raise self._broken(error.msg) from None

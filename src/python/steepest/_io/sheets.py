@@ -23,7 +23,7 @@ _BASE_MEMORY = 400_000_000
 # As Rust, Python and calamine say it.
 _TOO_LARGE = re.compile("memory allocation|MemoryError|Cell limit")
 _REASON_LENGTH = 200  # characters of calamine's message that ours quotes
-_STREAMED = "Save the sheet as CSV, which may be of any size."
+_STREAMED = "Save the sheet as CSV, which may have any number of rows."
 
 
 class _Line(NamedTuple):
