@@ -76,6 +76,14 @@ def test_a_file_of_csv_holds_what_would_be_printed(run):
     assert "'=loan é" in printed
 
 
+def test_parquet_named_gz_compresses_its_pages_and_opens_as_it_is(run):
+    write("new.csv", [["text"], ["loan é"]])
+    run("predict model new.csv -o out.parquet.gz")
+    assert pd.read_parquet("out.parquet.gz")["text"].tolist() == ["loan é"]
+    assert pq.read_metadata("out.parquet.gz").row_group(0).column(0).compression == "GZIP"
+    assert "loan é" in run("predict model out.parquet.gz")
+
+
 @pytest.mark.parametrize("separator", ",\t")
 def test_the_cells_of_csv_stay_exact_and_their_names_distinct(run, separator):
     rows = [["=loan", "007", " 1.10 ", ""], ["  a\u2028b", '"q"\r\n', "-", "1e5"]] * 4

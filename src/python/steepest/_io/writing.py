@@ -20,8 +20,11 @@ _GZIP_FRAME = 16 + zlib.MAX_WBITS  # with no name or time in it, so that the byt
 _OWN_FILES = "/proc/self/fd"
 
 
-def write_atomically(path: FilePath, pieces: Iterable[Piece]) -> None:
-    """Write a draft beside the file, through gzip if the name says so, and then rename it."""
+def write_atomically(path: FilePath, pieces: Iterable[Piece], *, raw: bool = False) -> None:
+    """Write a draft beside the file, and then rename it.
+
+    A name that ends in .gz sends the pieces through gzip, unless they are ``raw``.
+    """
     require_regular(path)
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
@@ -29,7 +32,7 @@ def write_atomically(path: FilePath, pieces: Iterable[Piece]) -> None:
         if target.exists() and not os.access(target, os.W_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
         with _removing(draft):
-            content = _compressed(pieces) if is_compressed(path) else pieces
+            content = _compressed(pieces) if is_compressed(path) and not raw else pieces
             _write_draft(draft, target, content)
             os.replace(draft, target)
     except OSError as error:

@@ -35,7 +35,8 @@ def write_results(path: str | None, batches: Iterator[Batch], label_separator: s
     if path is None:
         write_csv(header, rows)
     elif is_exact(path):
-        write_atomically(path, _EXACT_FORMATS[format_suffix(path)](batches, path))
+        encode = _EXACT_FORMATS[format_suffix(path)]
+        write_atomically(path, encode(batches, path), raw=encode is parquet_pieces)
     else:
         lines = csv_lines(itertools.chain([header], rows))
         write_atomically(path, (line.encode(errors="backslashreplace") for line in lines))

@@ -16,6 +16,7 @@ from steepest._cli.output import quoted
 from steepest._cli.results.batch import Batch, Columns, all_names
 from steepest._cli.results.json_types import Plain, Shape, arrow_type, widened
 from steepest._io.cells import as_json
+from steepest._io.files import is_compressed
 from steepest._io.json_records import MAX_KEYS
 from steepest._io.table import Table
 
@@ -26,14 +27,16 @@ _ROW_GROUP_SIZE = 32 << 20  # bytes
 
 
 def parquet_pieces(batches: Iterable[Batch], path: str) -> Iterator[bytes]:
+    """A name that ends in .gz compresses the pages: Parquet's readers open no gzipped file."""
     arrow = import_extra("pyarrow", "cli")
+    codec = "gzip" if is_compressed(path) else "snappy"
     with tempfile.TemporaryFile(dir=os.path.dirname(path) or ".") as file:
         spool = _Spool(file)
         try:
             for batch in batches:
                 spool.add(batch)
             schema = spool.schema()
-            yield from _encoded(schema, spool.batches(schema))
+            yield from _encoded(schema, spool.batches(schema), codec)
         except (arrow.ArrowException, UnicodeError) as error:
             raise ValueError(
                 f"{path}: Parquet cannot hold these cells exactly ({error}). Write .jsonl instead."
@@ -136,10 +139,11 @@ class _Sink(io.BytesIO):
         return content
 
 
-def _encoded(schema: "Schema", batches: Iterable["RecordBatch"]) -> Iterator[bytes]:
+def _encoded(schema: "Schema", batches: Iterable["RecordBatch"], codec: str) -> Iterator[bytes]:
     arrow = import_extra("pyarrow", "cli")
+    parquet = import_extra("pyarrow.parquet", "cli")
     sink = _Sink()
-    with import_extra("pyarrow.parquet", "cli").ParquetWriter(sink, schema) as writer:
+    with parquet.ParquetWriter(sink, schema, compression=codec) as writer:
         for group in _row_groups(batches):
             writer.write_table(arrow.Table.from_batches(group))
             yield sink.drain()
