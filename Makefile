@@ -9,7 +9,7 @@ CPP := $(shell find src tests -name '*.[ch]pp' -o -name '*.h')
 SOURCES := pyproject.toml CMakeLists.txt $(shell find src -type f -not -path '*/__pycache__/*')
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test upstream bench lint format site wheel sanitize fuzz portable versions clean
+.PHONY: demo test upstream bench bench-quick lint format site wheel sanitize fuzz portable versions clean
 
 demo: $(VENV)/installed-for-this-cpu
 	@$(BIN)/python -m examples.reviews
@@ -21,9 +21,13 @@ upstream: $(VENV)/with-upstream $(VENV)/installed
 	$(BIN)/python -m tests.upstream $(ARGS)
 
 # These two variables would hold the peers to slow kernels.
+BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
+
 bench: $(VENV)/with-bench $(VENV)/installed
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m pytest benchmarks $(ARGS)
-	$(BIN)/python -m benchmarks.chart
+	$(BENCH) -m pytest benchmarks -rsf $(ARGS)
+
+bench-quick: $(VENV)/with-bench-quick $(VENV)/installed
+	$(BENCH) -m benchmarks.quick $(ARGS)
 
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .

@@ -1,43 +1,40 @@
-"""Draws the README's chart from the tables in docs/performance.md."""
+"""Draws the range of each family's ratios."""
 
-import re
-from pathlib import Path
+import statistics
 
-import matplotlib.pyplot as plt
+from matplotlib.figure import Figure
 
-DOCS = Path(__file__).parent.parent / "docs"
-# A label, and the start of its row.
-ROWS = {
-    "score reviews": "`ReviewScorer().fit` |",
-    "count words": "`CountVectorizer.fit_transform`: words |",
-    "ridge on text": "`Ridge().fit` |",
-    "logistic regression on text": "IMDB, C 10, no intercept |",
-    "softmax on images": "20,000 Fashion-MNIST images, C 0.1, float64",
-    "small net": "784-100-10, batch 32",
-    "wide net": "784-1024-1024-10, batch 256",
-    "grid MDP": "slippery 500 x 500 grid",
-    "queueing MDP": "queues |",
-    "random MDP": "garnet |",
-    "word vectors": "`cbow`",
-    "PCA": "`PCA(50).fit`, Fashion-MNIST",
-    "t-SNE": "`TSNE`, 20,000",
-    "hidden Markov model": "16 states",
-    "VAE": "an epoch of the default VAE",
-    "PPO": "`PPO()`",
-}
+from benchmarks.report import times_as_fast
 
-if __name__ == "__main__":
-    page = (DOCS / "performance.md").read_text("utf-8")
-    lines = [line for line in page.splitlines() if "x** |" in line]
-    bars = []
-    for label, start in ROWS.items():
-        cells = next(line for line in lines if line.startswith(f"| {start}")).split(" | ")
-        peer = re.split(r",| `", cells[3])[0].replace("TF-IDF", "scikit-learn")
-        bars.append((float(cells[5].strip("*x")), f"{label} ({peer})"))
-    ratios, labels = zip(*sorted(bars), strict=True)
-    _, ax = plt.subplots(figsize=(7, 4.2), layout="constrained")
-    ax.bar_label(ax.barh(labels, ratios), [f"{ratio:g}x" for ratio in ratios], padding=3)
-    ax.axvline(1, color="grey", linewidth=0.8)
-    ax.set(xlabel="times as fast as the peer, on two threads", xlim=(0, 1.1 * max(ratios)))
-    ax.spines[["top", "right"]].set_visible(False)
-    plt.savefig(DOCS / "img" / "speed.png", dpi=100)
+_TICKS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100)
+# The factor by which the axis passes the extreme ratios, to make room for their labels.
+_MARGIN = 1.9
+
+
+def _draw_family(ax, height, ratios):
+    worst, best = min(ratios), max(ratios)
+    ax.plot([worst, best], [height] * 2, color="#c3d7ea", linewidth=7, solid_capstyle="round")
+    colours = ["#c0392b" if ratio < 1 else "#1f5f99" for ratio in ratios]
+    ax.scatter(ratios, [height] * len(ratios), 12, colours, zorder=3)
+    for ratio, offset, side in ((worst, -7, "right"), (best, 7, "left")):
+        style = {"textcoords": "offset points", "ha": side, "va": "center", "fontsize": 8}
+        ax.annotate(times_as_fast(ratio), (ratio, height), (offset, 0), **style)
+
+
+def draw(ratios_by_family, path):
+    families = sorted(ratios_by_family, key=lambda name: statistics.median(ratios_by_family[name]))
+    figure = Figure((7.5, 0.9 + 0.26 * len(families)), layout="constrained")
+    ax = figure.subplots()
+    for height, family in enumerate(families):
+        _draw_family(ax, height, ratios_by_family[family])
+    ratios = [ratio for own in ratios_by_family.values() for ratio in own]
+    ax.axvline(1, color="grey", linewidth=0.8, zorder=0)
+    ax.set_xscale("log")
+    ax.set_xticks(_TICKS, [f"{tick:g}" for tick in _TICKS])
+    ax.set_yticks(range(len(families)), families)
+    ax.set_xlim(min(1, *ratios) / _MARGIN, max(ratios) * _MARGIN)
+    ax.set_xlabel("times as fast as the fastest peer (left of the line, steepest is slower)")
+    ax.minorticks_off()
+    ax.tick_params(left=False)
+    ax.spines[["top", "right", "left"]].set_visible(False)
+    figure.savefig(path, dpi=100)

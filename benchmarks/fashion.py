@@ -9,6 +9,10 @@ import numpy as np
 _FOLDER = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 
 
+def has_fashion():
+    return (_FOLDER / "train-images-idx3-ubyte.gz").exists()
+
+
 def _read(name, header):
     if not (path := _FOLDER / name).exists():
         raise FileNotFoundError(f"{path}: install dataset-fashion-mnist, or set FASHION_MNIST.")

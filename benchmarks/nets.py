@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.fashion import load_fashion
+from benchmarks.data_sets import fashion_or_skip
 from examples.imdb import load_imdb
 from steepest import neural
 from steepest.text import TokenVectorizer
@@ -19,7 +19,7 @@ MAX_LENGTH = 256
 @functools.cache
 def pixels():
     """Like the three below, this returns the training X and y, then the held-out ones."""
-    return load_fashion()
+    return fashion_or_skip()
 
 
 def standardised(n_rows):
@@ -34,22 +34,11 @@ def images():
 
 
 @functools.cache
-def word_ids(max_length=MAX_LENGTH):
+def word_ids():
     train, held = load_imdb()
-    tokens = TokenVectorizer(max_length, max_features=N_WORDS - 1)
+    tokens = TokenVectorizer(MAX_LENGTH, max_features=N_WORDS - 1)
     X, X_held = tokens.fit_transform(train.texts), tokens.transform(held.texts)
     return X, train.scores.astype(np.int64), X_held, held.scores.astype(np.int64)
-
-
-def sentences_that_differ_by_order(n_sentences):
-    """Each holds "not good" or "good not", among other words. The label says which."""
-    rng = np.random.default_rng(0)
-    texts, labels = [], rng.integers(0, 2, n_sentences)
-    for label in labels:
-        words = [f"w{number}" for number in rng.integers(0, 200, rng.integers(3, 25))]
-        words.insert(rng.integers(len(words) + 1), "not good" if label else "good not")
-        texts.append(" ".join(words))
-    return texts, labels
 
 
 class Case(NamedTuple):
@@ -58,7 +47,6 @@ class Case(NamedTuple):
     batch_size: int
     load: Callable
     n_rows: int  # of the training rows, in whole batches
-    target: float
 
     @property
     def name(self):
@@ -73,12 +61,12 @@ class Case(NamedTuple):
         return neural.Network(self.layers, loss="cross_entropy", **usual | options)
 
 
-def dense(widths, batch_size, n_rows, target, tanh=False):
+def dense(widths, batch_size, n_rows, tanh=False):
     activation = neural.Tanh() if tanh else neural.ReLU()
     hidden = [layer for width in widths for layer in (neural.Dense(width), activation)]
     title = "-".join(map(str, [784, *widths, 10])) + " with tanh on standardised pixels" * tanh
     load = functools.partial(standardised, n_rows) if tanh else pixels
-    return Case(title, [*hidden, neural.Dense(10)], batch_size, load, n_rows, target)
+    return Case(title, [*hidden, neural.Dense(10)], batch_size, load, n_rows)
 
 
 def convolutional():
@@ -86,7 +74,7 @@ def convolutional():
     head = neural.Flatten(), neural.Dense(128), neural.ReLU(), neural.Dense(10)
     layers = [neural.Conv2D(16, 3), *pool, neural.Conv2D(32, 3), *pool, *head]
     title = "convolutions of 16 and 32 with pooling, then 128-10"
-    return Case(title, layers, 128, images, 10_240, 1.5)
+    return Case(title, layers, 128, images, 10_240)
 
 
 def residual():
@@ -98,24 +86,22 @@ def residual():
     block = neural.MaxPool2D(2), neural.Residual([convolution, norm, relu, convolution, norm]), relu
     layers = [convolution, relu, *block, *block, neural.Flatten(), neural.Dense(10)]
     title = "a convolution and two residual blocks of 16, with batch normalisation"
-    return Case(title, layers, 64, images, 5120, 1.5)
+    return Case(title, layers, 64, images, 5120)
 
 
 def text():
     words = neural.Embedding(N_WORDS, 64), neural.Conv1D(128, 3), neural.ReLU()
     layers = [*words, neural.GlobalMaxPool(), neural.Dense(2)]
     title = "embedding of 64, 128 filters of width 3 and a global pool"
-    return Case(title, layers, 32, word_ids, 20_000, 3)
+    return Case(title, layers, 32, word_ids, 20_000)
 
 
 CASES = {
-    "small": dense([100], 32, 60_000, 2),
-    "medium": dense([256, 128], 128, 59_904, 1.8),
-    "uneven": dense([250, 131], 125, 30_000, 1.8),
-    "wide": dense([1024, 1024], 256, 10_240, 1.4),
-    "small_tanh": dense([100], 32, 60_000, 1, tanh=True),
-    "medium_tanh": dense([256, 128], 128, 59_904, 1, tanh=True),
-    "wide_tanh": dense([1024, 1024], 256, 10_240, 1, tanh=True),
+    "small": dense([100], 32, 60_000),
+    "medium": dense([256, 128], 128, 59_904),
+    "wide": dense([1024, 1024], 256, 10_240),
+    "small_tanh": dense([100], 32, 60_000, tanh=True),
+    "wide_tanh": dense([1024, 1024], 256, 10_240, tanh=True),
     "convolutional": convolutional(),
     "residual": residual(),
     "text": text(),

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib.metadata
 import io
 import platform
 import re
@@ -16,8 +15,29 @@ from typing import NamedTuple
 import numpy as np
 
 import steepest
+from steepest import _native
 
-THREADS = 2
+THREADS = _native.thread_count()
+# The name under which each peer is imported, and the one under which it is installed.
+PEER_PACKAGES = {
+    "sklearnex": "scikit-learn-intelex",
+    "liblinear": "liblinear-official",
+    "snapml": "snapml",
+    "skglm": "skglm",
+    "torch": "torch",
+    "jax": "jax",
+    "optax": "optax",
+    "fasttext": "fasttext",
+    "quantecon": "quantecon",
+    "mdpsolver": "mdpsolver",
+    "gensim": "gensim",
+    "openTSNE": "openTSNE",
+    "hmmlearn": "hmmlearn",
+    "tomotopy": "tomotopy",
+    "stable_baselines3": "stable-baselines3",
+    "dask_ml": "dask-ml",
+}
+_HEADER = ("work", "steepest", "first call", "fastest peer", "its figure", "ratio", "note")
 _ON_ONE_THREAD = {"test_small"}
 _ROOT = Path(__file__).parent.parent
 
@@ -34,13 +54,18 @@ class Row(NamedTuple):
 
 def seconds(value):
     unit, scale = ("s", 1) if value >= 1 else ("ms", 1e3) if value >= 1e-3 else ("µs", 1e6)
-    return f"{value * scale:.3g} {unit}"
+    return f"{float(f'{value * scale:.3g}'):g} {unit}"
 
 
-def peak_megabytes(setup, work, n_threads=THREADS):
-    """How far ``work`` lifts a fresh process's resident memory above what ``setup`` left. Linux."""
+def times_as_fast(ratio):
+    """A ratio under 1 has two places, and is never rounded up to 1."""
+    return f"{min(ratio, 0.99):.2f}x" if ratio < 1 else f"{ratio:.1f}x"
+
+
+def _in_fresh_process(setup, work, n_threads):
+    """Return the seconds and the megabytes that ``work`` takes. This needs Linux."""
     code = f"""
-import ctypes, gc, re, steepest
+import ctypes, gc, re, time, steepest
 steepest.set_config(n_threads={THREADS})
 {setup}
 steepest.set_config(n_threads={n_threads})
@@ -50,10 +75,22 @@ size = lambda name: int(re.search(name + r":\\s*(\\d+)", open("/proc/self/status
 with open("/proc/self/clear_refs", "w") as file:
     file.write("5")  # resets the peak
 before = size("VmRSS")
+start = time.perf_counter()
 {work}
-print((size("VmHWM") - before) * 1024 / 1e6)
+print(time.perf_counter() - start, (size("VmHWM") - before) * 1024 / 1e6)
 """
-    return float(subprocess.check_output([sys.executable, "-c", code], cwd=_ROOT))
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=_ROOT)
+    return tuple(map(float, printed.split()[-2:]))
+
+
+def peak_megabytes(setup, work, n_threads=THREADS):
+    """How far ``work`` lifts a fresh process's resident memory above what ``setup`` left."""
+    return _in_fresh_process(setup, work, n_threads)[1]
+
+
+def time_and_memory(setup, work):
+    took, megabytes = _in_fresh_process(setup, work, THREADS)
+    return f"{seconds(took)}, {megabytes:,.0f} MB"
 
 
 @functools.cache
@@ -74,26 +111,21 @@ def _machine(name):
     facts = dict(re.findall(r"(.*): +([^(\n]*\w)", shown.getvalue()))
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
-    peers = ", ".join(
-        f"{name} {importlib.metadata.version(name)}" for name in ("scikit-learn", "SciPy")
-    )
     cpu = model[1] if model else platform.machine()
-    threads = "One thread" if name in _ON_ONE_THREAD else f"{THREADS} threads"
-    return f"{threads} of {cpu} with {facts['instruction set']}; {facts['compiler']}; {peers}."
+    threads = "One thread" if name in _ON_ONE_THREAD or THREADS == 1 else f"{THREADS} threads"
+    return f"{threads} of {cpu} with {facts['instruction set']}; {facts['compiler']}."
 
 
-def write_table(name, rows, save):
-    lines = [
-        "| work | steepest | first call | peer | its figure | ratio | note |",
-        "|---" * 7 + "|",
-    ]
+def columns_of(row):
+    ratio = "" if row.ratio is None else f"**{times_as_fast(row.ratio)}**"
+    return dict(zip(_HEADER, [*row[:5], ratio, row.note or ""], strict=True))
+
+
+def format_table(name, rows):
+    """Each row maps headings to cells. The longest gives the header, and a short one is padded."""
+    header = list(max(rows, key=len))
+    lines = [f"| {' | '.join(header)} |", "|---" * len(header) + "|"]
     for row in rows:
-        ratio = "" if row.ratio is None else f"**{row.ratio:.1f}x**"
-        lines.append(f"| {' | '.join([*row[:5], ratio, row.note or ''])} |")
-    table = "\n".join([*lines, "", _machine(name)])
-    if save:
-        page = _ROOT / "docs" / "performance.md"
-        before, start, rest = page.read_text("utf-8").partition(f"<!-- {name} -->\n")
-        assert start, f"{page} has no place for {name}"
-        page.write_text(f"{before}{start}{table}\n{rest[rest.index('<!-- end -->') :]}", "utf-8")
-    return table
+        cells = [*row.values(), *[""] * (len(header) - len(row))]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join([*lines, "", _machine(name)])

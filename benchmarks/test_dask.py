@@ -138,6 +138,4 @@ def test_logistic_regression(race, fashion, data):
             lambda: sd.LogisticRegression().fit(*lazy),
             peers,
             check,
-            rounds=2,
-            peer_rounds=1,
         )

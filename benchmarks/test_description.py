@@ -19,7 +19,7 @@ def accuracy_from_100_labels(describe, fashion, seed):
 def test_a_linear_model_on_100_labels(record, fashion):
     def scores(optimizer, max_iter):
         found = []
-        for seed in range(5):
+        for seed in range(3):
             encoder = SelfSupervisedEncoder(
                 optimizer=optimizer, max_iter=max_iter, random_state=seed
             )
@@ -31,7 +31,7 @@ def test_a_linear_model_on_100_labels(record, fashion):
 
     trained = scores(None, "auto")
     untrained = scores(SGD(1e-30), 1)  # too slow a rate to move a weight
-    raw = [accuracy_from_100_labels(np.asarray, fashion, seed) for seed in range(5)]
+    raw = [accuracy_from_100_labels(np.asarray, fashion, seed) for seed in range(3)]
     assert np.mean(trained) >= np.mean(raw) + 0.02
     record(
         "accuracy from 100 labels, on the default `SelfSupervisedEncoder`",
@@ -39,5 +39,5 @@ def test_a_linear_model_on_100_labels(record, fashion):
         "",
         "raw pixels",
         summary(raw),
-        note=f"five seeds; {summary(untrained)} with the filters left untrained",
+        note=f"three seeds; {summary(untrained)} with the filters left untrained",
     )

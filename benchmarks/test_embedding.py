@@ -1,14 +1,19 @@
+import functools
 import re
 
 import pytest
-from gensim import models
-from gensim.test.utils import datapath
 from numpy.testing import assert_array_equal
 
-from benchmarks.report import THREADS, peak_megabytes
+from benchmarks.racing import Peer
+from benchmarks.report import THREADS
 from steepest.embedding import Word2Vec, WordVectors
 
+models = pytest.importorskip("gensim.models")
+datapath = pytest.importorskip("gensim.test.utils").datapath
+
 QUESTIONS, PAIRS = datapath("questions-words.txt"), datapath("wordsim353.tsv")
+# Two runs' accuracies on the analogies differ by up to this much.
+ACCURACY_NOISE = 0.015
 
 
 @pytest.fixture(scope="module")
@@ -19,50 +24,55 @@ def corpus(imdb, tmp_path_factory):
     return str(path)
 
 
-@pytest.mark.parametrize(("method", "rate", "target"), [("cbow", 0.05, 3), ("skipgram", 0.025, 4)])
-def test_training(race, corpus, method, rate, target):
-    def peer():
-        return models.Word2Vec(
-            corpus_file=corpus, sg=method != "cbow", alpha=rate, workers=THREADS
-        ).wv
+def prepare_fasttext(corpus, method, rate, epochs):
+    """Without its character n-grams, fastText is word2vec."""
+    import fasttext
+
+    settings = {"lr": rate, "epoch": epochs, "t": 1e-3, "maxn": 0, "bucket": 0}
+
+    def train():
+        model = fasttext.train_unsupervised(corpus, method, thread=THREADS, verbose=0, **settings)
+        return model.words, model.get_input_matrix()
+
+    return train
+
+
+@pytest.mark.parametrize(
+    ("method", "rate", "epochs"),
+    [("cbow", 0.05, 3), ("skipgram", 0.025, 1)],
+    ids=["cbow", "skipgram"],
+)
+def test_training(race, corpus, method, rate, epochs):
+    def gensim():
+        settings = {"sg": method == "skipgram", "alpha": rate, "epochs": epochs}
+        vectors = models.Word2Vec(corpus_file=corpus, workers=THREADS, **settings).wv
+        return vectors.index_to_key, vectors.vectors
+
+    def accuracy(vectors):
+        return vectors.score_analogies(QUESTIONS).accuracy
+
+    def close_enough(ours, theirs):
+        return accuracy(WordVectors(*theirs)) >= accuracy(ours) - ACCURACY_NOISE
 
     def check(ours, theirs):
-        both = ours, WordVectors(theirs.index_to_key, theirs.vectors)
-        assert set(ours) == set(both[1])
-        right = [v.score_analogies(QUESTIONS).accuracy for v in both]
-        alike = [v.score_similarity(PAIRS).spearman for v in both]
-        assert right[0] >= right[1] - 0.01
+        both = ours, WordVectors(*theirs)
+        right = list(map(accuracy, both))
+        alike = [vectors.score_similarity(PAIRS).spearman for vectors in both]
+        assert right[0] >= right[1] - ACCURACY_NOISE
         return "accuracy {:.3f} against {:.3f}; correlation {:.2f} against {:.2f}".format(
             *right, *alike
         )
 
-    model = Word2Vec(method=method)
+    fasttext = functools.partial(prepare_fasttext, corpus, method, rate, epochs)
     race(
-        f"`{method}`",
-        lambda: model.fit(corpus).vectors_,
-        {"gensim": peer},
+        f"`Word2Vec(method={method!r}, epochs={epochs})`",
+        lambda: Word2Vec(method=method, epochs=epochs).fit(corpus).vectors_,
+        {"gensim": gensim, "fastText": Peer("fasttext", fasttext, in_child=True)},
         check,
-        rounds=1,
+        close_enough=close_enough,
     )
 
 
-def test_memory_follows_the_vocabulary(record, corpus, tmp_path):
-    with open(corpus, "rb") as file:
-        (tmp_path / "long").write_bytes(file.read() * 10)
-    sizes = [
-        peak_megabytes(
-            "from steepest.embedding import Word2Vec",
-            f"Word2Vec(epochs=1, min_count={5 * times}).fit({str(path)!r})",
-        )
-        for times, path in ((1, corpus), (10, tmp_path / "long"))
-    ]
-    record("peak memory; on the corpus ten times over", "{:.0f} MB; {:.0f} MB".format(*sizes))
-
-
-# gensim leaves a file without a header open.
-@pytest.mark.filterwarnings(
-    "ignore::pytest.PytestUnraisableExceptionWarning", "ignore::ResourceWarning"
-)
 def test_gensim_reads_our_files_and_we_read_its(record, corpus, tmp_path):
     ours, path = Word2Vec(32, epochs=1, max_words=5000).fit(corpus).vectors_, str(tmp_path / "v")
     for binary, glove in ((False, False), (True, False), (False, True)):

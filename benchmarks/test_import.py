@@ -13,6 +13,8 @@ import pytest
     ],
 )
 def test_import_time(race, ours, theirs):
+    pytest.importorskip(theirs)
+
     def importer(module):
         return lambda: subprocess.run([sys.executable, "-c", f"import {module}"], check=True)
 

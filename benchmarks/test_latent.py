@@ -1,20 +1,22 @@
-import time
-import warnings
+import functools
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from hmmlearn import hmm
-from sklearn import mixture
+from sklearn import cluster, decomposition, mixture
 
 from benchmarks.corpora import letters_of, topic_vectorizer
-from benchmarks.report import THREADS, peak_megabytes, seconds
-from steepest.latent import CategoricalHMM, GaussianMixture, LatentDirichletAllocation
+from benchmarks.estimators import INTELEX, intelex, with_workers
+from benchmarks.racing import Peer
+from benchmarks.report import THREADS
+from steepest.latent import CategoricalHMM, GaussianMixture, KMeans, LatentDirichletAllocation
 from steepest.reduction import PCA
 
-# Its extension warns as it loads.
-with warnings.catch_warnings(action="ignore"):
-    import tomotopy
+N_TOPICS, N_DOCUMENTS = 50, 8000
+# Our perplexity may pass the peer's by this factor.
+PERPLEXITY_MARGIN = 1.03
+# A peer counts if its perplexity is within this factor of ours.
+CLOSE_ENOUGH = 1.1
 
 
 @pytest.fixture(scope="module")
@@ -30,19 +32,31 @@ def letters(imdb):
 @pytest.fixture(scope="module")
 def counts(imdb):
     vectorizer = topic_vectorizer()
-    return vectorizer.fit_transform(imdb[0].texts), vectorizer.transform(imdb[1].texts)
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize(
-    ("kind", "dtype", "target"),
-    [("full", "float32", 5), ("full", "float64", 5), ("diag", "float64", None)],
-)
-def test_mixture(race, scores, kind, dtype, target):
-    X, units = (
-        scores.astype(dtype),
-        np.array([np.eye(30) if kind == "full" else np.ones(30)] * 10, dtype),
+    return vectorizer.fit_transform(imdb[0].texts[:N_DOCUMENTS]), vectorizer.transform(
+        imdb[1].texts[:2000]
     )
+
+
+def test_kmeans(race, fashion):
+    def check(ours, theirs):
+        assert ours.n_iter_ == theirs.n_iter_ == 20
+        assert ours.inertia_ == pytest.approx(theirs.inertia_, rel=1e-3)
+
+    X = fashion[0]
+    settings = {"n_clusters": 50, "init": X[:50], "max_iter": 20, "tol": 0}
+    peers = {
+        INTELEX: intelex("KMeans", X, **settings),
+        "scikit-learn": lambda: cluster.KMeans(**settings).fit(X),
+        "scikit-learn, `elkan`": lambda: cluster.KMeans(algorithm="elkan", **settings).fit(X),
+    }
+    work = "`KMeans(50)`, Fashion-MNIST, 20 iterations"
+    race(work, lambda: KMeans(**settings).fit(X), peers, check)
+
+
+@pytest.mark.parametrize("kind", ["full", "diag"])
+def test_mixture(race, scores, kind):
+    X = scores.astype(float)
+    units = np.array([np.eye(30) if kind == "full" else np.ones(30)] * 10)
     start = {"weights_init": np.full(10, 0.1), "means_init": X[:10], "precisions_init": units}
     ours, theirs = (
         each(10, covariance_type=kind, max_iter=20, tol=0, init_params="random_from_data", **start)
@@ -52,22 +66,22 @@ def test_mixture(race, scores, kind, dtype, target):
     def check(found, expected):
         assert found.lower_bound_ == pytest.approx(expected.lower_bound_, rel=1e-4)
 
-    work = f"10 `{kind}` Gaussians, 60,000 x 30, {dtype}, 20 iterations"
+    work = f"`GaussianMixture(10)`, `{kind}`, 60,000 x 30, 20 iterations"
     race(
         work,
         lambda: ours.fit(X),
         {"scikit-learn": lambda: theirs.fit(X)},
         check,
-        rounds=3,
-        peer_rounds=1,
     )
 
 
-@pytest.mark.parametrize(("k", "n_sequences", "target"), [(16, 1, 8), (5, 1000, None)])
-def test_hmm(race, letters, k, n_sequences, target):
+@pytest.mark.parametrize(("k", "n_sequences"), [(16, 1), (5, 1000)])
+def test_hmm(race, letters, k, n_sequences):
+    hmm = pytest.importorskip("hmmlearn.hmm")
+
     def fit(kind):
         rng = np.random.default_rng(0)
-        model = kind(k, n_iter=10, tol=0, init_params="", implementation="scaling")
+        model = kind(k, n_iter=5, tol=0, init_params="", implementation="scaling")
         model.startprob_, model.transmat_ = np.full(k, 1 / k), rng.dirichlet(np.ones(k), k)
         model.emissionprob_ = rng.dirichlet(np.ones(27), k)
         return model.fit(letters, [len(letters) // n_sequences] * n_sequences)
@@ -76,9 +90,9 @@ def test_hmm(race, letters, k, n_sequences, target):
         assert found.history_ == pytest.approx(list(expected.monitor_.history), rel=1e-9)
 
     sequences = f"{n_sequences:,} sequence{'s' * (n_sequences > 1)}"
-    work = f"{k} states, a million letters as {sequences}, 10 iterations"
+    work = f"`CategoricalHMM({k})`, a million letters as {sequences}, 5 iterations"
     peers = {"hmmlearn, `scaling`": lambda: fit(hmm.CategoricalHMM)}
-    race(work, lambda: fit(CategoricalHMM), peers, check, rounds=3, peer_rounds=1)
+    race(work, lambda: fit(CategoricalHMM), peers, check)
 
 
 def perplexity(topics, X):
@@ -94,65 +108,50 @@ def perplexity(topics, X):
     return np.exp(-np.average(np.log(chances), weights=X.data - seen))
 
 
-def test_topics(race, record, counts):
-    X, held_out = counts
+def prepare_tomotopy(X):
+    import tomotopy
+
     documents = [list(map(str, np.repeat(row.indices, row.data))) for row in sp.csr_matrix(X)]
 
-    def peer():
-        model = tomotopy.LDAModel(k=50, seed=0)
+    def train():
+        model = tomotopy.LDAModel(k=N_TOPICS, seed=0)
         for document in documents:
             model.add_doc(document)
         model.train(200, workers=THREADS)
         order = np.argsort(list(map(int, model.used_vocabs)))
-        return np.array([model.get_topic_word_dist(k) for k in range(50)])[:, order]
+        return np.array([model.get_topic_word_dist(k) for k in range(N_TOPICS)])[:, order]
+
+    return train
+
+
+def prepare_gensim(X):
+    from gensim import matutils, models
+
+    documents = list(matutils.Sparse2Corpus(X, documents_columns=False))
+    settings = {"passes": 10, "eval_every": None, "workers": THREADS, "random_state": 0}
+    return lambda: models.LdaMulticore(documents, N_TOPICS, **settings).get_topics()
+
+
+def test_topics(race, counts):
+    X, held_out = counts
+    variational = decomposition.LatentDirichletAllocation(N_TOPICS, n_jobs=THREADS, random_state=0)
+
+    def close_enough(ours, theirs):
+        return perplexity(theirs, held_out) <= CLOSE_ENOUGH * perplexity(ours, held_out)
 
     def check(ours, theirs):
-        found, expected = perplexity(ours.components_, held_out), perplexity(theirs, held_out)
-        assert found <= 1.03 * expected
+        found, expected = perplexity(ours, held_out), perplexity(theirs, held_out)
+        assert found <= PERPLEXITY_MARGIN * expected
         return f"perplexity {found:.0f} against {expected:.0f}"
 
-    model = LatentDirichletAllocation(50, random_state=0)
-    with pytest.warns(RuntimeWarning, match="may differ even with fixed seed"):
-        race(
-            "50 topics, defaults",
-            lambda: model.fit(X),
-            {"tomotopy": peer},
-            check,
-            rounds=1,
-        )
-    for method, max_iter in (("gibbs", 50), ("gibbs", 200), ("batch", 10), ("online", 3)):
-        start = time.perf_counter()
-        model.set_params(learning_method=method, max_iter=max_iter).fit(X)
-        took = seconds(time.perf_counter() - start)
-        record(
-            f"50 topics, `{method}`, `max_iter={max_iter}`",
-            took,
-            note=f"perplexity {perplexity(model.components_, held_out):.0f}",
-        )
-
-
-@pytest.mark.parametrize(
-    ("model", "data"),
-    [
-        ("GaussianMixture(10, init_params='k-means++', max_iter=10, tol=0)", "scores"),
-        ("CategoricalHMM(16, n_iter=2, tol=0)", "letters"),
-        ("LatentDirichletAllocation(50, max_iter=5)", "counts"),
-    ],
-)
-def test_ten_times_the_data(record, request, tmp_path, model, data):
-    X, figures = request.getfixturevalue(data), []
-    for times in (1, 10):
-        path = str(tmp_path / ("X.npz" if data == "counts" else "X.npy"))
-        sp.save_npz(path, sp.vstack([X[0][:5000]] * times), False) if data == "counts" else np.save(
-            path, np.tile(X, (times, 1))
-        )
-        load = "scipy.sparse.load_npz" if data == "counts" else "numpy.load"
-        setup = (
-            f"import numpy, scipy.sparse, time\nfrom steepest.latent import *\nX = {load}({path!r})"
-        )
-        clock = str(tmp_path / "took")
-        work = f"start = time.perf_counter()\n{model}.fit(X)\n"
-        work += f"open({clock!r}, 'w').write(str(time.perf_counter() - start))"
-        size = peak_megabytes(setup, work)
-        figures.append(f"{seconds(float((tmp_path / 'took').read_text()))}, {size:.0f} MB")
-    record(f"`{model}`; on ten times the data", "; ".join(figures))
+    race(
+        f"`LatentDirichletAllocation({N_TOPICS})`, {N_DOCUMENTS:,} reviews",
+        lambda: LatentDirichletAllocation(N_TOPICS, random_state=0).fit(X).components_,
+        {
+            "tomotopy": Peer("tomotopy", functools.partial(prepare_tomotopy, X)),
+            "gensim": Peer("gensim", functools.partial(prepare_gensim, X), in_child=True),
+            "scikit-learn": with_workers(lambda: variational.fit(X).components_),
+        },
+        check,
+        close_enough=close_enough,
+    )

@@ -1,142 +1,46 @@
-import functools
-import math
-import signal
-import statistics
-import time
-
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
-from benchmarks.decision_models import (
-    FURTHER,
-    TEXTBOOK,
-    WITH_A_GOAL,
-    garnet,
-    goal_grid,
-    goal_grid_by_action,
-    savings_in_product_form,
-    shuffled,
-)
-from benchmarks.decision_peers import PEERS, TOL, fastest_peer
-from benchmarks.report import peak_megabytes, read_bandwidth, seconds
+from benchmarks import decision_models as models
+from benchmarks.decision_peers import TOL, peers_on
+from benchmarks.report import read_bandwidth, time_and_memory
 from steepest.kernels import bellman_backup
 from steepest.mdp import MDP, solve
 
-MODELS = TEXTBOOK | WITH_A_GOAL
-NAMED_METHODS = ("value_iteration", "modified_policy_iteration", "gauss_seidel", "policy_iteration")
+# On these two the peers take longest, and are furthest behind.
+TOO_LONG = ("paying cell", "frozen lake")
+MODELS = models.TEXTBOOK | models.WITH_A_GOAL | models.FURTHER
 SWEPT = {
-    "slippery 500 x 500 grid": goal_grid,
-    "the grid, with its states shuffled": lambda: shuffled(goal_grid()),
-    "garnet": garnet,
+    "slippery grid": models.goal_grid,
+    "slippery grid, shuffled": lambda: models.shuffled(models.goal_grid()),
+    "garnet": models.garnet,
 }
 
 
-def build_and_solve(model):
-    solution = solve(MDP.from_pairs(*model), tol=TOL)
-    assert solution.converged
-    return solution
+def race_solvers(race, work, build, peers, discount):
+    def check(ours, theirs):
+        assert ours.converged
+        assert np.abs(ours.values - theirs).max() < 3 * TOL
+        return f"{len(ours.values):,} states, discount {discount}"
+
+    race(work, lambda: solve(build(), tol=TOL), peers, check)
 
 
-def median_time(call, *arguments, rounds=3):
-    times = []
-    for _ in range(rounds):
-        start = time.perf_counter()
-        call(*arguments)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in TOO_LONG])
+def test_models(name, race):
+    model = MODELS[name]()
+    race_solvers(race, name, lambda: MDP.from_pairs(*model), peers_on(model), model.discount)
 
 
-def at_most(value, limit, unit):
-    return f"the target is at most {limit:,}{unit}" + (", missed" if value > limit else "")
-
-
-@pytest.fixture
-def race_the_fastest_peer(race, cache):
-    """The heats take minutes, so their winners are kept until pytest gets ``--cache-clear``."""
-
-    def race_on(name, model, target):
-        def check(ours, theirs):
-            assert np.abs(ours.values - theirs).max() < 3 * TOL
-            return f"{len(ours.values):,} states, discount {model.discount}"
-
-        key = f"fastest_peer/{name}"
-        peer = cache.get(key, None) or fastest_peer(model)
-        cache.set(key, peer)
-        peers = {peer: PEERS[peer](model)}
-        # The peers take seconds on the models with a goal, so one run tells their time.
-        peer_rounds = 1 if name in WITH_A_GOAL else 3
-        ours = functools.partial(build_and_solve, model)
-        return race(name, ours, peers, check, peer_rounds=peer_rounds)
-
-    return race_on
-
-
-@pytest.fixture(scope="module")
-def textbook_ratios():
-    return []
-
-
-@pytest.mark.parametrize("name", TEXTBOOK)
-def test_textbook_models(name, race_the_fastest_peer, record, textbook_ratios):
-    textbook_ratios.append(race_the_fastest_peer(name, TEXTBOOK[name](), target=2.5))
-    if len(textbook_ratios) == len(TEXTBOOK):
-        mean = statistics.geometric_mean(textbook_ratios)
-        record("the geometric mean of those", "", ratio=mean)
-
-
-@pytest.mark.parametrize("name", WITH_A_GOAL)
-def test_models_with_a_goal(name, race_the_fastest_peer):
-    race_the_fastest_peer(name, WITH_A_GOAL[name](), target=12)
-
-
-@pytest.mark.parametrize("name", FURTHER)
-def test_further_models(name, race_the_fastest_peer):
-    race_the_fastest_peer(name, FURTHER[name](), target=2)
-
-
-def record_slowdowns(record, work, slowdowns, limit):
-    worst = max(slowdowns, key=slowdowns.get)
-    typical = statistics.median(slowdowns.values())
-    figure = f"{typical:.1f} times at the median, {slowdowns[worst]:.1f} at most"
-    record(work, figure, note=f"the most is on {worst}; {at_most(slowdowns[worst], limit, '')}")
-
-
-def test_shuffled_states_cost_little(record):
-    slowdowns = {}
-    for name, make in MODELS.items():
-        model = make()
-        in_order = median_time(build_and_solve, model)
-        slowdowns[name] = median_time(build_and_solve, shuffled(model)) / in_order
-    record_slowdowns(record, "with shuffled states, over the model's own time", slowdowns, 2)
-
-
-def time_within(limit, call):
-    """Return the time of a call, or infinity if it has to be interrupted."""
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, limit)
-        took = median_time(call, rounds=1)
-        signal.setitimer(signal.ITIMER_REAL, 0)
-    except KeyboardInterrupt:
-        if signal.setitimer(signal.ITIMER_REAL, 0)[0]:
-            raise  # time was left, so this is a real Ctrl-C
-        return math.inf
-    finally:
-        signal.signal(signal.SIGALRM, previous)
-    return took
-
-
-def test_auto_is_close_to_the_best_named_method(record):
-    slowdowns = {}
-    for name, make in TEXTBOOK.items():
-        mdp = MDP.from_pairs(*make())
-        auto = median_time(solve, mdp, "auto", TOL)
-        best = 2 * auto  # a method that takes longer is cut off
-        for method in NAMED_METHODS:
-            call = functools.partial(solve, mdp, method, TOL)
-            best = min(best, statistics.median(time_within(best, call) for _ in range(3)))
-        slowdowns[name] = auto / best
-    record_slowdowns(record, "`auto`, over the best named method's time", slowdowns, 1.5)
+def test_a_dense_model(race):
+    n_states, n_actions, discount = 1000, 5, 0.95
+    rng = np.random.default_rng(0)
+    by_state = rng.dirichlet(np.ones(n_states), (n_states, n_actions))
+    by_action, rewards = by_state.swapaxes(0, 1).copy(), rng.random((n_states, n_actions))
+    model = models.from_matrices(list(map(sp.csr_array, by_action)), rewards, discount)
+    peers = peers_on(model, dense_arguments=(rewards, by_state, discount))
+    race_solvers(race, "dense", lambda: MDP(by_action, rewards, discount), peers, discount)
 
 
 @pytest.mark.parametrize("name", SWEPT)
@@ -169,31 +73,25 @@ def test_one_sweep(name, race):
     )
 
 
-def solve_in_product_form(model, rows):
-    assert solve(MDP.from_pairs(*model, rows=rows), tol=TOL).converged
-
-
-def test_the_product_form_fits_in_a_gigabyte(record):
-    took = median_time(solve_in_product_form, *savings_in_product_form(2000))
-    job = "solve_in_product_form(*savings_in_product_form(2000))"
-    peak = peak_megabytes("from benchmarks.test_mdp import *", job)
-    note = f"the memory includes the user's arrays; {at_most(peak, 1000, ' MB')}"
-    work = "savings with 2,000 asset levels, in product form"
-    record(work, f"{seconds(took)}, {peak:,.0f} MB", note=note)
-
-
-def test_a_sweep_is_linear_up_to_ten_million_states(record):
-    costs = []
-    for side in (316, 1000, 3163):
-        mdp = MDP(*goal_grid_by_action(side))
-        took = median_time(bellman_backup, mdp, np.zeros(side * side), rounds=9)
-        costs.append(f"{took / side**2 * 1e9:.1f} ns at {side**2 / 1e6:.2g} M")
-    record("a sweep of the grid, for each state", ", ".join(costs))
-    start = time.perf_counter()
-    assert solve(mdp, tol=TOL).converged
-    took = time.perf_counter() - start
-    del mdp
-    job = "data = goal_grid_by_action(3163)\nassert solve(MDP(*data), tol=TOL).converged"
-    peak = peak_megabytes("from benchmarks.test_mdp import *", job)
-    note = f"the memory includes the user's matrices; {at_most(peak, 6000, ' MB')}"
-    record("solving a grid of ten million states", f"{seconds(took)}, {peak:,.0f} MB", note=note)
+@pytest.mark.parametrize(
+    ("work", "data", "process"),
+    [
+        (
+            "savings with 2,000 asset levels, in product form",
+            "pairs, rows = models.savings_in_product_form(2000)",
+            "MDP.from_pairs(*pairs, rows=rows)",
+        ),
+        (
+            "a slippery grid of ten million states",
+            "arrays = models.goal_grid_by_action(3163)",
+            "MDP(*arrays)",
+        ),
+    ],
+    ids=["savings", "grid"],
+)
+def test_large_models(work, data, process, record):
+    imports = (
+        "from benchmarks import decision_models as models; from steepest.mdp import MDP, solve"
+    )
+    cost = time_and_memory(f"{imports}; {data}", f"assert solve({process}, tol={TOL}).converged")
+    record(work, cost, note="the memory is beyond the user's arrays")

@@ -1,32 +1,28 @@
-import time
-
 import numpy as np
-import openTSNE
 import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from sklearn import decomposition, manifold
 
-from benchmarks.report import THREADS, peak_megabytes, seconds
+from benchmarks.estimators import INTELEX, intelex
+from benchmarks.racing import Peer
+from benchmarks.report import THREADS
 from steepest.reduction import PCA, TSNE, Isomap, TruncatedSVD
-from steepest.reduction._neighbors import Neighbors
-
-
-@pytest.fixture(scope="module")
-def scores(fashion):
-    return PCA(50).fit_transform(fashion[0])
 
 
 def same_variances(ours, theirs):
     assert_allclose(ours.explained_variance_, theirs.explained_variance_, rtol=2e-3)
 
 
-@pytest.mark.parametrize(("n_columns", "times", "target"), [(784, 1, 1), (100, 10, None)])
-def test_pca(race, fashion, n_columns, times, target):
+@pytest.mark.parametrize(("n_columns", "times"), [(784, 1), (100, 10)])
+def test_pca(race, fashion, n_columns, times):
     X = np.tile(fashion[0][:, -n_columns:], (times, 1))
-    peers = {"scikit-learn": lambda: decomposition.PCA(50).fit(X)}
+    peers = {
+        INTELEX: intelex("PCA", X, n_components=50),
+        "scikit-learn": lambda: decomposition.PCA(50).fit(X),
+    }
     work = f"`PCA(50).fit`, {len(X):,} x {n_columns}, float32"
-    race(work, lambda: PCA(50).fit(X), peers, same_variances, rounds=7)
+    race(work, lambda: PCA(50).fit(X), peers, same_variances)
 
 
 def test_truncated_svd(race, tfidf):
@@ -39,8 +35,6 @@ def test_truncated_svd(race, tfidf):
         lambda: ours.fit(tfidf[0]),
         peers,
         same_variances,
-        rounds=3,
-        peer_rounds=1,
     )
 
 
@@ -52,8 +46,6 @@ def test_isomap(race, fashion):
         lambda: ours.fit_transform(X),
         {"scikit-learn": lambda: theirs.fit_transform(X)},
         lambda found, expected: assert_allclose(found, expected, atol=0.01),
-        rounds=3,
-        peer_rounds=1,
     )
 
 
@@ -68,42 +60,28 @@ def trustworthiness(X, Y, k=10):
     return 1 - 2 * excess / (len(rows) * k * (2 * len(X) - 3 * k - 1))
 
 
-def test_tsne(race, scores):
-    X = scores[:20_000]
+def test_tsne(race, fashion):
+    X = PCA(50).fit_transform(fashion[0])[:20_000]
 
     def check(ours, theirs):
-        found, expected = (trustworthiness(X, np.asarray(Y)) for Y in (ours, theirs))
+        maps = ours, np.asarray(theirs.embedding_ if hasattr(theirs, "embedding_") else theirs)
+        found, expected = (trustworthiness(X, Y) for Y in maps)
         assert found >= expected - 0.003
         return f"trustworthiness {found:.4f} against {expected:.4f}"
 
-    peers = {"openTSNE": lambda: openTSNE.TSNE(n_jobs=THREADS, random_state=0).fit(X)}
+    def open_tsne():
+        import openTSNE
+
+        return lambda: openTSNE.TSNE(n_jobs=THREADS, random_state=0).fit(X)
+
+    peers = {
+        INTELEX: intelex("TSNE", X, random_state=0),
+        "openTSNE": Peer("openTSNE", open_tsne),
+        "scikit-learn": lambda: manifold.TSNE(n_jobs=THREADS, random_state=0).fit(X),
+    }
     race(
         "`TSNE`, 20,000 rows",
         lambda: TSNE(random_state=0).fit_transform(X),
         peers,
         check,
-        rounds=1,
-    )
-
-
-def test_tsne_at_ten_times_the_size(record, scores, tmp_path):
-    X = np.tile(scores, (4, 1))[:200_000] + np.random.default_rng(0).normal(
-        0, 0.3, (200_000, 50)
-    ).astype("f4")
-    np.save(tmp_path / "X.npy", X)
-    for n in (20_000, 200_000):
-        setup = (
-            f"import numpy, steepest.reduction; X = numpy.load({str(tmp_path / 'X.npy')!r})[:{n}]"
-        )
-        start = time.perf_counter()
-        size = peak_megabytes(setup, "steepest.reduction.TSNE(max_iter=300).fit(X)")
-        record(
-            f"`TSNE(max_iter=300)`, {n:,} rows, in a new process",
-            f"{seconds(time.perf_counter() - start)}, {size:.0f} MB",
-        )
-    search = Neighbors(X, "euclidean", {})
-    exact, rough = (search.of(X[::200], 91, exact=exact)[0] for exact in (True, False))
-    record(
-        "the share of true neighbours found among 200,000",
-        f"{(exact[:, :, None] == rough[:, None]).sum() / exact.size:.4f}",
     )

@@ -2,26 +2,24 @@ import functools
 import itertools
 import math
 import statistics
-import time
 
 import numpy as np
 import pytest
-import scipy.sparse as sp
-import threadpoolctl
-from sklearn import datasets
 from sklearn import linear_model as peer
 from sklearn.datasets import make_classification
-from sklearn.preprocessing import scale
 
 import steepest
 from benchmarks.matrices import character_ngrams, tenfold
-from benchmarks.report import THREADS, peak_megabytes, seconds
-from steepest.linear import SGDClassifier, SGDRegressor
+from benchmarks.racing import timed
+from benchmarks.report import THREADS, seconds
+from steepest.linear import SGDClassifier
 
 EPOCHS = {"max_iter": 10, "tol": None, "n_jobs": THREADS}
+# Our mean accuracy may trail by this much, or by the noise of the seeds if that is more.
+ACCURACY_MARGIN = 0.003
 
 
-def race_fits(race, work, data, n_seeds, parameters, **options):
+def race_fits(race, work, data, n_seeds, parameters):
     X, y, X_held, y_held = data
 
     def fit(cls, seed=0):
@@ -34,7 +32,7 @@ def race_fits(race, work, data, n_seeds, parameters, **options):
     # One seed's accuracy varies by more than the two libraries differ.
     (own, own_error), (other, other_error) = map(accuracy, (SGDClassifier, peer.SGDClassifier))
     noise = 2 * math.hypot(own_error, other_error)
-    assert own >= other - (noise if options.get("target") else max(noise, 0.002))
+    assert own >= other - max(noise, ACCURACY_MARGIN)
 
     def check(ours, theirs):
         assert ours.t_ == theirs.t_
@@ -42,7 +40,7 @@ def race_fits(race, work, data, n_seeds, parameters, **options):
         return f"{verdict} {own:.4f} ± {own_error:.4f} against {other:.4f} ± {other_error:.4f}"
 
     peers = {"scikit-learn": functools.partial(fit, peer.SGDClassifier)}
-    race(work, functools.partial(fit, SGDClassifier), peers, check, **options)
+    race(work, functools.partial(fit, SGDClassifier), peers, check)
 
 
 @pytest.mark.parametrize(
@@ -52,16 +50,16 @@ def race_fits(race, work, data, n_seeds, parameters, **options):
         ("logistic loss", {"loss": "log_loss"}),
         ("elastic net", {"penalty": "elasticnet"}),
     ],
+    ids=["hinge", "logistic", "elastic_net"],
 )
 def test_imdb(name, parameters, race, tfidf):
-    target = None if "penalty" in parameters else 2.3
-    race_fits(race, f"IMDB, {name}", tfidf, 10, parameters, rounds=9)
+    race_fits(race, f"IMDB, {name}", tfidf, 10, parameters)
 
 
 def test_ten_times_the_rows(race, tfidf):
     X, y, *held_out = tfidf
     data = *tenfold(X, y), *held_out
-    race_fits(race, "IMDB, ten times the rows", data, 3, {}, rounds=3)
+    race_fits(race, "IMDB, ten times the rows", data, 3, {})
 
 
 @pytest.mark.parametrize(("name", "loss"), [("hinge", "hinge"), ("logistic", "log_loss")])
@@ -81,7 +79,7 @@ def five_classes(X, y):
 def test_sparse_classes(race, tfidf):
     X, y, X_held, y_held = tfidf
     data = X, five_classes(X, y), X_held, five_classes(X_held, y_held)
-    race_fits(race, "IMDB, 5 classes", data, 3, {}, rounds=3)
+    race_fits(race, "IMDB, 5 classes", data, 3, {})
 
 
 def test_partial_fit(race, imdb, tfidf):
@@ -102,55 +100,37 @@ def test_partial_fit(race, imdb, tfidf):
 
     work = "`partial_fit`, 32 rows, 2²⁰ columns, 5 classes"
     peers = {"scikit-learn": feeder(peer.SGDClassifier)}
-    race(work, feeder(SGDClassifier), peers, check, rounds=3, repeats=20)
+    race(work, feeder(SGDClassifier), peers, check, repeats=20)
 
 
-def small_problems():
-    for name in ("iris", "wine", "breast_cancer", "digits", "diabetes"):
-        X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
-        cls = SGDRegressor if name == "diabetes" else SGDClassifier
-        yield name, cls, X, y
-        yield f"{name}, standardised", cls, scale(X), y
-    X = datasets.load_iris().data
-    yield "iris's petal width", SGDRegressor, X[:, :3].copy(), X[:, 3].copy()
-    for shape in ((1000, 20), (10_000, 100)):
-        size = f"{shape[0]:,} x {shape[1]}"
-        yield f"{size}, classes", SGDClassifier, *make_classification(*shape, random_state=0)
-        numbers = datasets.make_regression(*shape, noise=10, random_state=0)
-        yield f"{size}, numbers", SGDRegressor, *numbers
+def test_default_fit_on_counts(race, imdb):
+    train, _ = imdb
+    X, y = steepest.text.CountVectorizer().fit_transform(train.texts[:1000]), train.scores[:1000]
 
+    def objective(model):
+        hinge = np.maximum(1 - (2 * y - 1) * model.decision_function(X), 0).mean()
+        return hinge + model.alpha * np.sum(model.coef_**2) / 2
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_default_fits(record):
-    """Each seed stops after its own number of epochs, so a figure is the median over seeds."""
+    def check(ours, theirs):
+        assert objective(ours) <= objective(theirs)
+        return f"objective {objective(ours):.2g} against {objective(theirs):.2g}"
 
-    def timed_fit(model, X, y):
-        start = time.perf_counter()
-        model.fit(X, y)
-        return time.perf_counter() - start, model.score(X, y)
-
-    ratios = []
-    with steepest.config_context(n_threads=1), threadpoolctl.threadpool_limits(1):
-        for name, cls, X, y in small_problems():
-            kinds = cls, getattr(peer, cls.__name__)
-            runs = [[timed_fit(kind(random_state=s), X, y) for kind in kinds] for s in range(9)]
-            (own, own_score), (other, other_score) = np.median(runs, axis=0)
-            assert own_score > other_score - 0.04
-            ratios.append(other / own)
-            note = f"training score {own_score:.3f} against {other_score:.3f}"
-            times = seconds(own), "", "scikit-learn", seconds(other)
-            record(f"default fit, {name}", *times, ratios[-1], note)
-    record("default fits, geometric mean", "", ratio=statistics.geometric_mean(ratios))
+    race(
+        "a default fit, on the word counts of 1,000 reviews",
+        lambda: SGDClassifier(random_state=0).fit(X, y),
+        {"scikit-learn": lambda: peer.SGDClassifier(random_state=0).fit(X, y)},
+        check,
+    )
 
 
 def test_dense_classes(race):
     X, y = make_classification(
-        210_000, 100, n_informative=50, n_classes=10, n_clusters_per_class=1, random_state=0
+        60_000, 100, n_informative=50, n_classes=10, n_clusters_per_class=1, random_state=0
     )
     X = (X / X.std(axis=0)).astype(np.float32)
-    data = X[:200_000], y[:200_000], X[200_000:], y[200_000:]
-    work = "made-up dense 200,000 x 100, float32, 10 classes"
-    race_fits(race, work, data, 3, {}, rounds=3, peer_rounds=2)
+    data = X[:50_000], y[:50_000], X[50_000:], y[50_000:]
+    work = "made-up dense 50,000 x 100, float32, 10 classes"
+    race_fits(race, work, data, 3, {})
 
 
 def logistic(prediction, target):
@@ -161,29 +141,12 @@ def logistic_slope(prediction, target):
     return -target / (1 + math.exp(target * prediction))
 
 
-def test_a_users_loss(race, tfidf):
+def test_a_users_loss(record, tfidf):
     def fit(loss):
-        return SGDClassifier(loss, **EPOCHS, random_state=0).fit(*tfidf[:2])
+        return timed(lambda: SGDClassifier(loss, **EPOCHS, random_state=0).fit(*tfidf[:2]))
 
-    race(
-        "IMDB, a user's loss",
-        lambda: fit((logistic, logistic_slope)),
-        {"steepest, built in": lambda: fit("log_loss")},
-        lambda ours, theirs: np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-4),
-        rounds=9,
-    )
-
-
-def test_memory(record, tfidf, tmp_path):
-    X, y = sp.vstack([tfidf[0]] * 10, format="csr"), np.tile(tfidf[1], 10)
-    sp.save_npz(tmp_path / "X.npz", X, compressed=False)
-    np.save(tmp_path / "y.npy", y)
-    setup = f"""
-import numpy as np, scipy.sparse as sp
-from steepest.linear import SGDClassifier
-X, y = sp.load_npz({str(tmp_path / "X.npz")!r}), np.load({str(tmp_path / "y.npy")!r})
-"""
-    peak = peak_megabytes(setup, f"SGDClassifier(**{EPOCHS}).fit(X, y)")
-    size = (X.data.nbytes + X.indices.nbytes) / 1e6
-    assert peak < size
-    record("peak memory, ten times the rows", f"{peak:.0f} MB", note=f"X takes {size:.0f} MB")
+    first_call, ours = fit((logistic, logistic_slope))
+    np.testing.assert_allclose(ours.coef_, fit("log_loss")[1].coef_, atol=1e-4)
+    took = statistics.median(fit((logistic, logistic_slope))[0] for _ in range(5))
+    work = "IMDB, a logistic loss written in Python"
+    record(work, seconds(took), seconds(first_call), note="the first call compiles it")

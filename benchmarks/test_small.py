@@ -3,10 +3,10 @@
 For one class, case by case: ``pytest -s 'benchmarks/test_small.py::test_class[PCA]'``.
 """
 
+import importlib.util
 import math
 import statistics
 import time
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -19,17 +19,17 @@ from sklearn.base import is_classifier
 
 from benchmarks import small_answers as answers
 from benchmarks import small_cases as cases
-from benchmarks.report import seconds
+from benchmarks.estimators import INTELEX, intelex_class
+from benchmarks.report import seconds, times_as_fast
 from tests.upstream.peers import shared_classes
 
 _MAX_ROUNDS = 15
 # No further round of a case starts after this many seconds.
-_CASE_TIME = 0.05
+_CASE_TIME = 0.06
 # A call that is quicker than this is run again whatever the time, so as to discount a cold start.
 _COLD_TIME = 0.1
-_MEAN_TARGET = 3
-_WORST_TARGET = 1.1
 _PREDICTIONS = ("predict", "predict_proba", "transform")
+pytest.importorskip("hmmlearn")
 _PAIRS = shared_classes()
 
 
@@ -95,6 +95,7 @@ _ENTRIES = {
 class Times(NamedTuple):
     ours: float
     theirs: float
+    peer: str = ""
 
     @property
     def ratio(self):
@@ -103,43 +104,46 @@ class Times(NamedTuple):
 
 @pytest.fixture(autouse=True)
 def one_thread(same_threads):
-    with threadpoolctl.threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+    with threadpoolctl.threadpool_limits(1):
         yield
 
 
-@pytest.fixture(scope="module")
-def all_times():
-    return {}
-
-
-def _wants_another_round(ours, theirs):
-    spent = sum(ours) + sum(theirs)
-    return spent < (_COLD_TIME if len(ours) < 3 else _CASE_TIME) and len(ours) < _MAX_ROUNDS
+def _wants_another_round(n_rounds, spent):
+    return spent < (_COLD_TIME if n_rounds < 3 else _CASE_TIME) and n_rounds < _MAX_ROUNDS
 
 
 def _race(models, method, *arguments, **keywords):
-    calls = [partial(getattr(model, method), *arguments, **keywords) for model in models]
-    times = [], []
-    while _wants_another_round(*times):
-        for call, own in zip(calls, times, strict=True):
+    """Return our time and the fastest peer's."""
+    times = {library: [] for library in models}
+    while _wants_another_round(len(times["steepest"]), sum(map(sum, times.values()))):
+        for library, model in models.items():
+            call = partial(getattr(model, method), *arguments, **keywords)
             start = time.perf_counter()
             call()
-            own.append(time.perf_counter() - start)
-    return Times(*map(statistics.median_low, times))
+            times[library].append(time.perf_counter() - start)
+    medians = {library: statistics.median_low(own) for library, own in times.items()}
+    ours = medians.pop("steepest")
+    fastest = min(medians, key=medians.get)
+    return Times(ours, medians[fastest], fastest)
 
 
 def _new_models(name):
-    models = [kind(**_ENTRIES[name].settings or {}) for kind in _PAIRS[name][:2]]
-    for model in models:
+    """Return ours, then that of the library whose interface we follow, then any other."""
+    ours, theirs, _ = _PAIRS[name]
+    kinds = {"steepest": ours, "hmmlearn" if name.endswith("HMM") else "scikit-learn": theirs}
+    if importlib.util.find_spec("sklearnex") and intelex_class(name):
+        kinds[INTELEX] = partial(intelex_class(name), n_jobs=1)
+    models = {library: kind(**_ENTRIES[name].settings or {}) for library, kind in kinds.items()}
+    for model in models.values():
         if hasattr(model, "random_state"):
             model.random_state = 0
     return models
 
 
 def _time_case(name, X, y):
-    """Return the time of each call that the peer offers, and the two fitted models."""
+    """Return the time of each call that the peers offer, and the first two fitted models."""
     models = _new_models(name)
-    theirs = models[1]
+    ours, theirs, *_ = models.values()
     data = (X,) if y is None else (X, y)
     times = {"fit": _race(models, "fit", *data)}
     for method in filter(partial(hasattr, theirs), _PREDICTIONS):
@@ -148,7 +152,7 @@ def _time_case(name, X, y):
     if hasattr(theirs, "partial_fit"):
         keywords = {"classes": np.unique(y)} if is_classifier(theirs) else {}
         times["partial_fit"] = _race(_new_models(name), "partial_fit", *data, **keywords)
-    return times, models
+    return times, (ours, theirs)
 
 
 def _lead(ours, theirs):
@@ -158,12 +162,13 @@ def _lead(ours, theirs):
     return ours - theirs
 
 
-def _means(times):
-    return Times(*map(statistics.geometric_mean, zip(*times.values(), strict=True)))
-
-
-def _record_times(record, work, times, peer, target, note):
-    record(work, seconds(times.ours), "", peer, seconds(times.theirs), times.ratio, note)
+def _record_means(record, work, times, note):
+    ours, theirs, peers = zip(*times.values(), strict=True)
+    means = Times(statistics.geometric_mean(ours), statistics.geometric_mean(theirs))
+    n_slower = sum(own.ratio < 1 for own in times.values())
+    note = f"{len(times):,} cases, {n_slower} slower{note}"
+    winners = " or ".join(sorted(set(peers)))
+    record(work, seconds(means.ours), "", winners, seconds(means.theirs), means.ratio, note)
 
 
 def _from_worst(times):
@@ -171,7 +176,7 @@ def _from_worst(times):
 
 
 @pytest.mark.parametrize("name", _PAIRS)
-def test_class(name, record, all_times):
+def test_class(name, record):
     entry = _ENTRIES[name]
     times, leads = {}, {}
     for case, (X, y) in entry.data().items():
@@ -182,20 +187,9 @@ def test_class(name, record, all_times):
     order = _from_worst(times)
     print()
     for case in order:
-        ours, theirs = map(seconds, times[case])
-        print(f"{times[case].ratio:6.2f}x {ours:>9} {theirs:>9}  {case}")
+        ours, theirs = map(seconds, times[case][:2])
+        print(f"{times[case].ratio:6.2f}x {ours:>9} {theirs:>9}  {times[case].peer}: {case}")
     assert statistics.fmean(leads.values()) >= -entry.slack, leads
-    all_times |= {f"`{name}`, {case}": pair for case, pair in times.items()}
-    peer = "hmmlearn" if name.endswith("HMM") else "scikit-learn"
-    note = f"{len(times)} cases; worst {times[order[0]].ratio:.1f}x: {order[0]}"
-    _record_times(record, f"`{name}`", _means(times), peer, _MEAN_TARGET, note)
-
-
-def test_all_classes(record, all_times):
-    if not all_times:
-        pytest.skip("no class was timed")
-    n_short = sum(times.ratio < _WORST_TARGET for times in all_times.values())
-    note = f"{len(all_times):,} cases, of which {n_short} are under {_WORST_TARGET}x"
-    _record_times(record, "all, geometric mean", _means(all_times), "both", _MEAN_TARGET, note)
-    worst = _from_worst(all_times)[0]
-    _record_times(record, "all, worst case", all_times[worst], "both", _WORST_TARGET, worst)
+    worst = times[order[0]]
+    note = f"; worst {times_as_fast(worst.ratio)}, against {worst.peer}: {order[0]}"
+    _record_means(record, f"`{name}`", times, note)

@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
-import torch
 
 from benchmarks.matrices import character_ngrams, imdb_tfidf, tenfold
 from benchmarks.report import THREADS, read_bandwidth
 from steepest.kernels import SparseOperator
 
+torch = pytest.importorskip("torch")
 torch.set_num_threads(THREADS)
-pytestmark = pytest.mark.filterwarnings("ignore:Sparse:UserWarning")
 
 MATRICES = {
     "words": imdb_tfidf,
@@ -30,7 +29,6 @@ def test_products(name, transposed, race):
     peer = mkl_matrix(X.T.tocsr() if transposed else X)
     vector = np.random.default_rng(0).normal(size=peer.shape[1])
     tensor = torch.from_numpy(vector)
-    target = 1.2 if transposed else 1.7
 
     def check(ours, theirs):
         np.testing.assert_allclose(ours, theirs.numpy(), atol=1e-9)
@@ -42,5 +40,5 @@ def test_products(name, transposed, race):
         lambda: (A.T if transposed else A) @ vector,
         {"MKL": lambda: peer @ tensor},
         check,
-        repeats=10 if name == "ten times the rows" else 200,
+        repeats=10 if name == "ten times the rows" else 100,
     )

@@ -6,7 +6,6 @@ import sys
 import time
 
 import numpy as np
-import pytest
 
 import steepest
 from benchmarks.corpora import spliced
@@ -14,7 +13,6 @@ from benchmarks.data_sets import load_data_set
 from benchmarks.report import seconds
 from steepest.text import ReviewClassifier, ReviewScorer
 
-pytestmark = pytest.mark.filterwarnings("ignore")
 COMMAND = """
 import re, sys
 from steepest._cli import main
@@ -38,15 +36,6 @@ def capped(*arguments):
     return f"{seconds(time.perf_counter() - start)}, {int(done.stderr) * 1024 / 1e6:.0f} MB"
 
 
-def tagged(texts, labels, n_labels):
-    """Split the classes into more, which a last word tells apart."""
-    codes = np.unique(labels, return_inverse=True)[1]
-    n_classes = codes.max() + 1
-    parts = np.arange(len(texts)) % ((n_labels - 1 - codes) // n_classes + 1)
-    texts = [f"{text} part{part}" for text, part in zip(texts, parts, strict=True)]
-    return texts, [f"{label} {part}" for label, part in zip(labels, parts, strict=True)]
-
-
 def write(path, target, rows):
     with open(path, "w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(itertools.chain([("text", target)], rows))
@@ -56,10 +45,9 @@ def megabytes_of(path):
     return f"{path.stat().st_size / 1e6:.{0 if path.suffix else 1}f} MB"
 
 
-@pytest.mark.parametrize("megabytes", [50, 150])
-def test_streaming_scores(record, imdb, megabytes, tmp_path):
+def test_streaming_scores(record, imdb, tmp_path):
     (train, held_out), path, model = imdb, tmp_path / "reviews.csv", tmp_path / "model"
-    write(path, "score", spliced(*train, megabytes))
+    write(path, "score", spliced(*train, megabytes=100))
     cost = capped("train", path, "-o", model, "--stream")
     streamed, plain = (
         np.mean((own.predict(held_out.texts) > 0.5) == held_out.scores)
@@ -72,13 +60,10 @@ def test_streaming_scores(record, imdb, megabytes, tmp_path):
     path.unlink()
 
 
-@pytest.mark.parametrize(("n_labels", "megabytes"), [(77, 30), (1000, 3)])
-def test_streaming_labels(record, n_labels, megabytes, tmp_path):
+def test_streaming_labels(record, tmp_path):
     train, test = load_data_set("banking77")
-    if n_labels > len(set(train[1])):
-        train, test = tagged(*train, n_labels), tagged(*test, n_labels)
     path, model = tmp_path / "queries.csv", tmp_path / "model"
-    rows = list(spliced(*train, megabytes))
+    rows = list(spliced(*train, megabytes=3))
     write(path, "label", rows)
     cost = capped("train", path, "-o", model, "--label", "label", "--stream")
     learnt = steepest.load(model)
@@ -87,4 +72,4 @@ def test_streaming_labels(record, n_labels, megabytes, tmp_path):
     streamed, plain = learnt.score(*test), in_memory.score(*test)
     assert streamed > plain - 0.01
     note = f"accuracy {streamed:.3f} against {plain:.3f}; a file of {megabytes_of(model)}"
-    record(f"`train --stream`, {n_labels:,} labels, {megabytes_of(path)}", cost, note=note)
+    record(f"`train --stream`, 77 labels, {megabytes_of(path)}", cost, note=note)

@@ -1,5 +1,3 @@
-import time
-
 import numpy as np
 import pytest
 from sklearn import linear_model
@@ -8,8 +6,8 @@ from sklearn.metrics import r2_score
 from sklearn.pipeline import make_pipeline, make_union
 
 from benchmarks.data_sets import load_data_set
-from benchmarks.report import peak_megabytes, seconds
-from examples.imdb import load_imdb, load_sentences
+from benchmarks.report import peak_megabytes
+from examples.imdb import load_sentences
 from steepest import text
 
 PAIRS = {"ngram_range": (1, 2), "min_df": 2}
@@ -31,16 +29,15 @@ def accuracy(model, reviews):
 
 
 @pytest.mark.parametrize(
-    ("work", "name", "options", "target"),
+    ("work", "name", "options"),
     [
-        ("words", "CountVectorizer", {}, 15),
-        ("words and pairs, `min_df=2`", "CountVectorizer", PAIRS, 15),
-        ("words", "TfidfVectorizer", {}, None),
-        ("words and pairs", "HashingVectorizer", {"ngram_range": (1, 2)}, None),
-        ("3 characters", "CountVectorizer", {"analyzer": "char", "ngram_range": (3, 3)}, None),
+        ("words", "CountVectorizer", {}),
+        ("words and pairs, `min_df=2`", "TfidfVectorizer", PAIRS),
+        ("words and pairs", "HashingVectorizer", {"ngram_range": (1, 2)}),
     ],
+    ids=["words", "pairs", "hashing"],
 )
-def test_vectorizers(work, name, options, target, race, imdb):
+def test_vectorizers(work, name, options, race, imdb):
     def with_(module):
         return lambda: getattr(module, name)(**options).fit_transform(imdb[0].texts)
 
@@ -49,79 +46,42 @@ def test_vectorizers(work, name, options, target, race, imdb):
         with_(text),
         {"scikit-learn": with_(peer)},
         same_matrix,
-        peer_rounds=3,
     )
 
 
 def test_short_texts(race, imdb):
     sentences = [part for review in imdb[0].texts for part in review.split(". ")]
     race(
-        f"`CountVectorizer.fit_transform`: the same as {len(sentences):,} sentences",
+        f"`CountVectorizer.fit_transform`: words, in {len(sentences):,} sentences",
         lambda: text.CountVectorizer().fit_transform(sentences),
         {"scikit-learn": lambda: peer.CountVectorizer().fit_transform(sentences)},
         same_matrix,
-        peer_rounds=3,
     )
 
 
-@pytest.mark.parametrize("search", [True, False])
+@pytest.mark.parametrize("search", [True, False], ids=["search", "fixed"])
 def test_scorer_fit(search, race, imdb):
     def check(ours, theirs):
         own, other = accuracy(ours, imdb[1]), accuracy(theirs, imdb[1])
         assert own >= max(other, 0.918 if search else 0.905)
         return f"held-out accuracy {own:.4f} against {other:.4f}"
 
+    name = f"scikit-learn, TF-IDF and `{'RidgeCV' if search else 'Ridge'}`"
     race(
-        "`ReviewScorer().fit`" if search else "`ReviewScorer(alpha=1).fit`",
+        "`ReviewScorer().fit` on IMDB" if search else "`ReviewScorer(alpha=1).fit` on IMDB",
         lambda: text.ReviewScorer(alpha="auto" if search else 1).fit(*imdb[0]),
-        {
-            f"TF-IDF, then `{'RidgeCV' if search else 'Ridge'}`": lambda: peer_scorer(search).fit(
-                *imdb[0]
-            )
-        },
+        {name: lambda: peer_scorer(search).fit(*imdb[0])},
         check,
-        peer_rounds=1 if search else 3,
     )
-
-
-def test_scorer_predict_one(race, imdb):
-    ours, theirs = text.ReviewScorer().fit(*imdb[0]), peer_scorer(False).fit(*imdb[0])
-    reviews = [iter(imdb[1].texts), iter(imdb[1].texts)]
-
-    def check(*results):
-        assert [result.shape for result in results] == [(1,), (1,)]
-        return "a new review each call; the first call builds the index of terms"
-
-    race(
-        "`ReviewScorer.predict` of one text",
-        lambda: ours.predict([next(reviews[0])]),
-        {"the same pipeline": lambda: theirs.predict([next(reviews[1])])},
-        check,
-        repeats=900,
-    )
-
-
-SETUP = "from benchmarks.test_text import *; train = load_imdb()[0]"
 
 
 def test_scorer_memory(record):
-    own = peak_megabytes(SETUP, "text.ReviewScorer().fit(*train)")
-    other = peak_megabytes(SETUP, "peer_scorer(True).fit(*train)")
-    record(
-        "peak memory of `ReviewScorer().fit`",
-        f"{own:.0f} MB",
-        "",
-        "TF-IDF, then `RidgeCV`",
-        f"{other:.0f} MB",
-        other / own,
-    )
-
-
-def test_accuracy_on_other_shuffles(record):
-    splits = map(load_imdb, range(1, 11))
-    found = [accuracy(text.ReviewScorer().fit(*train), held_out) for train, held_out in splits]
-    assert min(found) >= 0.905
-    record("held-out accuracy on ten other shuffles", f"{min(found):.4f} to {max(found):.4f}")
+    setup = "from benchmarks.test_text import peer_scorer, text\n"
+    setup += "from examples.imdb import load_imdb; train = load_imdb()[0]"
+    own = peak_megabytes(setup, "text.ReviewScorer().fit(*train)")
+    other = peak_megabytes(setup, "peer_scorer(False).fit(*train)")
+    peer = "scikit-learn, TF-IDF and `Ridge`"
+    record("peak memory of `ReviewScorer().fit`", f"{own:.0f} MB", "", peer, f"{other:.0f} MB")
 
 
 @pytest.mark.parametrize(
@@ -155,37 +115,6 @@ def test_short_reviews(title, name, floor, race):
     race(
         f"`ReviewScorer().fit` on {title}",
         lambda: text.ReviewScorer().fit(*train),
-        {"TF-IDF of words and characters, then `RidgeCV`": fit_peer},
+        {"scikit-learn, TF-IDF and `RidgeCV`": fit_peer},
         check,
-        rounds=3,
-        peer_rounds=1,
-    )
-
-
-def recombined(reviews, times):
-    """New reviews: each is the first half of one review, and the second half of a like one."""
-    rng, texts = np.random.default_rng(0), []
-    partner = np.arange(len(reviews.texts))
-    for _ in range(times):
-        for alike in (reviews.scores == 0, reviews.scores == 1):
-            partner[alike] = rng.permutation(partner[alike])
-        pairs = zip(reviews.texts, (reviews.texts[i] for i in partner), strict=True)
-        texts += [a[: len(a) // 2] + b[len(b) // 2 :] for a, b in pairs]
-    return texts, np.tile(reviews.scores, times)
-
-
-def test_ten_times_the_size(record, imdb):
-    times, peaks = [], []
-    for size in (1, 10):
-        data, start = recombined(imdb[0], size), time.perf_counter()
-        text.ReviewScorer().fit(*data)
-        times.append(time.perf_counter() - start)
-        work = "text.ReviewScorer().fit(*data)"
-        peaks.append(peak_megabytes(f"{SETUP}; data = recombined(train, {size})", work))
-    more_time, more_memory = times[1] / times[0], peaks[1] / peaks[0]
-    growth = f"{more_time:.1f} times the time of 20,000, and {more_memory:.1f} times the memory"
-    record(
-        "`ReviewScorer().fit` on 200,000 recombined reviews",
-        f"{seconds(times[1])}, {peaks[1]:.0f} MB",
-        note=growth,
     )

@@ -76,14 +76,11 @@ class TorchTwin(Twin):
             for rows in torch.from_numpy(order).split(self.batch_size):
                 scores = self(X.index_select(0, rows))
                 functional.cross_entropy(scores, y.index_select(0, rows)).backward()
-                self.update()
+                self.optimizer.step()
+                self.optimizer.zero_grad()
             return self
 
         return epoch
-
-    def update(self):
-        self.optimizer.step()
-        self.optimizer.zero_grad()
 
     @torch.inference_mode()
     def scores(self, X):

@@ -13,7 +13,6 @@ NETS = [VAE, GAN, SelfSupervisedEncoder]
 
 
 def test_the_gan_covers_a_ring_of_eight_gaussians():
-    """The benchmarks try five seeds."""
     near = shares_near_a_ring(0)
     assert near.min() > 0.05
     assert near.sum() > 0.7
