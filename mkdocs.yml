@@ -27,54 +27,70 @@ validation:
   omitted_files: warn
   anchors: warn
 nav:
-  - index.md
-  - tutorial-reviews.md
-  - Guides:
+  - Home: index.md
+  - Tutorials:
+      - tutorial-reviews.md
+      - tutorial-decisions.md
+  - Moving from:
+      - from-scikit-learn.md
+      - from-fasttext.md
+      - from-gensim.md
+  - Text:
       - text.md
-      - text-method.md
-      - vectorizers.md
       - encoder.md
+      - text-method.md
+      - command-line.md
+      - review-files.md
+      - large-data.md
+      - vectorizers.md
+      - word-vectors.md
+  - Linear models:
       - least-squares.md
       - lasso.md
       - classification.md
       - svm.md
       - sgd.md
       - linear-models.md
-      - adding-a-loss.md
-      - adding-a-penalty.md
-      - optimization.md
-      - generalization.md
+  - Networks:
       - neural.md
       - neural-training.md
       - text-nets.md
-      - layers.md
       - generative.md
-      - word-vectors.md
+  - Unsupervised learning:
       - reduction.md
       - latent.md
       - clustering.md
       - hmm.md
       - topics.md
       - latent-features.md
-      - tutorial-decisions.md
+  - Decisions:
       - mdp.md
       - mdp-solvers.md
+      - mdp-files.md
       - reachability.md
       - reinforcement.md
       - bandits.md
-      - large-data.md
+  - For any model:
+      - optimization.md
+      - generalization.md
+      - plots.md
       - dask.md
-      - onnx.md
-      - c-api.md
-      - from-scikit-learn.md
-      - from-fasttext.md
-      - from-gensim.md
-  - Files:
-      - command-line.md
-      - review-files.md
       - model-files.md
-      - mdp-files.md
+      - onnx.md
+      - configuration.md
+  - Extending:
+      - adding-a-loss.md
+      - adding-a-penalty.md
+      - layers.md
+      - adding-a-kernel.md
+      - c-api.md
+      - architecture.md
+      - design-notes.md
   - Reference:
+      - performance.md
+      - limits.md
+      - survey.md
+  - API:
       - api/index.md
       - api/text.md
       - api/linear.md
@@ -91,11 +107,3 @@ nav:
       - api/plot.md
       - api/kernels.md
       - api/capi.md
-      - plots.md
-      - configuration.md
-      - limits.md
-      - survey.md
-      - performance.md
-      - architecture.md
-      - design-notes.md
-      - adding-a-kernel.md

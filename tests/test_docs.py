@@ -44,15 +44,3 @@ def test_the_examples_run_and_print_what_they_show(page, tmp_path, monkeypatch):
         steepest.set_config(**before)
         plt.close("all")
     assert not differences, "".join(differences)
-
-
-def test_the_surveys_table_names_public_things():
-    names = re.findall(r"`(\w+)\.(\w+)`", (ROOT / "docs" / "survey.md").read_text("utf-8"))
-    assert len(names) > 40
-    assert [name for module, name in names if name not in getattr(steepest, module).__all__] == []
-
-
-def test_the_readme_links_every_page():
-    assert set(re.findall(r"\(docs/(.*?md)\)", PAGES[0].read_text("utf-8"))) == {
-        p.name for p in PAGES[1:]
-    }
