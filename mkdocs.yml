@@ -7,7 +7,7 @@ theme:
   navigation_depth: 2
 extra_css: [site.css]
 markdown_extensions:
-  - pymdownx.highlight: { noclasses: true, pygments_style: friendly }
+  - pymdownx.highlight: { noclasses: true, pygments_style: default }
   - pymdownx.superfences
 plugins:
   - search
@@ -21,6 +21,8 @@ plugins:
             filters: ["!^_"]
             inherited_members: true
             merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
             show_root_heading: true
             show_source: false
 validation:

@@ -6,7 +6,7 @@ python=$1
 shift
 folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
-cp -R README.md pyproject.toml benchmarks docs examples fuzz tests "$folder"
+cp -R ./*.md LICENSE pyproject.toml benchmarks docs examples fuzz tests "$folder"
 cd "$folder"
 [ $# -gt 0 ] || set -- tests --pyargs steepest
 # The BLAS threads of two processes would spin against each other.
