@@ -3,6 +3,7 @@
 import pytest
 
 from fuzz.targets import TARGETS
+from steepest._io.models.codec import Decoder
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -18,3 +19,9 @@ def test_damaged_input_is_read_or_refused(name, rng, tmp_path):
             [b"9", b"-1", b" ", b"\xff", b"\n", b"", b"1e400"]
         ).item()
         assert target(bytes(data), tmp_path) is None
+
+
+@pytest.mark.parametrize("tag", ["type", "dtype"])
+def test_a_type_that_numpy_would_parse_as_python_is_refused(tag):
+    with pytest.raises(ValueError, match="no type of number"):
+        Decoder({}).decode({tag: ",f8"})

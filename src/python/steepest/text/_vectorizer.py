@@ -159,7 +159,7 @@ class Vectorizer(Estimator):
     def _result_dtype(self) -> np.dtype:
         try:
             dtype = np.dtype(self.dtype)
-        except TypeError:
+        except (TypeError, ValueError, SyntaxError):
             dtype = np.dtype(object)
         if dtype.kind not in "biuf" or dtype == np.float16:
             raise refusal("dtype", "a type of number that sparse matrices hold", self.dtype)

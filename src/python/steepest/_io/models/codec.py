@@ -4,6 +4,7 @@ None, booleans, numbers, strings and lists are themselves. Anything else is a JS
 key, which says what it is.
 """
 
+import re
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeAlias, TypeGuard
 
@@ -174,9 +175,9 @@ class Decoder:
             case "csr":
                 return _csr(*self.decode(body))
             case "dtype":
-                return np.dtype(body)
+                return _dtype(body)
             case "type":
-                return _TYPES.get(body) or np.dtype(body).type
+                return _TYPES.get(body) or _dtype(body).type
             case "random_state":
                 return _random_state(*self.decode(body))
             case "unset":
@@ -210,6 +211,13 @@ class Decoder:
             node.get("requests"),
             self._named(node.get("notes", {})),
         )
+
+
+def _dtype(name: str) -> np.dtype[np.generic]:
+    # NumPy parses a name with commas or brackets as Python, and may raise SyntaxError.
+    if not re.fullmatch(r"[<>|]?\w+", name):
+        raise ValueError(f"{name!r} is no type of number")
+    return np.dtype(name)
 
 
 def _csr(values: AnyArray, columns: AnyArray, starts: AnyArray, shape: tuple[int, int]) -> object:
