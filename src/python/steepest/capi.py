@@ -109,12 +109,16 @@ def sparse_dot(indices: Indices, values: Vector, weights: Vector) -> float:
     Parameters
     ----------
     indices : int32 array of shape (entries,)
+        The column of each entry of a sparse row.
     values : float64 array of shape (entries,)
+        The entries of the sparse row.
     weights : float64 array of shape (columns,)
+        The dense vector.
 
     Returns
     -------
     float
+        The dot product.
     """
     _check_row(indices, values, len(weights))
     return _dot(len(indices), indices.ctypes, values.ctypes, weights.ctypes)
@@ -129,7 +133,9 @@ def sparse_update(indices: Indices, values: Vector, scale: float, weights: Vecto
     indices : int32 array of shape (entries,)
         An index may repeat.
     values : float64 array of shape (entries,)
+        The entries of the sparse row.
     scale : float
+        The factor on the values.
     weights : float64 array of shape (columns,)
         Changed in place.
     """
@@ -151,6 +157,7 @@ def sparse_pair_dot(a_indices: Indices, a: Vector, b_indices: Indices, b: Vector
     Returns
     -------
     float
+        The dot product.
     """
     _check_row(a_indices, a, _MAX_LENGTH)
     _check_row(b_indices, b, _MAX_LENGTH)
@@ -164,9 +171,13 @@ def dense_forward(x: Block, weights: Block, bias: Vector, activation: int, outpu
     Parameters
     ----------
     x : array of shape (n, d)
+        The layer's input, with a sample in each row.
     weights : array of shape (d, k)
+        The weight from each input to each output.
     bias : array of shape (k,)
+        The number added to each output, before the activation.
     activation : {IDENTITY, RELU, TANH, SIGMOID}
+        The function that the layer applies to each output.
     output : array of shape (n, k)
         It must not overlap the others.
     """
@@ -201,9 +212,13 @@ def bellman_backup(
     first_entry : int64 array of shape (pairs + 1,)
         Where each pair's transitions start, as in a CSR matrix.
     successors : int32 array of shape (transitions,)
+        The next state of each transition.
     probabilities : float64 array of shape (transitions,)
+        The probability of each transition.
     rewards : float64 array of shape (pairs,)
+        The expected reward of each pair.
     discount : float
+        The factor on the next state's value.
     values : float64 array of shape (states,)
         The values before the sweep.
     new_values : float64 array of shape (states,)
@@ -214,6 +229,7 @@ def bellman_backup(
     Returns
     -------
     float
+        The largest absolute change of a state's value.
     """
     _check_offsets(first_pair, len(values), len(rewards))
     _check_offsets(first_entry, len(rewards), len(successors))

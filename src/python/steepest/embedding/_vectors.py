@@ -41,7 +41,9 @@ class WordVectors(Rebuilt):
     Attributes
     ----------
     words : list of str
+        The words, in the order of the rows of ``matrix``.
     matrix : ndarray of shape (n_words, vector_size)
+        The vector of each word, as float32. It is read-only.
 
     Examples
     --------
@@ -110,6 +112,7 @@ class WordVectors(Rebuilt):
         Parameters
         ----------
         word : str
+            The word to look up. Its case matters.
         """
         if word not in self:
             known = isinstance(word, str) and word.lower() in self
@@ -162,6 +165,7 @@ class WordVectors(Rebuilt):
         Parameters
         ----------
         a, b : str
+            The words to compare.
         """
         cosine = self._units(self.index(a)) @ self._units(self.index(b))
         return float(np.clip(cosine, -1, 1))
@@ -174,10 +178,12 @@ class WordVectors(Rebuilt):
         word : str or array-like of shape (vector_size,)
             A word is left out of its own neighbours.
         n : int
+            How many words to return.
 
         Returns
         -------
         list of (str, float)
+            Each word with its cosine.
         """
         if isinstance(word, str):
             query = self[word]
@@ -201,12 +207,16 @@ class WordVectors(Rebuilt):
         Parameters
         ----------
         a, b, c : str
+            The three words of the question.
         n : int
+            How many answers to return.
         method : {"cosine", "euclidean"}
+            How an answer is scored.
 
         Returns
         -------
         list of (str, float)
+            Each answer with its score, the best first.
         """
         given = [self.index(word) for word in (a, b, c)]
         method = check_choice("method", method, METHODS)
@@ -234,6 +244,7 @@ class WordVectors(Rebuilt):
         method : {"cosine", "euclidean"}
             As in `analogy`.
         limit : int or None
+            How many of the first words count as known. None is all of them.
         ignore_case : bool
             Whether words that differ only in case count as one.
         encoding : str
@@ -242,6 +253,7 @@ class WordVectors(Rebuilt):
         Returns
         -------
         AnalogyScore
+            The accuracy, and the counts of the questions asked and skipped.
         """
         method = check_choice("method", method, METHODS)
         index = _evaluation.Index.of(self.words, limit, ignore_case)
@@ -265,6 +277,7 @@ class WordVectors(Rebuilt):
         path : str or path-like
             A table with two columns of words and one of scores.
         limit : int or None
+            How many of the first words count as known. None is all of them.
         ignore_case : bool
             Whether words that differ only in case count as one.
         encoding : str
@@ -273,6 +286,7 @@ class WordVectors(Rebuilt):
         Returns
         -------
         SimilarityScore
+            The correlations, and the counts of the pairs used and skipped.
         """
         index = _evaluation.Index.of(self.words, limit, ignore_case)
         return _evaluation.score_similarity(path, encoding, index, self._units)
@@ -283,7 +297,9 @@ class WordVectors(Rebuilt):
         Parameters
         ----------
         path : str or path-like
+            The file to write.
         binary : bool
+            Write the binary format instead of text.
         """
         binary = check_flag("binary", binary)
         _formats.write(path, self.words, self.matrix, header=True, binary=binary)
@@ -294,6 +310,7 @@ class WordVectors(Rebuilt):
         Parameters
         ----------
         path : str or path-like
+            The file to write.
         """
         _formats.write(path, self.words, self.matrix, header=False, binary=False)
 
@@ -312,8 +329,11 @@ class WordVectors(Rebuilt):
         Parameters
         ----------
         path : str or path-like
+            The file to read.
         binary : bool
+            Whether the file is in the binary format.
         limit : int, optional
+            The most words to read. By default all of them.
         encoding : str
             The encoding of the file.
         errors : {"strict", "ignore", "replace"}
@@ -336,7 +356,9 @@ class WordVectors(Rebuilt):
         Parameters
         ----------
         path : str or path-like
+            The file to read.
         limit : int, optional
+            The most words to read. By default all of them.
         encoding : str
             The encoding of the file.
         errors : {"strict", "ignore", "replace"}

@@ -64,9 +64,12 @@ class Word2Vec(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     epochs : int
         The number of passes over the corpus.
     method : {"cbow", "skipgram"}
+        "cbow" predicts a word from its whole context at once. "skipgram" learns from each pair of a
+        word and a neighbour.
     learning_rate : float or "auto"
         It falls evenly to ``min_learning_rate``. "auto" is 0.15 for CBOW and 0.025 for skip-gram.
     min_learning_rate : float
+        The rate at the end of training.
     ns_exponent : float
         Noise words are drawn in proportion to this power of their counts.
     max_words : int, optional
@@ -79,6 +82,7 @@ class Word2Vec(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     n_jobs : int, optional
         The number of threads.
     random_state : int, RandomState or None
+        Seeds the first vectors and the draws of training.
     verbose : bool
         Whether to show a progress bar.
 
@@ -180,10 +184,12 @@ class Word2Vec(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         Parameters
         ----------
         corpus : iterable of str, or of lists of str
+            The sentences, as strings or as lists of words.
 
         Returns
         -------
         ndarray of shape (n_sentences, vector_size)
+            A vector for each sentence.
         """
         require_fit(self, "vectors_")
         if isinstance(corpus, str | os.PathLike):

@@ -29,6 +29,7 @@ def holdout_interval(n_errors: int, n_samples: int, *, delta: float = 0.05) -> t
     Returns
     -------
     low, high : float
+        The ends of the interval.
 
     Notes
     -----

@@ -22,7 +22,9 @@ def bellman_backup(mdp: MDP, values: ArrayLike) -> tuple[Vector, Indices]:
     Returns
     -------
     values : ndarray of shape (S,)
+        The new value of each state.
     policy : ndarray of shape (S,)
+        The first best action in each state.
 
     Examples
     --------

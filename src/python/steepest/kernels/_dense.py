@@ -40,13 +40,18 @@ def dense_forward(
     Parameters
     ----------
     X : array of shape (rows, inputs)
+        The layer's input, with a sample in each row.
     weights : array of shape (inputs, outputs)
+        The weight from each input to each output.
     bias : array of shape (outputs,)
+        The number added to each output, before the activation.
     activation : {"identity", "relu", "tanh", "sigmoid"}
+        The function that the layer applies to each output.
 
     Returns
     -------
     ndarray of shape (rows, outputs)
+        The layer's output for each row.
 
     Examples
     --------
@@ -71,18 +76,24 @@ def dense_backward(
     Parameters
     ----------
     X : array of shape (rows, inputs)
+        The layer's input, with a sample in each row.
     weights : array of shape (inputs, outputs)
+        The weight from each input to each output.
     output : array of shape (rows, outputs)
         What `dense_forward` returned.
     gradient : array of shape (rows, outputs)
         The gradient by that output.
     activation : {"identity", "relu", "tanh", "sigmoid"}
+        The function that the layer applies to each output.
 
     Returns
     -------
     by_input : ndarray of shape (rows, inputs)
+        The gradient by X.
     by_weights : ndarray of shape (inputs, outputs)
+        The gradient by the weights, summed over the rows.
     by_bias : ndarray of shape (outputs,)
+        The gradient by the bias, summed over the rows.
 
     Examples
     --------

@@ -36,6 +36,7 @@ def sgd_epoch(
     Parameters
     ----------
     X : array or SciPy sparse matrix
+        The rows to learn from.
     y : array
         The target of each row. A classifier's loss needs -1 and 1.
     coef : array
@@ -56,7 +57,9 @@ def sgd_epoch(
     Returns
     -------
     coef : ndarray of float64
+        The weights after the last step.
     intercept : float or None
+        The intercept after the last step, or None if the model has none.
     loss : float
         The mean loss, with each row's taken just before its step.
 

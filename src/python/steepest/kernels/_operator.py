@@ -94,6 +94,7 @@ def sparse_dot(a: sp.sparray | sp.spmatrix, b: sp.sparray | sp.spmatrix) -> floa
     Returns
     -------
     float
+        The dot product.
 
     Examples
     --------

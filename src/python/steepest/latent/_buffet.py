@@ -122,6 +122,7 @@ class IndianBuffet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         Parameters
         ----------
         X : array of shape (n_samples, n_features)
+            The rows to learn from.
         y : None
             Ignored.
         """
@@ -247,6 +248,7 @@ class IndianBuffet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         Parameters
         ----------
         X : array of shape (n_samples, n_features)
+            The rows to transform, with the columns of the fit.
         """
         return self._infer(X)[0]
 
@@ -267,6 +269,7 @@ class IndianBuffet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         Parameters
         ----------
         X : array of shape (n_samples, n_features)
+            The rows to score, with the columns of the fit.
         """
         return self._infer(X)[1]
 
@@ -276,6 +279,7 @@ class IndianBuffet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         Parameters
         ----------
         X : array of shape (n_samples, n_features)
+            The rows to score, with the columns of the fit.
         y : None
             Ignored.
         """
@@ -294,7 +298,9 @@ class IndianBuffet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator)
         Returns
         -------
         X : ndarray of shape (n_samples, n_features)
+            The rows drawn.
         assignments : ndarray of bool, of shape (n_samples, n_components_)
+            Whether each row has each feature.
         """
         require_fit(self, "components_")
         generator = generator_for(self, random_state)

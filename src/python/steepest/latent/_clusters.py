@@ -68,11 +68,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The centre of each cluster.
     labels_ : ndarray of shape (n_samples,)
         Each row's nearest centre. After ``partial_fit``, the rows are those of the last batch.
     inertia_ : float
         The weighted sum of those rows' squared distances from their centres.
     n_iter_ : int
+        The iterations of the run that was kept, or 1 after a later batch of ``partial_fit``.
     n_steps_ : int
         The number of batches so far.
     algorithm_ : {"elkan", "hamerly", "lloyd"}
@@ -128,6 +130,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         Parameters
         ----------
         X : array or sparse matrix of shape (n_samples, n_features)
+            The rows to learn from.
         y : None
             Ignored.
         sample_weight : array of shape (n_samples,), optional
@@ -213,9 +216,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         Parameters
         ----------
         X : array or sparse matrix of shape (n_samples, n_features)
+            One batch of rows to learn from.
         y : None
             Ignored.
         sample_weight : array of shape (n_samples,), optional
+            A weight of two counts as a repeated row.
         """
         if not hasattr(self, "_totals"):
             return self.fit(X, sample_weight=sample_weight)
@@ -257,6 +262,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         Parameters
         ----------
         X : array or sparse matrix of shape (n_samples, n_features)
+            The rows to make predictions for, with the columns of the fit.
         """
         return self._nearest(*self._points(X))[0]
 
@@ -268,9 +274,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         Parameters
         ----------
         X : array or sparse matrix of shape (n_samples, n_features)
+            The rows to learn from.
         y : None
             Ignored.
         sample_weight : array of shape (n_samples,), optional
+            A weight of two counts as a repeated row.
         """
         return self.fit(X, sample_weight=sample_weight).labels_
 
@@ -280,6 +288,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         Parameters
         ----------
         X : array or sparse matrix of shape (n_samples, n_features)
+            The rows to transform, with the columns of the fit.
         """
         rows, points = self._points(X)
         squares = kernels.centre_distances(points, self.cluster_centers_)
@@ -295,9 +304,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         Parameters
         ----------
         X : array or sparse matrix of shape (n_samples, n_features)
+            The rows to score, with the columns of the fit.
         y : None
             Ignored.
         sample_weight : array of shape (n_samples,), optional
+            A weight of two counts as a repeated row.
         """
         _, distances = self._nearest(*self._points(X))
         return -float(check_sample_weight(sample_weight, len(distances)) @ distances)

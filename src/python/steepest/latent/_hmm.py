@@ -263,7 +263,9 @@ class BaseHMM(Estimator, Generic[Steps, Emitter]):
         Returns
         -------
         log_likelihood : float
+            The sum over all the sequences.
         posteriors : ndarray of shape (n_steps, n_components)
+            The probability of each state at each step, given the whole of its sequence.
         """
         chain = self._checked_chain(X, lengths)
         if chain.symbols is not None:
@@ -305,7 +307,10 @@ class BaseHMM(Estimator, Generic[Steps, Emitter]):
         Returns
         -------
         score : float
+            The log probability of the path and X together or, with "map", the expected number of
+            right states.
         states : ndarray of shape (n_steps,)
+            The hidden state at each step.
         """
         if check_choice("algorithm", algorithm or self.algorithm, _ALGORITHMS) == "map":
             posteriors = self.predict_proba(X, lengths)
@@ -343,7 +348,9 @@ class BaseHMM(Estimator, Generic[Steps, Emitter]):
         Returns
         -------
         X : ndarray of shape (n_samples, n_features)
+            The observation at each step.
         states : ndarray of shape (n_samples,)
+            The hidden state at each step.
         """
         start, transitions = self._start_and_transitions()
         generator = generator_for(self, random_state)

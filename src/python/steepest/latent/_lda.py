@@ -427,6 +427,7 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         n : int
             The top words of each topic.
         measure : {"npmi", "umass"}
+            Which of the two measures to compute.
         """
         counts = self._checked(X)
         measure = check_choice("measure", measure, ["npmi", "umass"])
@@ -450,7 +451,9 @@ class LatentDirichletAllocation(ClassNamePrefixFeaturesOutMixin, TransformerMixi
         Returns
         -------
         counts : sparse array of shape (n_samples, n_words)
+            How often each word occurs in each document.
         mixtures : ndarray of shape (n_samples, n_components)
+            Each topic's share in each document.
         """
         require_fit(self, "components_")
         generator = generator_for(self, random_state)

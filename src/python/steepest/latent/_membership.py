@@ -246,7 +246,9 @@ class GradeOfMembership(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         Returns
         -------
         X : ndarray of objects, of shape (n_samples, n_questions)
+            Each row's answer to each question.
         grades : ndarray of shape (n_samples, n_components)
+            Each profile's share in each row.
         """
         profiles = self.profiles_
         generator = generator_for(self, random_state)

@@ -82,7 +82,9 @@ class GaussianMixture(DensityMixin, Estimator):
     lower_bounds_ : list of float
         The mean log-likelihood before each iteration. ``lower_bound_`` is the last.
     converged_ : bool
+        Whether the run that was kept met ``tol``.
     n_iter_ : int
+        The iterations of that run.
 
     Examples
     --------
@@ -149,6 +151,7 @@ class GaussianMixture(DensityMixin, Estimator):
         Parameters
         ----------
         X : array of shape (n_samples, n_features)
+            The rows to learn from.
         y : None
             Ignored.
         """
@@ -295,6 +298,7 @@ class GaussianMixture(DensityMixin, Estimator):
         Parameters
         ----------
         X : array of shape (n_samples, n_features)
+            The rows to learn from.
         y : None
             Ignored.
         """
@@ -306,6 +310,7 @@ class GaussianMixture(DensityMixin, Estimator):
         Parameters
         ----------
         X : array of shape (n_samples, n_features)
+            The rows to make predictions for, with the columns of the fit.
         """
         return self.predict_proba(X).argmax(axis=1)
 
@@ -315,6 +320,7 @@ class GaussianMixture(DensityMixin, Estimator):
         Parameters
         ----------
         X : array of shape (n_samples, n_features)
+            The rows to make predictions for, with the columns of the fit.
         """
         return self._posteriors(X)[0]
 
@@ -324,6 +330,7 @@ class GaussianMixture(DensityMixin, Estimator):
         Parameters
         ----------
         X : array of shape (n_samples, n_features)
+            The rows to score, with the columns of the fit.
         """
         return self._posteriors(X)[1]
 
@@ -333,6 +340,7 @@ class GaussianMixture(DensityMixin, Estimator):
         Parameters
         ----------
         X : array of shape (n_samples, n_features)
+            The rows to score, with the columns of the fit.
         y : None
             Ignored.
         """
@@ -355,6 +363,7 @@ class GaussianMixture(DensityMixin, Estimator):
         Parameters
         ----------
         X : array of shape (n_samples, n_features)
+            The rows to score, with the columns of the fit.
         """
         return self._criterion(X, bayesian=True)
 
@@ -364,6 +373,7 @@ class GaussianMixture(DensityMixin, Estimator):
         Parameters
         ----------
         X : array of shape (n_samples, n_features)
+            The rows to score, with the columns of the fit.
         """
         return self._criterion(X, bayesian=False)
 
@@ -380,7 +390,9 @@ class GaussianMixture(DensityMixin, Estimator):
         Returns
         -------
         X : ndarray of shape (n_samples, n_features)
+            The rows drawn.
         labels : ndarray of shape (n_samples,)
+            The component that each row came from.
         """
         weights, gaussians = self._mixture()
         generator = generator_for(self, random_state)

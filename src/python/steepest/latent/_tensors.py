@@ -76,6 +76,7 @@ def tensor_power_method(
     weights : ndarray of shape (rank,)
         In falling order.
     vectors : ndarray of shape (rank, d)
+        The v of each term, in the order of the weights.
 
     Examples
     --------

@@ -136,6 +136,7 @@ class LinearClassifier(ClassifierMixin, LinearPredictor):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to make predictions for, with the columns of the fit.
         """
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1:] == (1,) else scores
@@ -146,6 +147,7 @@ class LinearClassifier(ClassifierMixin, LinearPredictor):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to make predictions for, with the columns of the fit.
         """
         scores = self.decision_function(X)
         return best_classes(self.classes_, scores)

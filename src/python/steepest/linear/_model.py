@@ -90,6 +90,7 @@ class LinearModel(LinearPredictor):
     epsilon : float
         The error at which "huber" turns from a parabola to a line.
     fit_intercept : bool
+        Whether to learn a constant term.
     tol : float
         The solver stops when the objective is within ``tol**2`` of its minimum, relatively, or
         within ``tol / 100`` if the penalty has no squared term.
@@ -110,7 +111,9 @@ class LinearModel(LinearPredictor):
         A row for each class, or for each column of a matrix y. Two classes have one row, for the
         second. For a vector y, a regressor has a vector and a number.
     solver_ : str
+        The solver that ran.
     n_iter_ : int
+        The steps or epochs that the solver took.
     dual_gap_ : float
         A bound on how far the objective is above its minimum. It is an estimate if there is no
         penalty, or if a `Penalty` has neither ``dual_norm`` nor ``conjugate``.
@@ -169,7 +172,9 @@ class LinearModel(LinearPredictor):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to learn from.
         y : array-like of shape (n_rows,), or for a regressor also (n_rows, n_targets)
+            The label of each row, or the numbers to predict.
         sample_weight : array-like of shape (n_rows,), optional
             How many copies of each row to count.
         """
@@ -279,6 +284,7 @@ class LinearModel(LinearPredictor):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to make predictions for, with the columns of the fit.
         """
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1:] == (1,) else scores
@@ -289,6 +295,7 @@ class LinearModel(LinearPredictor):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to make predictions for, with the columns of the fit.
         """
         if _classifies(self):
             scores = self.decision_function(X)
@@ -303,6 +310,7 @@ class LinearModel(LinearPredictor):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to make predictions for, with the columns of the fit.
         """
         scores = self.decision_function(X)
         if scores.ndim == 1:
@@ -315,7 +323,9 @@ class LinearModel(LinearPredictor):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to score, with the columns of the fit.
         y : array-like, with a row for each row of X
+            The true label or numbers of each row.
         sample_weight : array-like of shape (n_rows,), optional
             How many copies of each row to count.
         """

@@ -72,6 +72,7 @@ class LeastSquaresRegressor(MultiOutputMixin, RegressorMixin, SquaredLossModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to make predictions for, with the columns of the fit.
         """
         return self._scores(X)
 
@@ -82,6 +83,7 @@ class LinearRegression(LeastSquaresRegressor):
     Parameters
     ----------
     fit_intercept : bool
+        Whether to learn a constant term.
     copy_X : bool
         X is never changed, whatever the value.
     tol : float
@@ -95,6 +97,7 @@ class LinearRegression(LeastSquaresRegressor):
     Attributes
     ----------
     coef_, intercept_ : ndarray
+        The weight of each column, and the constant term. Each of several targets has a row.
     rank_, singular_ : int, ndarray
         The rank and singular values of the centred X, if it is dense and ``positive`` is False.
     dual_gap_ : ndarray
@@ -136,7 +139,9 @@ class LinearRegression(LeastSquaresRegressor):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to learn from.
         y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            The numbers to predict.
         sample_weight : array-like of shape (n_rows,), optional
             How many copies of each row to count.
         """
@@ -235,6 +240,7 @@ class Ridge(LeastSquaresRegressor, RidgeModel):
     alpha : float or array of float
         One penalty, or one for each target.
     fit_intercept : bool
+        Whether to learn a constant term.
     copy_X : bool
         X is never changed, whatever the value.
     max_iter : int or None
@@ -256,7 +262,9 @@ class Ridge(LeastSquaresRegressor, RidgeModel):
     Attributes
     ----------
     coef_, intercept_ : ndarray
+        The weight of each column, and the constant term. Each of several targets has a row.
     solver_ : str
+        The solver that ran.
     n_iter_, dual_gap_ : ndarray
         For each target, the steps taken, and a bound on how far the objective is above its
         minimum. A factorisation reports 1 and 0.
@@ -289,7 +297,9 @@ class Ridge(LeastSquaresRegressor, RidgeModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to learn from.
         y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            The numbers to predict.
         sample_weight : array-like of shape (n_rows,), optional
             How many copies of each row to count.
         """

@@ -72,6 +72,7 @@ class LeastSquaresClassifier(LinearClassifier, SquaredLossModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to make predictions for, with the columns of the fit.
         """
         if getattr(self, "_multilabel", False):
             return (self.decision_function(X) > 0).astype(int)
@@ -90,12 +91,15 @@ class RidgeClassifier(LeastSquaresClassifier, RidgeModel):
     ----------
     class_weight : dict, "balanced" or None
         Multiplies the weight of each row of a class. "balanced" gives the classes equal totals.
-    alpha, fit_intercept, copy_X, max_iter, tol, solver, positive, random_state : see `Ridge`
-    verbose : see `Ridge`
+    alpha, fit_intercept, copy_X, max_iter, tol, solver, positive, random_state : object
+        As in `Ridge`.
+    verbose : bool
+        As in `Ridge`.
 
     Attributes
     ----------
     classes_ : ndarray
+        The sorted labels or, after a fit to a matrix, the numbers of its columns.
     coef_, intercept_, solver_, n_iter_, dual_gap_
         As in `Ridge`, with a target for each class. Two classes need only that of the second.
 
@@ -129,7 +133,9 @@ class RidgeClassifier(LeastSquaresClassifier, RidgeModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to learn from.
         y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            The label of each row, or a column of zeros and ones for each label.
         sample_weight : array-like of shape (n_rows,), optional
             How many copies of each row to count.
         """

@@ -43,6 +43,7 @@ class RidgeCV(RidgeSearch, LeastSquaresRegressor):
     alphas : array of float
         The penalties to try.
     fit_intercept : bool
+        Whether to learn a constant term.
     scoring : str, callable or None
         A scorer of scikit-learn's. None is the negated squared error if ``cv`` is None, and
         otherwise R².
@@ -59,8 +60,11 @@ class RidgeCV(RidgeSearch, LeastSquaresRegressor):
     Attributes
     ----------
     coef_, intercept_ : ndarray
+        The weight of each column, and the constant term. Each of several targets has a row.
     alpha_, best_score_ : float or ndarray
+        The alpha chosen, and its held-out score. With ``alpha_per_target``, one for each target.
     cv_method_ : {"leave-one-out", "folds"}
+        How rows were held out.
     alphas_, cv_scores_ : ndarray
         The alphas tried, and the held-out score of each.
     cv_results_ : ndarray

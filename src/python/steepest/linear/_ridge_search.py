@@ -97,7 +97,9 @@ class RidgeSearch(RoutesMetadata, SquaredLossModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to learn from.
         y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            The numbers to predict or, for a classifier, the labels.
         sample_weight : array-like of shape (n_rows,), optional
             How many copies of each row to count.
         groups : array-like of shape (n_rows,), optional

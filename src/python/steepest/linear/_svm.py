@@ -112,6 +112,7 @@ class LinearSVC(LinearClassifier, Sparsifiable):
     multi_class : {"ovr"}
         "crammer_singer" is refused.
     fit_intercept : bool
+        Whether to learn a constant term.
     intercept_scaling : float
         A larger one penalises the intercept less.
     class_weight : dict, "balanced" or None
@@ -127,10 +128,13 @@ class LinearSVC(LinearClassifier, Sparsifiable):
     Attributes
     ----------
     classes_ : ndarray
+        The labels, sorted.
     coef_, intercept_ : ndarray
         A row for each class. Two classes have one row, for the second.
     solver_ : str
+        The solver that ran.
     n_iter_ : int
+        The steps or epochs that the solver took.
     dual_gap_ : float
         A bound on how far the sum of the objectives, divided by C, is above its minimum.
 
@@ -182,7 +186,9 @@ class LinearSVC(LinearClassifier, Sparsifiable):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to learn from.
         y : array-like of shape (n_rows,)
+            The label of each row.
         sample_weight : array-like of shape (n_rows,), optional
             How many copies of each row to count.
         """

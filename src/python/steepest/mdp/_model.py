@@ -115,6 +115,7 @@ class MDP(DecisionProcess, Rebuilt):
         transitions : (L, S) array or sparse matrix
             The probability of each next state.
         rewards : (L,) array, or one for each transition in the form of ``transitions``
+            The reward of each pair, or of each of its transitions.
         discount : float
             From 0 to 1.
         rows : (L,) integers, optional
@@ -194,6 +195,7 @@ class MDP(DecisionProcess, Rebuilt):
         Parameters
         ----------
         start : label, or dict from labels to probabilities
+            The state in which episodes begin, or the probability of each such state.
         actions : list, or function of a state
             A state with no actions is terminal.
         outcomes : function of a state and an action

@@ -298,6 +298,7 @@ class Episodes(Record):
     Attributes
     ----------
     states : (n_episodes, n_steps + 1) ndarray
+        The index of the first state, and of the state after each step.
     actions, rewards : (n_episodes, n_steps) ndarray
         After an episode has ended, states and actions are -1, and rewards are 0.
     lengths : (n_episodes,) ndarray

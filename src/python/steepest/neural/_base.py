@@ -164,7 +164,9 @@ class NeuralModel(Estimator):
         Parameters
         ----------
         X : array-like or sparse matrix, with a sample in each row
+            The rows to learn from.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The label of each sample, or the numbers to predict.
         sample_weight : array-like of shape (n_samples,), optional
             Each step follows its batch's weighted mean loss.
         """
@@ -307,6 +309,7 @@ class NeuralModel(Estimator):
         Parameters
         ----------
         X : array-like or sparse matrix, with a sample in each row
+            Samples like those of the fit.
         """
         outputs = self._outputs(X)
         task = self.__dict__.get("_task_")

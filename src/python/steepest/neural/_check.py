@@ -147,6 +147,7 @@ def check_gradients(
     Parameters
     ----------
     layers : layer or list of layers
+        The layers to check, which run in this order.
     X : array-like
         A few samples. They are ids if the first layer is an `Embedding`.
     training : bool
@@ -154,6 +155,7 @@ def check_gradients(
     tolerance : float
         The error allowed, as a share of the largest entry of the gradient.
     random_state : int, RandomState or None
+        Seeds the weights, and the entries and directions that are checked.
 
     Returns
     -------

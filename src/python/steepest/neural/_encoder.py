@@ -54,11 +54,15 @@ class SelfSupervisedEncoder(UnsupervisedTransformer):
     optimizer : SGD, AdaGrad or Adam, optional
         By default ``Adam(0.001, schedule="cosine")``, with a rate of 0.003 for the wide layer.
     batch_size : int
+        The rows in each step of training.
     max_iter : int or "auto"
         Epochs. "auto" is 10, but from 1,000 to 20,000 steps.
     dtype : float32 or float64
+        The type of the weights, and of the arithmetic.
     random_state : int, RandomState or None
+        Seeds the first weights, the masks and the order of the rows.
     verbose : bool
+        Show a progress bar.
 
     Attributes
     ----------
@@ -117,7 +121,9 @@ class SelfSupervisedEncoder(UnsupervisedTransformer):
         Parameters
         ----------
         X : array-like, with a vector or an image for each sample
-        y : ignored
+            The rows to learn from.
+        y : None
+            Ignored.
         """
         rows = self._rows(X, reset=True)
         source = random_source(self.random_state)
@@ -232,10 +238,12 @@ class SelfSupervisedEncoder(UnsupervisedTransformer):
         Parameters
         ----------
         X : array-like, with samples like those of the fit
+            The samples to describe.
 
         Returns
         -------
         ndarray of shape (n_samples, n_components)
+            The description of each sample.
         """
         rows = self._rows(X, reset=False)
         if self._description is not None:
@@ -278,7 +286,9 @@ class SelfSupervisedEncoder(UnsupervisedTransformer):
         Parameters
         ----------
         X : array-like, with samples like those of the fit
-        y : ignored
+            Samples like those of the fit.
+        y : None
+            Ignored.
         """
         rows = self._scaled(self._rows(X, reset=False))
         seen = self._masks(len(rows), np.random.default_rng(0))

@@ -170,7 +170,9 @@ class MLPClassifier(ClassifierMixin, Perceptron):
     Parameters
     ----------
     hidden_layer_sizes : int or sequence of int
+        The number of units in each hidden layer.
     activation : {"relu", "leaky_relu", "tanh", "logistic", "identity"}
+        The function after each hidden layer.
     solver : {"adam", "sgd", "adagrad", "lbfgs"}
         "lbfgs" follows the gradient of all the rows, and suits a few thousand of them or fewer.
         With it ``max_iter`` counts iterations, and ``tol`` bounds the gradient's largest entry.
@@ -181,6 +183,7 @@ class MLPClassifier(ClassifierMixin, Perceptron):
         For "sgd". "invscaling" divides the rate by the rows seen, plus one, to the ``power_t``.
         "adaptive" divides it by five where training would otherwise stop, down to 1e-6.
     learning_rate_init, power_t : float
+        The first learning rate, and the power by which "invscaling" lowers it.
     momentum : float
         For "sgd".
     nesterovs_momentum : bool
@@ -194,11 +197,15 @@ class MLPClassifier(ClassifierMixin, Perceptron):
     batch_norm : bool
         Normalise each hidden layer, before its activation. A batch needs two rows or more.
     alpha, tol, validation_fraction : float
-        As in `Network`, like all that follow.
+        As in `Network`.
     max_iter, n_iter_no_change : int
+        As in `Network`.
     shuffle, warm_start, early_stopping, verbose : bool
+        As in `Network`.
     callbacks : callable, list of callables or None
+        As in `Network`.
     random_state : int, RandomState or None
+        As in `Network`.
 
     Attributes
     ----------
@@ -266,8 +273,11 @@ class MLPClassifier(ClassifierMixin, Perceptron):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
+            One batch of rows to learn from.
         y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            The label of each row, or a column of zeros and ones for each label.
         sample_weight : array-like of shape (n_samples,), optional
+            Each step follows its batch's weighted mean loss.
         classes : array-like, optional
             All the labels that may come. The first call needs them.
         """
@@ -279,6 +289,7 @@ class MLPClassifier(ClassifierMixin, Perceptron):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
+            Samples like those of the fit.
         """
         return self._probabilities(X, log=False)
 
@@ -288,6 +299,7 @@ class MLPClassifier(ClassifierMixin, Perceptron):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
+            Samples like those of the fit.
         """
         return self._probabilities(X, log=True)
 
@@ -306,15 +318,23 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, Perceptron):
         Half the squared error, or half the Poisson deviance. The second is for counts and rates:
         y may not be negative, and a prediction is the exponential of the last layer's output.
     hidden_layer_sizes : int or sequence of int
-        As in `MLPClassifier`, like all that follow.
+        As in `MLPClassifier`.
     activation, solver, learning_rate : str
+        As in `MLPClassifier`.
     batch_size : int or "auto"
+        As in `MLPClassifier`.
     alpha, learning_rate_init, power_t, momentum, beta_1, beta_2, epsilon : float
+        As in `MLPClassifier`.
     tol, validation_fraction, dropout : float
+        As in `MLPClassifier`.
     max_iter, n_iter_no_change, max_fun : int
+        As in `MLPClassifier`.
     shuffle, warm_start, nesterovs_momentum, early_stopping, batch_norm, verbose : bool
+        As in `MLPClassifier`.
     callbacks : callable, list of callables or None
+        As in `MLPClassifier`.
     random_state : int, RandomState or None
+        As in `MLPClassifier`.
 
     Attributes
     ----------
@@ -378,8 +398,11 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, Perceptron):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
+            One batch of rows to learn from.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The numbers to predict.
         sample_weight : array-like of shape (n_samples,), optional
+            Each step follows its batch's weighted mean loss.
         """
         return self._train(X, y, sample_weight, None, once=True)
 

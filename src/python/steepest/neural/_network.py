@@ -58,12 +58,15 @@ class Network(NeuralModel):
     batch_size, max_iter : int
         ``max_iter`` counts epochs.
     shuffle : bool
+        Give each epoch its own order of rows.
     tol : float or None
         Stop when more than ``n_iter_no_change`` epochs in a row fail to improve the loss by this.
     n_iter_no_change : int
+        How many epochs in a row may pass without progress.
     early_stopping : bool
         Hold out ``validation_fraction`` of the rows, stop by their score, and keep the best.
     validation_fraction : float
+        The share of the rows that ``early_stopping`` holds out.
     callbacks : callable, list of callables or None
         Each gets the model after every epoch, and returns True to stop.
     dtype : float32, float64 or None
@@ -72,6 +75,7 @@ class Network(NeuralModel):
     warm_start : bool
         Make `fit` go on from the last one, with the optimiser's state.
     random_state : int, RandomState or None
+        Seeds the first weights, the order of the rows, dropout and the held-out rows.
     verbose : bool
         Show a progress bar.
 
@@ -83,9 +87,11 @@ class Network(NeuralModel):
     running_statistics_ : list of ndarray
         The running mean and variance of each `BatchNorm`.
     classes_ : ndarray
+        Of a classifier: the sorted labels or, after a fit to a matrix, the numbers of its columns.
     loss_, loss_curve_ : float, list of float
         The mean training loss of the last epoch, and of each.
     validation_scores_, validation_loss_curve_ : list of float, or None without early stopping
+        The score and the loss on the held-out rows, after each epoch.
     n_iter_ : int
         The epochs of the last call.
 
@@ -155,10 +161,13 @@ class Network(NeuralModel):
         Parameters
         ----------
         X : array-like or sparse matrix, with a sample in each row
+            One batch of rows to learn from.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The label of each sample, or the numbers to predict.
         classes : array-like, optional
             All the labels that may come. With labels, the first call needs them.
         sample_weight : array-like of shape (n_samples,), optional
+            Each step follows its batch's weighted mean loss.
         """
         return self._train(X, y, sample_weight, classes, once=True)
 
@@ -169,6 +178,7 @@ class Network(NeuralModel):
         Parameters
         ----------
         X : array-like or sparse matrix, with a sample in each row
+            Samples like those of the fit.
         """
         return self._probabilities(X, log=False)
 
@@ -179,6 +189,7 @@ class Network(NeuralModel):
         Parameters
         ----------
         X : array-like or sparse matrix, with a sample in each row
+            Samples like those of the fit.
         """
         return self._probabilities(X, log=True)
 
@@ -188,8 +199,11 @@ class Network(NeuralModel):
         Parameters
         ----------
         X : array-like or sparse matrix, with a sample in each row
+            Samples like those of the fit.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The true label or numbers of each sample.
         sample_weight : array-like of shape (n_samples,), optional
+            Each row's weight in the score.
         """
         metric = accuracy_score if _classifies(self) else r2_score
         return metric(y, self.predict(X), sample_weight=sample_weight)
@@ -234,6 +248,7 @@ class Network(NeuralModel):
         Parameters
         ----------
         X : array-like or sparse matrix, with a sample in each row
+            The batch to pass through the layers.
         training : bool
             If False, there is no dropout, and batch normalisation uses its running statistics.
         """
@@ -261,6 +276,7 @@ class Network(NeuralModel):
         Parameters
         ----------
         gradient : array in the shape of the output
+            The gradient of your loss by the output of the last `forward`.
         accumulate : bool
             Add the gradient by the weights to ``gradients_``. If False, they are left alone.
         input_gradient : bool

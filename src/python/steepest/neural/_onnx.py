@@ -66,6 +66,7 @@ def to_onnx(model: NeuralModel) -> "ModelProto":
     Parameters
     ----------
     model : Network, MLPClassifier or MLPRegressor
+        The fitted model. Its layers must be built-in ones.
 
     Examples
     --------

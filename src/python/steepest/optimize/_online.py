@@ -70,6 +70,7 @@ class OnlineGradientDescent:
     x0 : array-like
         The first point, which is projected.
     constraint : Box, Ball, L1Ball, Simplex or an object with ``project``, optional
+        The set onto which each point is projected. By default there is none.
     learning_rate : float, optional
         Makes the rate at step t this over the root of t.
     diameter : float, optional
@@ -157,6 +158,7 @@ class BanditGradientDescent:
     Parameters
     ----------
     x0 : array-like
+        The first point, which is projected.
     constraint : Ball, L1Ball, Simplex or a bounded Box
         Every point played lies in it.
     perturbation : float

@@ -48,6 +48,7 @@ def convergence(runs: object, *, minimum: float | None = None, ax: "Axes | None"
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     names = []
     listed = [runs]
@@ -113,6 +114,7 @@ def learning_curve(
     Parameters
     ----------
     estimator : estimator
+        The model to copy. It is not fitted itself.
     X, y : array-like
         The rows and their targets, as the estimator takes them.
     train_sizes : array-like
@@ -127,6 +129,7 @@ def learning_curve(
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     if cv is None or isinstance(cv, Integral):
         cv = _folds(estimator, X, y, cv)
@@ -162,6 +165,7 @@ def loss_curves(model: BaseEstimator, *, ax: "Axes | None" = None) -> "Axes":
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     require_fit(model, "loss_curve_")
     ax = axes(ax)

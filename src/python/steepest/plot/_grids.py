@@ -121,6 +121,7 @@ def grid_policy(
     Parameters
     ----------
     solution : steepest.mdp.Solution
+        A result of `steepest.mdp.solve`.
     shape : (int, int), optional
         The states fill the grid row by row. Leave it out if they are labelled (row, column).
     moves : list or dict, optional
@@ -133,6 +134,7 @@ def grid_policy(
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     if not isinstance(solution, Solution):
         raise refusal("solution", "a result of steepest.mdp.solve", solution)

@@ -49,13 +49,16 @@ def scatter(
     Parameters
     ----------
     points : array-like of shape (n_samples, n_components), or a fitted model
+        The coordinates, with two columns or more.
     labels : array-like of shape (n_samples,), optional
+        The class or the number of each point, which gives its colour.
     ax : matplotlib.axes.Axes, optional
         By default, those of a new figure.
 
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     points = _plane(points)
     x, y = points.T
@@ -97,15 +100,18 @@ def word_map(
     Parameters
     ----------
     vectors : WordVectors or fitted Word2Vec
+        Where the words' vectors come from.
     words : list of str, or int
         The words, or how many of the first to take.
     method : {"pca", "tsne"}
+        How the vectors are reduced to two dimensions.
     ax : matplotlib.axes.Axes, optional
         By default, those of a new figure.
 
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     from steepest.reduction import PCA, TSNE
 

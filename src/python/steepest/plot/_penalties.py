@@ -73,6 +73,7 @@ def regularization_path(
     estimator : estimator
         A linear model with the parameter ``C`` or ``alpha``.
     X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        The rows to learn from.
     y : array-like
         The targets.
     values : array of float, optional
@@ -87,6 +88,7 @@ def regularization_path(
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     name = _penalty_name(estimator)
     grid = _DEFAULT_PENALTIES if values is None else np.sort(check_numbers("values", values, "()"))
@@ -115,12 +117,14 @@ def alpha_search(model: BaseEstimator, *, ax: "Axes | None" = None) -> "Axes":
     Parameters
     ----------
     model : fitted review scorer or classifier, or RidgeCV
+        A model whose fit searched for alpha.
     ax : matplotlib.axes.Axes, optional
         By default, those of a new figure.
 
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     require_fit(model, "classes_" if is_classifier(model) else "alpha_")
     if not hasattr(model, "alphas_"):

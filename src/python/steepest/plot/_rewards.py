@@ -60,6 +60,7 @@ def returns(
     Parameters
     ----------
     agents : fitted agent, or dict from names to agents
+        Each gets a line. The names make a legend.
     window : int, optional
         The line is the mean of so many of the last episodes: by default a twentieth of them all.
     ax : matplotlib.axes.Axes, optional
@@ -68,6 +69,7 @@ def returns(
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     ax = axes(ax)
     lines = [_draw_returns(ax, agent, window) for agent in _listed(agents)]
@@ -91,6 +93,7 @@ def regret(runs: ArrayLike | Mapping[str, ArrayLike], *, ax: "Axes | None" = Non
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     ax = axes(ax)
     lines = []

@@ -61,7 +61,9 @@ def samples(
     Parameters
     ----------
     source : fitted model with ``sample``, or array-like
+        A model to draw images from, or the images themselves.
     n : int
+        How many images to show.
     shape : tuple of int, optional
         The height, the width and any channels of an image: one, or three for colour. By default,
         flat rows are squares.
@@ -73,6 +75,7 @@ def samples(
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     n = check_integer("n", n, 1, _MAX_IMAGES)
     data = source.sample(n) if isinstance(source, Sampler) else source[:n]

@@ -55,6 +55,7 @@ def top_words(
     Parameters
     ----------
     model : fitted review scorer or classifier
+        The model whose terms are drawn.
     n : int
         How many terms to take from each end, or for each class. Many classes get fewer each.
     label : one of ``model.classes_``, optional
@@ -65,6 +66,7 @@ def top_words(
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     n = check_integer("n", n, 0)
     classes = model.classes_.tolist() if hasattr(model, "classes_") else []
@@ -103,7 +105,9 @@ def explanation(
     Parameters
     ----------
     model : fitted review scorer or classifier
+        The model whose prediction is explained.
     text : str, or one row of a table of texts
+        The text to explain.
     label : one of ``model.classes_``, optional
         By default the label of highest margin.
     n : int
@@ -114,6 +118,7 @@ def explanation(
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     n = check_integer("n", n, 0)
     if hasattr(model, "classes_"):
@@ -138,6 +143,7 @@ def topics(
     Parameters
     ----------
     model : fitted topic model
+        A model with ``components_`` and ``top_words``, such as `LatentDirichletAllocation`.
     vocabulary : object, optional
         What names the columns, as the model's ``top_words`` takes it.
     n : int
@@ -148,6 +154,7 @@ def topics(
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     words = model.top_words(vocabulary, n)
     sizes = model.components_.sum(axis=1)

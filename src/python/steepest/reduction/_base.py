@@ -63,12 +63,14 @@ class Embedder(Reducer):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to place.
         y : None
             Ignored.
 
         Returns
         -------
         ndarray of shape (n_samples, n_components)
+            The coordinates of each row.
         """
         return self.fit(X).embedding_.copy()
 

@@ -57,6 +57,8 @@ class Isomap(Embedder):
     n_components : int
         The number of dimensions to keep.
     eigen_solver : {"auto", "arpack", "dense"}
+        "dense" always decomposes the whole matrix. The others use ARPACK unless the matrix is
+        small.
     tol : float
         The tolerance of the iterative eigensolver. 0 is machine precision.
     max_iter : int, optional
@@ -91,9 +93,12 @@ class Isomap(Embedder):
     dist_matrix_ : ndarray
         The length of the shortest path from each landmark to each point.
     eigen_solver_ : {"arpack", "dense"}
+        The eigensolver that ran.
     path_method_ : {"D"}
+        The search for paths that ran, which is Dijkstra's.
     neighbors_algorithm_ : {"cells", "brute"}
-        These three say what ran. "cells" skips groups of points that are too far to matter.
+        The search for neighbours that ran. "cells" skips groups of points that are too far to
+        matter.
 
     Examples
     --------
@@ -158,6 +163,7 @@ class Isomap(Embedder):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to place.
         y : None
             Ignored.
         """
@@ -187,10 +193,12 @@ class Isomap(Embedder):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The new rows to place, with the columns of the fit.
 
         Returns
         -------
         ndarray of shape (n_samples, n_components)
+            The coordinates of each row.
         """
         require_fit(self, "embedding_")
         X = check_features(self, X, reset=False)

@@ -92,6 +92,7 @@ class ClassicalMDS(Embedder):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to place.
         y : None
             Ignored.
         """
@@ -140,10 +141,12 @@ class ClassicalMDS(Embedder):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The new rows to place, with the columns of the fit.
 
         Returns
         -------
         ndarray of shape (n_samples, n_components)
+            The coordinates of each row.
         """
         require_fit(self, "embedding_")
         X = check_features(self, X, reset=False)

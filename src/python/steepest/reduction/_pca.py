@@ -61,6 +61,8 @@ class PCA(PrincipalAxes):
     whiten : bool
         Whether `transform` scales each coordinate to unit variance.
     svd_solver : {"auto", "full", "covariance_eigh", "arpack", "randomized"}
+        "full" decomposes X, and "covariance_eigh" its covariance matrix. "arpack" and "randomized"
+        iterate towards the top components only. "auto" chooses from X and ``n_components``.
     tol : float
         The tolerance of "arpack". 0 is machine precision.
     iterated_power : int or "auto"
@@ -70,18 +72,22 @@ class PCA(PrincipalAxes):
     power_iteration_normalizer : {"auto", "QR", "LU", "none"}
         The iterates are kept orthonormal whichever it is.
     random_state : int, RandomState or None
+        Seeds the start of "arpack" and "randomized".
 
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
         The axes, in order of their singular values.
     singular_values_ : ndarray of shape (n_components,)
+        The singular value of the centred X along each axis, largest first.
     explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
         The variance along each axis, and its share of the total.
     mean_ : ndarray of shape (n_features,)
+        The mean of each column of the training rows.
     noise_variance_ : float
         The mean variance of the directions left out.
     n_components_, n_samples_ : int
+        The number of axes kept, and of rows seen.
     solver_ : str
         The solver that ran.
 
@@ -146,6 +152,7 @@ class PCA(PrincipalAxes):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to learn from.
         y : None
             Ignored.
         """
@@ -158,12 +165,14 @@ class PCA(PrincipalAxes):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to learn from.
         y : None
             Ignored.
 
         Returns
         -------
         ndarray of shape (n_samples, n_components)
+            The coordinates of each row.
         """
         X = check_features(self, X, reset=True, finite=False)
         self._fit(X)
@@ -220,6 +229,7 @@ class PCA(PrincipalAxes):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            One batch of rows to learn from.
         y : None
             Ignored.
         """

@@ -29,10 +29,12 @@ class PrincipalAxes(Reducer):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to transform, with the columns of the fit.
 
         Returns
         -------
         ndarray of shape (n_samples, n_components)
+            The coordinates of each row.
         """
         require_fit(self, "components_")
         return self._whitened(self._check_and_project(X, self.components_, self.mean_))
@@ -46,10 +48,12 @@ class PrincipalAxes(Reducer):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_components)
+            Coordinates, such as `transform` returns.
 
         Returns
         -------
         ndarray of shape (n_samples, n_features)
+            The rows, in the original columns.
         """
         require_fit(self, "components_")
         X = check_reduced(X, self.n_components_)
@@ -85,10 +89,12 @@ class PrincipalAxes(Reducer):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to score, with the columns of the fit.
 
         Returns
         -------
         ndarray of shape (n_samples,)
+            The log density of each row.
         """
         variances, noise = self._positive_variances()
         X = check_features(self, X, reset=False)
@@ -111,6 +117,7 @@ class PrincipalAxes(Reducer):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to score, with the columns of the fit.
         y : None
             Ignored.
         """

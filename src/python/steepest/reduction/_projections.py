@@ -50,6 +50,7 @@ def johnson_lindenstrauss_min_dim(
     Returns
     -------
     int or ndarray of int
+        The dimension, or an array of them if an argument is an array.
 
     Examples
     --------
@@ -71,6 +72,7 @@ class Distortion(NamedTuple):
     Attributes
     ----------
     eps : float
+        The furthest that a ratio is from 1.
     lowest, highest, mean : float
         Of the ratios.
     n_pairs : int
@@ -94,14 +96,18 @@ def distortion(
     Parameters
     ----------
     X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        The rows before the map.
     mapped : {array-like, sparse matrix} of shape (n_samples, n_components)
         The same rows after the map.
     max_pairs : int
+        The most pairs of rows to compare.
     random_state : int, RandomState or None
+        Seeds the pairs, if they are drawn.
 
     Returns
     -------
     Distortion
+        The range and the mean of the ratios of squared distances.
 
     Examples
     --------
@@ -169,6 +175,7 @@ class _RandomProjection(Reducer):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows. The projection depends only on their shape and type.
         y : None
             Ignored.
         """
@@ -207,10 +214,12 @@ class _RandomProjection(Reducer):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_components)
+            Coordinates, such as `transform` returns.
 
         Returns
         -------
         ndarray of shape (n_samples, n_features)
+            The rows, in the original columns.
         """
         require_fit(self, "components_")
         X = check_reduced(X, self.n_components_)
@@ -224,12 +233,14 @@ class _RandomProjection(Reducer):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to project and compare.
         **options : dict
             ``max_pairs`` and ``random_state``, as in `distortion`.
 
         Returns
         -------
         Distortion
+            The range and the mean of the ratios of squared distances.
         """
         return distortion(X, self.transform(X), **options)
 
@@ -246,13 +257,16 @@ class GaussianRandomProjection(_RandomProjection):
     compute_inverse_components : bool
         Whether to keep the pseudo-inverse, for `inverse_transform`.
     random_state : int, RandomState or None
+        Seeds the matrix.
 
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
+        The random matrix. `transform` multiplies X by its transpose.
     inverse_components_ : ndarray of shape (n_features, n_components)
         Only with ``compute_inverse_components``.
     n_components_ : int
+        The number of dimensions after the projection.
 
     Examples
     --------
@@ -285,10 +299,12 @@ class GaussianRandomProjection(_RandomProjection):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to transform, with the columns of the fit.
 
         Returns
         -------
         ndarray of shape (n_samples, n_components)
+            The coordinates of each row.
         """
         require_fit(self, "components_")
         return self._check_and_project(X, self.components_)
@@ -310,14 +326,18 @@ class SparseRandomProjection(_RandomProjection):
     compute_inverse_components : bool
         Whether to keep the pseudo-inverse, for `inverse_transform`.
     random_state : int, RandomState or None
+        Seeds the matrix.
 
     Attributes
     ----------
     components_ : sparse matrix of shape (n_components, n_features)
+        The random matrix. `transform` multiplies X by its transpose.
     inverse_components_ : ndarray of shape (n_features, n_components)
         Only with ``compute_inverse_components``.
     n_components_ : int
+        The number of dimensions after the projection.
     density_ : float
+        The chance with which each entry of the matrix is not zero.
 
     Examples
     --------
@@ -370,6 +390,7 @@ class SparseRandomProjection(_RandomProjection):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to transform, with the columns of the fit.
 
         Returns
         -------

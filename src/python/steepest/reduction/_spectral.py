@@ -62,6 +62,7 @@ class SpectralEmbedding(Embedder):
         For "rbf". By default ``1 / n_features``, unless X's units would then put the affinities
         near 0, or all near 1. Then it is 1 over X's total variance.
     random_state : int, RandomState or None
+        Seeds the landmarks, and the start of the eigensolver.
     eigen_solver : {None, "arpack", "lobpcg", "amg"}
         All seek the same vectors, so the one that suits the graph's size runs.
     eigen_tol : float or "auto"
@@ -74,6 +75,7 @@ class SpectralEmbedding(Embedder):
     embedding_ : ndarray of shape (n_samples, n_components)
         The coordinates of the training rows.
     affinity_matrix_ : ndarray or sparse matrix of shape (n_samples, n_samples)
+        How strongly each pair of training rows is joined.
     eigen_solver_ : {"arpack", "dense"}
         What ran.
     n_neighbors_ : int
@@ -127,6 +129,7 @@ class SpectralEmbedding(Embedder):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to place.
         y : None
             Ignored.
         """

@@ -66,6 +66,7 @@ class TruncatedSVD(Reducer):
     power_iteration_normalizer : {"auto", "QR", "LU", "none"}
         The iterates are kept orthonormal whichever it is.
     random_state : int, RandomState or None
+        Seeds the start of "arpack" and "randomized".
     tol : float
         The tolerance of "arpack". 0 is machine precision.
 
@@ -74,6 +75,7 @@ class TruncatedSVD(Reducer):
     components_ : ndarray of shape (n_components, n_features)
         The axes, in order of their singular values.
     singular_values_ : ndarray of shape (n_components,)
+        The singular value of X along each axis, largest first.
     explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
         The variance along each axis, and its share of the total.
     solver_ : {"randomized", "arpack", "covariance_eigh"}
@@ -122,6 +124,7 @@ class TruncatedSVD(Reducer):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to learn from.
         y : None
             Ignored.
         """
@@ -135,12 +138,14 @@ class TruncatedSVD(Reducer):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to learn from.
         y : None
             Ignored.
 
         Returns
         -------
         ndarray of shape (n_samples, n_components)
+            The coordinates of each row.
         """
         X = check_features(self, X, reset=True, finite=False)
         scores = self._fit(X)
@@ -186,10 +191,12 @@ class TruncatedSVD(Reducer):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to transform, with the columns of the fit.
 
         Returns
         -------
         ndarray of shape (n_samples, n_components)
+            The coordinates of each row.
         """
         require_fit(self, "components_")
         return self._check_and_project(X, self.components_)
@@ -200,10 +207,12 @@ class TruncatedSVD(Reducer):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_components)
+            Coordinates, such as `transform` returns.
 
         Returns
         -------
         ndarray of shape (n_samples, n_features)
+            The rows, in the original columns.
         """
         require_fit(self, "components_")
         return check_reduced(X, len(self.components_)) @ self.components_

@@ -68,10 +68,15 @@ class TSNE(Embedder):
     metric_params : dict, optional
         Keywords for the metric.
     init : {"pca", "random"} or array-like of shape (n_samples, n_components)
+        The first map: the principal components, normal draws, or your own coordinates. "pca" cannot
+        be used with precomputed distances.
     verbose : int
         Whether to show a progress bar.
     random_state : int, RandomState or None
+        Seeds the first map.
     method : {"barnes_hut", "exact"}
+        "barnes_hut" attracts only near neighbours, and lets a far group of points repel as one.
+        "exact" takes every pair, so an iteration takes time n².
     angle : float
         A group of points that looks smaller than this angle repels as one.
     n_jobs : int, optional
@@ -84,6 +89,7 @@ class TSNE(Embedder):
     kl_divergence_ : float
         The final loss.
     learning_rate_ : float
+        The rate that was used.
     n_iter_ : int
         The last iteration, counted from 0.
 
@@ -151,6 +157,7 @@ class TSNE(Embedder):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows to place.
         y : None
             Ignored.
         """
@@ -183,10 +190,12 @@ class TSNE(Embedder):
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The new rows to place, with the columns of the fit.
 
         Returns
         -------
         ndarray of shape (n_samples, n_components)
+            The coordinates of each row.
         """
         require_fit(self, "embedding_")
         X = check_features(self, X, reset=False)

@@ -56,6 +56,7 @@ class Agent(Estimator):
         Parameters
         ----------
         env : gymnasium.Env, gymnasium.vector.VectorEnv or MDP
+            The environment to act in.
         n_steps : int
             The steps of all copies of a vector environment count.
         """
@@ -71,6 +72,7 @@ class Agent(Estimator):
         env : gymnasium.Env, gymnasium.vector.VectorEnv or MDP
             With the spaces of the earlier calls.
         n_steps : int
+            How many more steps to take.
         """
         n_steps = check_integer("n_steps", n_steps)
         first = not hasattr(self, "n_steps_")
@@ -137,6 +139,7 @@ class Agent(Estimator):
         Returns
         -------
         int or ndarray
+            A point of the action space, or several along a first axis.
         """
         require_fit(self, "n_steps_")
         rows, single = self._observations.rows(observation)
@@ -162,7 +165,9 @@ class Agent(Estimator):
         Parameters
         ----------
         env : gymnasium.Env, gymnasium.vector.VectorEnv or MDP
+            The environment to play in, with the spaces of the fit.
         n_episodes : int
+            How many episodes to play.
         max_steps : int
             An episode is cut after so many steps.
         random_state : int, RandomState or None
@@ -171,6 +176,7 @@ class Agent(Estimator):
         Returns
         -------
         ndarray of shape (n_episodes,)
+            The sum of the rewards in each episode.
         """
         require_fit(self, "n_steps_")
         n_episodes = check_integer("n_episodes", n_episodes)

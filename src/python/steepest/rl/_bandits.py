@@ -31,6 +31,7 @@ class Bandit:
     counts_, means_ : (n_arms,) ndarray
         How often each arm was updated, and its mean reward.
     n_steps_ : int
+        The updates so far.
     """
 
     _lowest: float | None = None  # of the rewards seen
@@ -66,7 +67,9 @@ class Bandit:
         Parameters
         ----------
         arm : int
+            The arm that was played, counted from 0.
         reward : float or bool
+            What it paid, within ``reward_range`` if there is one. True counts as 1.
         """
         arm = check_integer("arm", arm, 0, self.n_arms - 1)
         low, high = self.reward_range or _ANY_REWARD
@@ -103,13 +106,16 @@ class EpsilonGreedy(Bandit):
     Parameters
     ----------
     n_arms : int
+        The number of actions to choose among.
     epsilon : float or "auto"
         With "auto", it is ``(n_arms * log(t) / t) ** (1/3)`` at step t.
     random_state : int, RandomState or None
+        Seeds the random choices.
 
     Attributes
     ----------
     counts_, means_ : (n_arms,) ndarray
+        How often each arm was updated, and its mean reward.
 
     Examples
     --------
@@ -158,6 +164,7 @@ class UCB1(Bandit):
     Parameters
     ----------
     n_arms : int
+        The number of actions to choose among.
     exploration : float
         The root is multiplied by this, and by the width of the range.
     reward_range : (float, float) or None
@@ -166,6 +173,7 @@ class UCB1(Bandit):
     Attributes
     ----------
     counts_, means_ : (n_arms,) ndarray
+        How often each arm was updated, and its mean reward.
 
     Examples
     --------
@@ -200,6 +208,7 @@ class ThompsonSampling(Bandit):
     Parameters
     ----------
     n_arms : int
+        The number of actions to choose among.
     likelihood : {"bernoulli", "gaussian"}
         Bernoulli's has a uniform prior, and counts a reward in [0, 1] as a success with that chance
         (Agrawal and Goyal, 2012). The Gaussian has a flat prior, and takes any reward.
@@ -207,10 +216,12 @@ class ThompsonSampling(Bandit):
         The Gaussian's standard deviation. By default each arm's is learnt, from a prior that counts
         as one deviation of half the range of the rewards so far.
     random_state : int, RandomState or None
+        Seeds the random choices.
 
     Attributes
     ----------
     counts_, means_ : (n_arms,) ndarray
+        How often each arm was updated, and its mean reward.
 
     Examples
     --------
@@ -286,14 +297,20 @@ class Exp3(Bandit):
     Parameters
     ----------
     n_arms : int
+        The number of actions to choose among.
     learning_rate : float, optional
         A fixed rate.
     reward_range : (float, float)
+        The lowest and the highest reward. One outside them is refused.
     random_state : int, RandomState or None
+        Seeds the random choices.
 
     Attributes
     ----------
-    counts_, means_, probabilities_ : (n_arms,) ndarray
+    counts_, means_ : (n_arms,) ndarray
+        How often each arm was updated, and its mean reward.
+    probabilities_ : (n_arms,) ndarray
+        The chance of each arm in the next `select`.
 
     Examples
     --------

@@ -80,14 +80,18 @@ class DQN(DeepAgent):
     normalize : bool
         Standardise observations by their running mean and spread.
     random_state : int, RandomState or None
+        Seeds the first weights, the exploration, the batches and the environment.
     verbose : bool
+        Show a progress bar.
 
     Attributes
     ----------
     episode_returns_, episode_lengths_ : ndarray
+        The sum of the rewards, and the number of steps, in each finished episode of training.
     loss_curve_ : list of float
         The mean Huber loss of each round of updates, in squared units of reward.
     n_steps_ : int
+        The steps taken in the environment so far.
 
     Examples
     --------
@@ -247,10 +251,12 @@ class DQN(DeepAgent):
         Parameters
         ----------
         observation : array-like
+            A point of the observation space, or several along a first axis.
 
         Returns
         -------
         ndarray of shape (n_actions,) or (n_observations, n_actions)
+            The estimated discounted return of each action, in the units of the rewards.
         """
         require_fit(self, "n_steps_")
         rows, single = self._observations.rows(observation)

@@ -27,6 +27,7 @@ class LinUCB(Bandit):
     Parameters
     ----------
     n_arms : int
+        The number of actions to choose among.
     n_features : int
         Of a context, which is one vector for all arms, or a row for each. There is no intercept.
     alpha : float, optional
@@ -39,6 +40,7 @@ class LinUCB(Bandit):
     Attributes
     ----------
     coef_ : (n_arms, n_features) ndarray
+        The coefficients of each arm's regression.
 
     Examples
     --------
@@ -93,6 +95,7 @@ class LinUCB(Bandit):
         Parameters
         ----------
         context : (n_features,) or (n_arms, n_features) array-like
+            One vector of features for all the arms, or a row for each.
         """
         rows = self._remember(context)
         widths = np.linalg.norm(np.einsum("aij,aj->ai", self._roots, rows), axis=1)
@@ -105,7 +108,9 @@ class LinUCB(Bandit):
         Parameters
         ----------
         arm : int
+            The arm that was played, counted from 0.
         reward : float or bool
+            What it paid. True counts as 1.
         context : array-like, optional
             By default the last one.
         """

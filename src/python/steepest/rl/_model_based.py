@@ -105,7 +105,9 @@ class ModelBasedAgent(TabularAgent):
         ``sqrt(log(t) / n)``, in units of the largest reward seen. The policy that it keeps has no
         bonus.
     random_state : int, RandomState or None
+        Seeds the exploration and the environment.
     verbose : bool
+        Show a progress bar.
 
     Attributes
     ----------
@@ -221,6 +223,7 @@ class ModelBasedAgent(TabularAgent):
         Parameters
         ----------
         rows : iterable of tuples or dicts, or a data frame with those columns
+            The log, with one transition in each row.
         """
         forget_fit(self)
         self._start_record()
@@ -271,6 +274,7 @@ class ModelBasedAgent(TabularAgent):
         env : gymnasium.Env, gymnasium.vector.VectorEnv or MDP
             The labels of a log must be its own observations and actions.
         n_episodes : int
+            How many episodes to play.
         max_steps : int
             An episode is cut after so many steps.
         random_state : int, RandomState or None

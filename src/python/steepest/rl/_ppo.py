@@ -77,14 +77,18 @@ class PPO(DeepAgent):
     normalize : bool
         Standardise observations, and the critic's targets, by their running mean and spread.
     random_state : int, RandomState or None
+        Seeds the first weights, the actions, the batches and the environment.
     verbose : bool
+        Show a progress bar.
 
     Attributes
     ----------
     episode_returns_, episode_lengths_ : ndarray
+        The sum of the rewards, and the number of steps, in each finished episode of training.
     loss_curve_ : list of float
         The critic's mean loss on each rollout, on its standardised targets.
     n_steps_ : int
+        The steps taken in the environment so far.
 
     Examples
     --------

@@ -33,6 +33,7 @@ def simulate_bandit(
     Parameters
     ----------
     bandit : object with ``n_arms``, ``select`` and ``update``
+        The learner to play. It is changed in place.
     means : (n_arms,) or (n_steps, n_arms) array
         The mean reward of each arm, or of each arm at each step.
     n_steps : int, optional
@@ -42,11 +43,14 @@ def simulate_bandit(
     noise : "bernoulli" or float
         Rewards are 0 or 1, or else Gaussian with this standard deviation.
     random_state : int, RandomState or None
+        Seeds the rewards. The bandit has its own seed.
     verbose : bool
+        Show a progress bar.
 
     Returns
     -------
     ndarray of shape (n_steps,)
+        The regret up to and including each step.
 
     Examples
     --------

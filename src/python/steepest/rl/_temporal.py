@@ -180,15 +180,20 @@ class QLearning(TemporalAgent):
     max_episode_steps : int
         The time limit in an MDP. An environment has its own.
     random_state : int, RandomState or None
+        Seeds the exploration and the environment.
     verbose : bool
+        Show a progress bar.
 
     Attributes
     ----------
     q_values_, visits_ : (S, A) ndarray
         An action that is not available has -inf. Costs count as negative rewards.
     policy_, values_ : (S,) ndarray
+        The best action in each state by ``q_values_``, and its value.
     episode_returns_, episode_lengths_ : ndarray
+        The sum of the rewards, and the number of steps, in each finished episode of training.
     n_steps_ : int
+        The steps taken in the environment so far.
 
     Examples
     --------
@@ -215,13 +220,16 @@ class Sarsa(TemporalAgent):
     max_episode_steps : int
         The time limit in an MDP. An environment has its own.
     random_state : int, RandomState or None
+        Seeds the exploration and the environment.
     verbose : bool
+        Show a progress bar.
 
     Attributes
     ----------
     q_values_, visits_, policy_, values_, episode_returns_, episode_lengths_ : ndarray
         As in `QLearning`.
     n_steps_ : int
+        The steps taken in the environment so far.
 
     Examples
     --------

@@ -47,12 +47,16 @@ class CountVectorizer(Vectorizer):
     encoding, decode_error : str
         How bytes are decoded, as in `bytes.decode`.
     strip_accents : {"ascii", "unicode"}, callable or None
+        "unicode" takes the accents off letters, and "ascii" also drops whatever is then not ASCII.
+        A callable gets a text and returns one.
     lowercase : bool
+        Put each text in lower case before it is cut into terms.
     preprocessor : callable or None
         Replaces lower-casing and the stripping of accents.
     tokenizer : callable or None
         Cuts a text into words, in place of ``token_pattern``.
     stop_words : "english", list of str or None
+        Words to leave out. "english" is a list of common English words.
     token_pattern : str
         What a word is. The default and ``r"\w+"`` are scanned natively, and others by `re`.
     ngram_range : (int, int)
@@ -68,12 +72,14 @@ class CountVectorizer(Vectorizer):
     binary : bool
         Count a term at most once in a text.
     dtype : type
+        The type of the matrix's entries.
 
     Attributes
     ----------
     vocabulary_ : dict
         The column of each term. It is built when first read.
     fixed_vocabulary_ : bool
+        Whether the terms were given in ``vocabulary``, and not learnt.
 
     Examples
     --------
@@ -208,6 +214,7 @@ class CountVectorizer(Vectorizer):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            A matrix with a column for each term, such as `transform` returns.
         """
         names = self.get_feature_names_out()
         X = check_sparse("X", X if sp.issparse(X) else sp.csr_array(np.asarray(X)))

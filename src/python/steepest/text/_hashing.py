@@ -46,9 +46,12 @@ class HashingVectorizer(TransformerMixin, Vectorizer, auto_wrap_output_keys=None
         The norm to which each row is scaled.
     alternate_sign : bool
         Count half of the terms negatively, so that collisions tend to cancel.
-    input, encoding, decode_error, strip_accents, lowercase : see `CountVectorizer`
-    preprocessor, tokenizer, stop_words, token_pattern, ngram_range : see `CountVectorizer`
-    analyzer, binary, dtype : see `CountVectorizer`
+    input, encoding, decode_error, strip_accents, lowercase : object
+        As in `CountVectorizer`.
+    preprocessor, tokenizer, stop_words, token_pattern, ngram_range : object
+        As in `CountVectorizer`.
+    analyzer, binary, dtype : object
+        As in `CountVectorizer`.
 
     Examples
     --------

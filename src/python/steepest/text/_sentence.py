@@ -52,6 +52,7 @@ class SentenceEncoder(TransformerMixin, Estimator):
         Parameters
         ----------
         X : iterable of str
+            The texts, which are not needed.
         y : None
             Ignored.
         """
@@ -65,6 +66,7 @@ class SentenceEncoder(TransformerMixin, Estimator):
         Parameters
         ----------
         X : iterable of str
+            The texts to turn into rows.
         """
         numbers: dict[str, int] = {}
         texts = read_texts("X", X, Source(), any_type=False)

@@ -61,13 +61,17 @@ class TfidfTransformer(  # type: ignore[call-arg]
 
     Parameters
     ----------
-    norm, use_idf, smooth_idf, sublinear_tf : see `TfidfVectorizer`
+    norm, use_idf, smooth_idf, sublinear_tf : object
+        As in `TfidfVectorizer`.
 
     Attributes
     ----------
     idf_ : ndarray of shape (n_features,)
+        The inverse document frequency of each term.
     n_features_in_ : int
+        The number of columns in the fit.
     feature_names_in_ : ndarray of str
+        The names of those columns, if X had names.
 
     Examples
     --------
@@ -106,6 +110,7 @@ class TfidfTransformer(  # type: ignore[call-arg]
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_texts, n_features)
+            How often each term occurs in each text.
         y : None
             Ignored.
         """
@@ -119,6 +124,7 @@ class TfidfTransformer(  # type: ignore[call-arg]
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_texts, n_features)
+            How often each term occurs in each text.
         y : None
             Ignored.
         """
@@ -130,6 +136,7 @@ class TfidfTransformer(  # type: ignore[call-arg]
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_texts, n_features)
+            How often each term occurs in each text.
         copy : bool
             If False, a CSR matrix of floats may be overwritten.
         """

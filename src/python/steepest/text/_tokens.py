@@ -59,8 +59,10 @@ class TokenVectorizer(Estimator):
         What a word is. With None, it is a run of letters and digits, or any other sign by itself.
     vocabulary : mapping, iterable or None
         The words, if they are not to be learnt. A mapping numbers them from 1.
-    input, encoding, decode_error, strip_accents, lowercase : see `CountVectorizer`
-    preprocessor, tokenizer, stop_words, max_df, min_df, max_features : see `CountVectorizer`
+    input, encoding, decode_error, strip_accents, lowercase : object
+        As in `CountVectorizer`.
+    preprocessor, tokenizer, stop_words, max_df, min_df, max_features : object
+        As in `CountVectorizer`.
 
     Attributes
     ----------
@@ -173,6 +175,7 @@ class TokenVectorizer(Estimator):
         Parameters
         ----------
         X : array-like of int, of shape (n_rows, any length)
+            Word ids, such as `transform` returns.
         """
         n_words = self.n_words_
         with naming("X"):

@@ -77,6 +77,7 @@ class Vectorizer(Estimator):
         Parameters
         ----------
         doc : str, bytes, path or file
+            One item of ``raw_documents``.
         """
         if isinstance(doc, str) and self.input == "content":
             return doc

@@ -87,14 +87,19 @@ class TfidfVectorizer(IdfVectorizer):
         Add one to both counts of texts.
     sublinear_tf : bool
         Replace a count by ``1 + log(count)``.
-    input, encoding, decode_error, strip_accents, lowercase : see `CountVectorizer`
-    preprocessor, tokenizer, stop_words, token_pattern, ngram_range : see `CountVectorizer`
-    analyzer, max_df, min_df, max_features, vocabulary, binary, dtype : see `CountVectorizer`
+    input, encoding, decode_error, strip_accents, lowercase : object
+        As in `CountVectorizer`.
+    preprocessor, tokenizer, stop_words, token_pattern, ngram_range : object
+        As in `CountVectorizer`.
+    analyzer, max_df, min_df, max_features, vocabulary, binary, dtype : object
+        As in `CountVectorizer`.
 
     Attributes
     ----------
     vocabulary_ : dict
+        The column of each term.
     idf_ : ndarray
+        The inverse document frequency of each term.
 
     Examples
     --------
@@ -158,15 +163,21 @@ class BM25Vectorizer(IdfVectorizer):
         From 0 to 1: how much a long text is discounted.
     norm : {"l2", "l1"} or None
         The norm to which each row is scaled.
-    input, encoding, decode_error, strip_accents, lowercase : see `CountVectorizer`
-    preprocessor, tokenizer, stop_words, token_pattern, ngram_range : see `CountVectorizer`
-    analyzer, max_df, min_df, max_features, vocabulary, binary, dtype : see `CountVectorizer`
+    input, encoding, decode_error, strip_accents, lowercase : object
+        As in `CountVectorizer`.
+    preprocessor, tokenizer, stop_words, token_pattern, ngram_range : object
+        As in `CountVectorizer`.
+    analyzer, max_df, min_df, max_features, vocabulary, binary, dtype : object
+        As in `CountVectorizer`.
 
     Attributes
     ----------
     vocabulary_ : dict
+        The column of each term.
     idf_ : ndarray
+        The inverse document frequency of each term.
     mean_length_ : float
+        The mean number of known terms in a training text.
 
     Examples
     --------

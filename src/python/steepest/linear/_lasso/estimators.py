@@ -55,6 +55,7 @@ class ElasticModel(RegressorMixin, LinearPredictor):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to make predictions for, with the columns of the fit.
         """
         return self._scores(X)
 
@@ -110,9 +111,11 @@ class ElasticNet(MultiOutputMixin, ElasticModel):
     Parameters
     ----------
     alpha : float
+        The strength of the whole penalty.
     l1_ratio : float
         From 0 to 1.
     fit_intercept : bool
+        Whether to learn a constant term.
     precompute : bool or array-like
         It changes nothing: the solver forms the Gram matrix of its columns where that pays.
     max_iter : int
@@ -134,8 +137,11 @@ class ElasticNet(MultiOutputMixin, ElasticModel):
     Attributes
     ----------
     coef_, intercept_ : ndarray
+        The weight of each column, and the constant term. Each of several targets has a row.
     solver_ : str
+        The solver that ran.
     n_iter_ : int or list of int
+        The iterations taken, for each target if there are several.
     dual_gap_ : float or ndarray
         For each target, a bound on how far the objective is above its minimum.
 
@@ -187,7 +193,9 @@ class ElasticNet(MultiOutputMixin, ElasticModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to learn from.
         y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            The numbers to predict.
         sample_weight : array-like of shape (n_rows,), optional
             Each row's weight in the mean.
         check_input : bool
@@ -218,6 +226,7 @@ class Lasso(ElasticNet):
     Parameters
     ----------
     alpha : float
+        The strength of the penalty. A larger one tends to make more coefficients zero.
     fit_intercept, precompute, copy_X, max_iter : object
         As in `ElasticNet`.
     tol : float
@@ -229,8 +238,11 @@ class Lasso(ElasticNet):
     Attributes
     ----------
     coef_, intercept_ : ndarray
+        The weight of each column, and the constant term. Each of several targets has a row.
     solver_ : str
+        The solver that ran.
     n_iter_ : int or list of int
+        The iterations taken, for each target if there are several.
     dual_gap_ : float or ndarray
         For each target, a bound on how far the objective is above its minimum.
 

@@ -116,25 +116,33 @@ def enet_path(
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n_rows, n_features)
+        The rows to learn from.
     y : array-like of shape (n_rows,)
+        The numbers to predict.
     l1_ratio : float
+        The share of L1 in the penalty, from 0 to 1.
     eps : float
         The smallest alpha over the largest, if ``alphas`` is a count.
     n_alphas : int
         The count, if ``alphas`` is None.
     alphas : int, array of float or None
+        The alphas to fit, or their count.
     precompute, Xy, copy_X : object
         They change nothing.
     coef_init : array-like of shape (n_features,), optional
+        The coefficients from which the first solve starts. By default zeros.
     verbose : bool
+        Show a progress bar.
     return_n_iter : bool
         Also return the iterations for each alpha.
     positive : bool
+        Allow no negative coefficient.
     check_input : bool
         Input is checked, whatever the value.
     tol, max_iter, selection, random_state : object
         As in `ElasticNet`.
     sample_weight : array-like of shape (n_rows,), optional
+        Each row's weight in the mean.
 
     Examples
     --------
@@ -172,7 +180,9 @@ def lasso_path(X: MatrixLike, y: ArrayLike, **options: object) -> Path:
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n_rows, n_features)
+        The rows to learn from.
     y : array-like of shape (n_rows,)
+        The numbers to predict.
     **options : dict
         Those of `enet_path`.
 

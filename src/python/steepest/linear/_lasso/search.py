@@ -66,7 +66,9 @@ class ElasticSearch(RoutesMetadata, ElasticModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to learn from.
         y : array-like of shape (n_rows,)
+            The numbers to predict.
         sample_weight : array-like of shape (n_rows,), optional
             Each row's weight, in the fits and in the held-out errors.
         groups : array-like of shape (n_rows,), optional
@@ -136,10 +138,13 @@ class LassoCV(ElasticSearch):
     Attributes
     ----------
     coef_, intercept_ : ndarray
+        The weight of each column and the constant term, fitted to all the rows.
     alpha_ : float
+        The alpha with the least mean held-out error.
     alphas_ : ndarray
         The alphas tried, largest first.
     mse_path_ : ndarray of shape (n_alphas, n_folds)
+        The held-out mean squared error of each alpha in each fold.
     solver_, n_iter_, dual_gap_ : object
         Those of the last fit.
 
@@ -187,7 +192,9 @@ class ElasticNetCV(ElasticSearch):
     Attributes
     ----------
     coef_, intercept_ : ndarray
+        The weight of each column and the constant term, fitted to all the rows.
     alpha_, l1_ratio_ : float
+        The pair with the least mean held-out error.
     alphas_ : ndarray
         The alphas tried, largest first. A count gives a row for each of several ratios.
     mse_path_ : ndarray of shape (n_l1_ratios, n_alphas, n_folds)

@@ -94,6 +94,7 @@ class LogisticModel(LinearClassifier, Sparsifiable):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to make predictions for, with the columns of the fit.
         """
         scores = self.decision_function(X)
         if scores.ndim == 1:
@@ -106,6 +107,7 @@ class LogisticModel(LinearClassifier, Sparsifiable):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to make predictions for, with the columns of the fit.
         """
         return _probabilities(self.decision_function(X))
 
@@ -210,6 +212,7 @@ class LogisticRegression(LogisticModel):
         The solver stops when the objective is provably within ``tol**2`` of its minimum,
         relatively, or within ``tol / 100`` if ``l1_ratio`` is 1.
     fit_intercept : bool
+        Whether to learn a constant term.
     intercept_scaling : float
         With "liblinear", ``intercept / intercept_scaling`` is penalised as a coefficient is.
         Otherwise the intercept is free, and its scale does not matter.
@@ -233,10 +236,13 @@ class LogisticRegression(LogisticModel):
     Attributes
     ----------
     classes_ : ndarray
+        The labels, sorted.
     coef_, intercept_ : ndarray
         A row for each class. Two classes have one row, for the second.
     solver_ : {"lbfgs", "dual_cd", "newton-cg", "newton-cd"}
+        The solver that ran.
     n_iter_ : ndarray of one int
+        The steps or epochs taken, as ``max_iter`` counts them.
     dual_gap_ : float
         A bound on how far the objective is above its minimum. With no penalty it is an estimate,
         from the last Newton step.
@@ -289,7 +295,9 @@ class LogisticRegression(LogisticModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to learn from.
         y : array-like of shape (n_rows,)
+            The label of each row.
         sample_weight : array-like of shape (n_rows,), optional
             How many copies of each row to count.
         """

@@ -57,12 +57,15 @@ class LogisticRegressionCV(RoutesMetadata, LogisticModel):
         given. If True, the attributes have older shapes:
         ``C_`` and ``l1_ratio_`` repeat for each row of ``coef_``, and ``scores_`` and
         ``coefs_paths_`` are dicts by class, whose axes are fold, C and any ``l1_ratios``.
-    penalty, fit_intercept, dual, solver, tol, max_iter : see `LogisticRegression`
-    class_weight, n_jobs, verbose, intercept_scaling, random_state : see `LogisticRegression`
+    penalty, fit_intercept, dual, solver, tol, max_iter : object
+        As in `LogisticRegression`.
+    class_weight, n_jobs, verbose, intercept_scaling, random_state : object
+        As in `LogisticRegression`.
 
     Attributes
     ----------
     classes_, coef_, intercept_ : ndarray
+        As in `LogisticRegression`.
     alphas_, Cs_, l1_ratios_ : ndarray
         The values tried.
     alpha_, C_, l1_ratio_ : float
@@ -70,6 +73,7 @@ class LogisticRegressionCV(RoutesMetadata, LogisticModel):
     solver_ : str
         What ran last.
     scores_, n_iter_ : ndarray of shape (folds, l1_ratios, alphas)
+        The held-out score of each fit of the search, and the steps that it took.
     coefs_paths_ : ndarray of shape (folds, l1_ratios, alphas, rows of coef_, columns)
         Each fold's models. The intercept, if there is one, is the last column.
 
@@ -141,7 +145,9 @@ class LogisticRegressionCV(RoutesMetadata, LogisticModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to learn from.
         y : array-like of shape (n_rows,)
+            The label of each row.
         sample_weight : array-like of shape (n_rows,), optional
             How many copies of each row to count.
         groups : array-like of shape (n_rows,), optional
@@ -212,7 +218,9 @@ class LogisticRegressionCV(RoutesMetadata, LogisticModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to score, with the columns of the fit.
         y : array-like of shape (n_rows,)
+            The true label of each row.
         sample_weight : array-like of shape (n_rows,), optional
             How many copies of each row to count.
         **params : object

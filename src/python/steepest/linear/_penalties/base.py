@@ -36,6 +36,7 @@ class Penalty(ABC):
         Parameters
         ----------
         coef : ndarray of shape (n_features, n_scores)
+            The coefficients, without the intercept.
         """
 
     @abstractmethod
@@ -45,6 +46,7 @@ class Penalty(ABC):
         Parameters
         ----------
         coef : ndarray of shape (n_features, n_scores)
+            The coefficients, without the intercept.
         step : float
             It is positive.
         """
@@ -55,6 +57,7 @@ class Penalty(ABC):
         Parameters
         ----------
         slopes : ndarray of shape (n_features, n_scores)
+            A slope for each coefficient.
         """
         return None
 
@@ -64,6 +67,7 @@ class Penalty(ABC):
         Parameters
         ----------
         slopes : ndarray of shape (n_features, n_scores)
+            A slope for each coefficient.
         """
         norm = self.dual_norm(slopes)
         if norm is None:

@@ -51,7 +51,9 @@ class SGDRegressor(RegressorMixin, SGDModel):
     penalty : {"l2", "l1", "elasticnet", None}
         ``|coef|^2 / 2``, ``|coef|_1``, or a mix with the share ``l1_ratio`` of the latter.
     alpha, l1_ratio : float
+        The strength of the penalty, and the share of L1 in "elasticnet".
     fit_intercept : bool
+        Whether to learn a constant term.
     max_iter : int
         The most epochs in `fit`.
     tol : float or None
@@ -63,15 +65,20 @@ class SGDRegressor(RegressorMixin, SGDModel):
     epsilon : float
         The width of the Huber and epsilon-insensitive losses.
     random_state : int, RandomState or None
+        Seeds the order of the rows, and which of them ``early_stopping`` holds out.
     learning_rate : {"invscaling", "constant", "adaptive", "optimal", "pa1", "pa2"}
         At step t, "invscaling" is ``eta0 / t**power_t`` and "optimal" is ``1 / (alpha (t0 + t))``.
         "adaptive" is ``eta0``, divided by 5 whenever progress stops. The last two are the
         passive-aggressive rules, for the loss "epsilon_insensitive", with ``eta0`` as their C.
     eta0, power_t : float
+        The first learning rate, and the power by which "invscaling" lowers it. "optimal" uses
+        neither.
     early_stopping : bool
         Hold out ``validation_fraction`` of the rows, and apply ``tol`` to their score.
     validation_fraction : float
+        The share of the rows that ``early_stopping`` holds out.
     n_iter_no_change : int
+        How many epochs in a row without progress end the fit, or make "adaptive" lower the rate.
     warm_start : bool
         Start `fit` from the earlier coefficients. The schedule starts again.
     average : bool or int
@@ -80,6 +87,7 @@ class SGDRegressor(RegressorMixin, SGDModel):
     Attributes
     ----------
     coef_, intercept_ : ndarray
+        The weight of each column, and the constant term.
     loss_curve_ : list of float
         The mean loss during each epoch of the last call, without the penalty.
     n_iter_ : int
@@ -144,7 +152,9 @@ class SGDRegressor(RegressorMixin, SGDModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to learn from.
         y : array-like of shape (n_rows,)
+            The numbers to predict.
         coef_init : array-like, optional
             The coefficients to start from.
         intercept_init : array-like, optional
@@ -168,7 +178,9 @@ class SGDRegressor(RegressorMixin, SGDModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            One batch of rows to learn from.
         y : array-like of shape (n_rows,)
+            The numbers to predict.
         sample_weight : array-like of shape (n_rows,), optional
             How many copies of each row to count.
         """
@@ -182,6 +194,7 @@ class SGDRegressor(RegressorMixin, SGDModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to make predictions for, with the columns of the fit.
         """
         # A sparse coef_ is a matrix of one row.
         return self._scores(X).ravel()
@@ -209,13 +222,17 @@ class SGDClassifier(LinearClassifier, SGDModel):
         "pa1" and "pa2" are for the loss "hinge".
     class_weight : dict, "balanced" or None
         Of more than two classes, a class's weight counts only in its own model.
-    penalty, alpha, l1_ratio, fit_intercept, max_iter, tol, shuffle : see `SGDRegressor`
-    verbose, epsilon, random_state, eta0, power_t, early_stopping : see `SGDRegressor`
-    validation_fraction, n_iter_no_change, warm_start, average : see `SGDRegressor`
+    penalty, alpha, l1_ratio, fit_intercept, max_iter, tol, shuffle : object
+        As in `SGDRegressor`.
+    verbose, epsilon, random_state, eta0, power_t, early_stopping : object
+        As in `SGDRegressor`.
+    validation_fraction, n_iter_no_change, warm_start, average : object
+        As in `SGDRegressor`.
 
     Attributes
     ----------
     classes_ : ndarray
+        The labels, sorted.
     coef_, intercept_ : ndarray
         A row for each class; of two classes, only for the second. With ``shuffle`` and no
         ``average``, an intercept is its mean over the last tenth of the last epoch.
@@ -293,7 +310,9 @@ class SGDClassifier(LinearClassifier, SGDModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to learn from.
         y : array-like of shape (n_rows,)
+            The label of each row.
         coef_init : array-like, optional
             The coefficients to start from.
         intercept_init : array-like, optional
@@ -324,7 +343,9 @@ class SGDClassifier(LinearClassifier, SGDModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            One batch of rows to learn from.
         y : array-like of shape (n_rows,)
+            The label of each row.
         classes : array-like, optional
             Every label that the batches will hold.
         sample_weight : array-like of shape (n_rows,), optional
@@ -363,6 +384,7 @@ class SGDClassifier(LinearClassifier, SGDModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to make predictions for, with the columns of the fit.
         """
         scores = self._both_scores(X)
         if self.loss == "log_loss":
@@ -378,6 +400,7 @@ class SGDClassifier(LinearClassifier, SGDModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to make predictions for, with the columns of the fit.
         """
         if self.loss == "log_loss":
             return log_softmax(log_expit(self._both_scores(X)), axis=1)

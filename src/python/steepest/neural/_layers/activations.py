@@ -48,6 +48,7 @@ class LeakyReLU(Activation):
     Parameters
     ----------
     negative_slope : float
+        The slope below zero. It may not be negative.
     """
 
     negative_slope: float = 0.01

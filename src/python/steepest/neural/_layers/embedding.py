@@ -67,9 +67,11 @@ class Embedding(Layer):
         Parameters
         ----------
         vectors : WordVectors
+            The trained vectors, such as a `Word2Vec`'s ``vectors_``.
         vocabulary : dict
             The id of each word, from 1 up, such as a `TokenVectorizer`'s ``vocabulary_``.
         frozen : bool
+            Keep the vectors as they start.
         """
         from steepest.embedding import WordVectors  # few networks need that package
 

@@ -78,7 +78,9 @@ class Conv2D(Weighted):
     Parameters
     ----------
     filters : int
+        The number of output channels.
     kernel_size, stride : int or (int, int)
+        The height and width of a window, and the step from one window to the next.
     padding : "valid", "same", int or (int, int)
         The zeros on each side. "same" gives an output of the input's size over the stride, rounded
         up, and puts an odd row or column of zeros at the end.
@@ -172,6 +174,7 @@ class MaxPool2D(_Pool):
     Parameters
     ----------
     pool_size : int or (int, int)
+        The height and width of a window. One number gives a square.
     stride : int or (int, int), optional
         By default the ``pool_size``.
     """
@@ -185,6 +188,7 @@ class AvgPool2D(_Pool):
     Parameters
     ----------
     pool_size : int or (int, int)
+        The height and width of a window. One number gives a square.
     stride : int or (int, int), optional
         By default the ``pool_size``.
     """

@@ -36,7 +36,10 @@ class Conv1D(Weighted):
 
     Parameters
     ----------
-    filters, kernel_size, stride : int
+    filters : int
+        The number of output channels.
+    kernel_size, stride : int
+        The positions that a window reads, and the step from one window to the next.
     padding : {"valid", "same"}
         "same" puts zeros at both ends, an odd one behind, so that the output is as long as the
         input over the stride, rounded up. With "valid", a text that is shorter than the kernel
