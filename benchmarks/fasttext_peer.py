@@ -1,5 +1,7 @@
 """fastText's classifier, with word pairs and the settings of its tutorial for small data."""
 
+import contextlib
+import ctypes
 import re
 
 import numpy as np
@@ -7,6 +9,18 @@ import numpy as np
 from benchmarks.report import THREADS
 
 _PREFIX = "__label__"
+_M_PERTURB = -6  # glibc's option that fills new memory with the complement of a byte
+
+
+@contextlib.contextmanager
+def zeroed_memory():
+    """On under ten threads, fastText leaves part of its first matrix as it finds it, NaN or not."""
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)
+    mallopt(_M_PERTURB, 0xFF)
+    try:
+        yield
+    finally:
+        mallopt(_M_PERTURB, 0)
 
 
 def as_words(text):
@@ -21,7 +35,12 @@ def prepare_training(texts, labels, path):
     rows = np.random.default_rng(0).permutation(len(texts))
     path.write_text("".join(f"{_PREFIX}{labels[i]} {as_words(texts[i])}\n" for i in rows), "utf-8")
     settings = {"epoch": 25, "lr": 1.0, "wordNgrams": 2, "bucket": 200_000}
-    return lambda: fasttext.train_supervised(str(path), thread=THREADS, verbose=0, **settings)
+
+    @zeroed_memory()
+    def train():
+        return fasttext.train_supervised(str(path), thread=THREADS, verbose=0, **settings)
+
+    return train
 
 
 def accuracy(model, texts, labels):

@@ -4,6 +4,7 @@ import re
 import pytest
 from numpy.testing import assert_array_equal
 
+from benchmarks.fasttext_peer import zeroed_memory
 from benchmarks.racing import Peer
 from benchmarks.report import THREADS
 from steepest.embedding import Word2Vec, WordVectors
@@ -30,6 +31,7 @@ def prepare_fasttext(corpus, method, rate, epochs):
 
     settings = {"lr": rate, "epoch": epochs, "t": 1e-3, "maxn": 0, "bucket": 0}
 
+    @zeroed_memory()
     def train():
         model = fasttext.train_unsupervised(corpus, method, thread=THREADS, verbose=0, **settings)
         return model.words, model.get_input_matrix()
