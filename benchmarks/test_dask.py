@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import time
 
@@ -21,14 +22,25 @@ N_REVIEWS, N_BLOCKS = 100_000, 4
 VECTORIZER = sd.HashingVectorizer(binary=True, ngram_range=(1, 2), alternate_sign=False)
 
 
-def cluster(n_workers):
-    return LocalCluster(
+@contextlib.contextmanager
+def connected(n_workers):
+    cluster = LocalCluster(
         n_workers=n_workers,
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
         memory_limit=0,
     )
+    with cluster, Client(cluster) as client:
+        client.run(sd.Ridge)  # so that the workers have imported the library
+        yield client
+
+
+@pytest.fixture(scope="module")
+def client():
+    with connected(THREADS) as client:
+        yield client
 
 
 def traffic(model):
@@ -72,28 +84,30 @@ def fit_reviews(model, texts, scores, held_out):
     return took, right, f"{traffic(model)}, {sent / N_BLOCKS / 1e6:.0f} MB on the wire"
 
 
-def test_scoring_reviews(record, imdb, reviews):
+def test_scoring_reviews(record, imdb, reviews, client):
     (texts, scores), (_, held_out) = reviews, imdb
     local = ReviewScorer().fit(texts, scores)
     local_right = np.mean((local.predict(held_out.texts) > 0.5) == held_out.scores)
-    models = [sd.ReviewScorer(), sd.Ridge(5), sd.ReviewClassifier(), sd.LogisticRegression(C=2)]
-    alone = {}
-    for n_workers, own_models in ((1, models[:2]), (THREADS, models)):
-        with cluster(n_workers) as own, Client(own) as client:
-            client.run(sd.Ridge)  # so that the workers have imported the library
-            lazy = spread_over(client, texts)
-            for model in own_models:
-                name = type(model).__name__
-                took, right, sent = fit_reviews(model, lazy, scores, held_out)
-                notes = [f"accuracy {right:.3f}", sent]
-                if name.startswith("Review"):
-                    assert right > local_right - 0.005
-                    notes[0] += f", against {local_right:.3f} for the scorer in memory"
-                if name in alone:
-                    notes.append(f"{alone[name] / took:.2f} times one worker's speed")
-                alone[name] = took
-                work = f"`{name}` on {N_REVIEWS:,} reviews, {n_workers} worker"
-                record(work + "s" * (n_workers > 1), seconds(took), note="; ".join(notes))
+
+    def measure(model, lazy, workers, alone=None):
+        name = type(model).__name__
+        took, right, sent = fit_reviews(model, lazy, scores, held_out)
+        notes = [f"accuracy {right:.3f}", sent]
+        if name.startswith("Review"):
+            assert right > local_right - 0.005
+            notes[0] += f", against {local_right:.3f} for the scorer in memory"
+        if alone:
+            notes.append(f"{alone / took:.2f} times one worker's speed")
+        work = f"`{name}` on {N_REVIEWS:,} reviews, {workers}"
+        record(work, seconds(took), note="; ".join(notes))
+        return took
+
+    with connected(1) as single:
+        alone = measure(sd.ReviewScorer(), spread_over(single, texts), "1 worker")
+    lazy, workers = spread_over(client, texts), f"{THREADS} workers"
+    measure(sd.ReviewScorer(), lazy, workers, alone)
+    for model in (sd.ReviewClassifier(), sd.Ridge(5), sd.LogisticRegression(C=2)):
+        measure(model, lazy, workers)
 
 
 def block(seed, n_rows, n_columns):
@@ -102,6 +116,7 @@ def block(seed, n_rows, n_columns):
     return X, 1 * (X @ np.sin(np.arange(n_columns)) / 3 > rng.logistic(size=n_rows))
 
 
+@pytest.mark.usefixtures("client")
 @pytest.mark.parametrize("data", ["Fashion-MNIST", "correlated normals"])
 def test_logistic_regression(race, fashion, data):
     from dask_ml.linear_model import LogisticRegression
@@ -120,22 +135,14 @@ def test_logistic_regression(race, fashion, data):
         assert excess > -1e-8
         return f"the peer's objective is {excess:.0e} higher; {traffic(ours)}"
 
-    with cluster(THREADS) as own, Client(own):
-        lazy = dask.persist(
-            *(da.from_array(each, (len(X) // 4, -1)[: each.ndim]) for each in (X, y))
-        )
-        da.compute(*(each.sum() for each in lazy))
-        peers = {
-            f"Dask-ML `{solver}`": lambda solver=solver: LogisticRegression(
-                solver=solver, max_iter=1000
-            ).fit(*lazy)
-            # On the images, its L-BFGS takes minutes.
-            for solver in ("newton", "lbfgs")[: 1 if data == "Fashion-MNIST" else 2]
-        }
-        work = f"`LogisticRegression`, {data}, {len(X):,} x {X.shape[1]}, 2 workers"
-        race(
-            work,
-            lambda: sd.LogisticRegression().fit(*lazy),
-            peers,
-            check,
-        )
+    lazy = dask.persist(*(da.from_array(each, (len(X) // 4, -1)[: each.ndim]) for each in (X, y)))
+    da.compute(*(each.sum() for each in lazy))
+    peers = {
+        f"Dask-ML `{solver}`": lambda solver=solver: LogisticRegression(
+            solver=solver, max_iter=1000
+        ).fit(*lazy)
+        # On the images, its L-BFGS takes minutes.
+        for solver in ("newton", "lbfgs")[: 1 if data == "Fashion-MNIST" else 2]
+    }
+    work = f"`LogisticRegression`, {data}, {len(X):,} x {X.shape[1]}, {THREADS} workers"
+    race(work, lambda: sd.LogisticRegression().fit(*lazy), peers, check)

@@ -4,18 +4,19 @@ import os
 import pkgutil
 import signal
 
+import dask
 import dask.bag as db
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, WorkerPlugin
+from distributed import Client, LocalCluster, WorkerPlugin, get_worker
 from numpy.testing import assert_allclose, assert_array_equal
 
 import steepest
 from steepest import dask as sd
 from steepest.dask import _descent, _rounds
-from steepest.dask._collections import task
+from steepest.dask._collections import map_paired, task
 from tests.dask.test_reviews import SCORES, SMALL_LIMITS, TEXTS, UNSEEN, UNSEEN_SCORES
 from tests.dask.test_row_order import FEATURES, merged, slope
 
@@ -67,6 +68,18 @@ def parquet(tmp_path_factory):
 
 def test_a_task_takes_one_thread(client):
     assert task(steepest.get_config)().compute()["n_threads"] == 1
+
+
+@pytest.mark.parametrize("places", [(0, 1, 1, 0), (0, 0, 0, 0)])
+def test_blocks_are_shared_evenly_and_then_stay(client, places):
+    workers = sorted(client.nthreads())
+    held = [client.scatter([[n] * 10], workers=workers[at])[0] for n, at in enumerate(places)]
+    bag = db.from_delayed(list(map(dask.delayed, held)))
+    blocks = _rounds.Blocks(*map_paired(lambda rows, *_: rows, "X", bag, None, None, None))
+    rounds = [blocks.total(lambda _: [get_worker().address]) for _ in range(8)]
+    assert sorted(rounds[-1]) == sorted(2 * workers)
+    assert all(each == rounds[-1] for each in rounds[4:])
+    assert sum(a != workers[at] for a, at in zip(rounds[-1], places, strict=True)) <= 2
 
 
 def test_a_merge_stays_paired(client):

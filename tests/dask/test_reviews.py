@@ -124,6 +124,13 @@ class TestPastTheSample:
         assert np.mean(model.cv_predictions_ == model.cv_targets_) < 0.62
         assert model.score(TEXTS, labels) > 0.95
 
+    def test_each_held_out_text_gets_its_own_prediction(self):
+        """Some texts have copies in other blocks, with other labels."""
+        texts, labels = TEXTS + TEXTS[:100], np.r_[SCORES > 3, SCORES[:100] > 4]
+        model = sd.ReviewClassifier().fit(bag(texts), labels)
+        found = np.mean(model.cv_predictions_ == model.cv_targets_)
+        assert found == pytest.approx(model.score(UNSEEN, UNSEEN_SCORES > 3), abs=0.07)
+
     def test_a_weight_of_two_equals_a_copy_in_another_block(self):
         weights = np.r_[np.full(300, 2), np.ones(900)]
         weighted = sd.ReviewScorer(alpha=1.0).fit(bag(TEXTS), SCORES, weights)

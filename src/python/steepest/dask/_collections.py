@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from steepest._base.config import config_context, get_config
 from steepest._base.extras import import_extra
+from steepest.dask._placement import Homes, on
 from steepest.dask._row_order import (
     Measured,
     Plan,
@@ -152,7 +153,7 @@ def map_paired(
     y: "Data | None",
     weights: "Data | None",
     argument: object,
-) -> "list[Delayed]":
+) -> "tuple[list[Delayed], Homes]":
     """Return the task ``function(X, y, weights, first_row, argument)`` of each block with rows."""
     columns = {"y": y, "sample_weight": weights}
     by_row = {
@@ -168,12 +169,13 @@ def map_paired(
         for name, data in columns.items()
     ]
     first_rows, shared = np.cumsum([0, *lengths[:-1]]).tolist(), constant(argument)
-    arguments = zip(blocks, *pieces, first_rows, strict=True)
-    return [
-        task(function)(*own, shared)
-        for own, length in zip(arguments, lengths, strict=True)
-        if length
-    ]
+    arguments = list(itertools.compress(zip(blocks, *pieces, first_rows, strict=True), lengths))
+    homes, tasks = Homes([length for length in lengths if length]), []
+    homes.update(list(itertools.compress(blocks, lengths)))
+    for own, worker in zip(arguments, homes.workers, strict=True):
+        with on(worker):
+            tasks.append(task(function)(*own, shared))
+    return tasks, homes
 
 
 def _on_block(

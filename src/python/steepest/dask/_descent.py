@@ -12,14 +12,16 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 
 from steepest._base.monitor import Monitor
 from steepest._base.types import AnyArray, Block, Floats, Vector
 from steepest.dask import _parts
 from steepest.dask._collections import constant, dask_module, task
 from steepest.dask._parts import LENGTHS, Move, Part, Report
+from steepest.dask._placement import on
 from steepest.dask._rounding import Multiples, steps_for, sum_of
-from steepest.dask._rounds import Blocks, add, call, count_bytes, in_tree
+from steepest.dask._rounds import Blocks, add, call, count_bytes, in_tree, realigned, results
 from steepest.linear._losses.base import SmoothLoss
 
 # Rounding changes a direction or a gradient by this share of its size.
@@ -32,6 +34,9 @@ _LEAST_SPREAD = 1e-6
 _LEAST_CURVATURE = 1e-3
 # The preconditioner follows the rows' mean curvature once that has moved by this share.
 _STALE = 0.1
+# With fewer rows than columns, most directions have only the penalty's curvature. The
+# preconditioner then counts the rows' for less, down to this share.
+_LEAST_ROW_SHARE = 0.25
 
 
 class Progress(NamedTuple):
@@ -92,12 +97,13 @@ class _Rounds:
     ) -> tuple[tuple[AnyArray, ...], list[Multiples]]:
         """Return the blocks' sums, and the multiples that each worker has added up."""
         dask, parts, given = dask_module(), self._parts, constant(arguments)
-        groups = parts.by_worker()
-        pairs = zip(parts.blocks, self._moves, strict=True)
-        moves = [task(_move, function)(function, part, last, given) for part, last in pairs]
-        by_worker = [task(_collect)(group, *(moves[n] for n in group)) for group in groups]
+        move, by_worker = task(_move, function), []
+        moves = parts.at_home(lambda number, part: move(function, part, self._moves[number], given))
+        for worker, group in parts.homes.groups().items():
+            with on(worker):
+                by_worker.append(task(_collect)(group, *(moves[number] for number in group)))
         self._moves, pending = dask.persist(moves, in_tree(_merge, by_worker))
-        messages: tuple[_Messages, ...] = dask.compute(*pending)
+        messages: list[_Messages] = results(*pending)
         parts.traffic.n_rounds += 1
         parts.traffic.n_bytes += count_bytes(arguments) + max(each.n_bytes for each in messages)
         sums = {number: own for each in messages for number, own in each.sums.items()}
@@ -123,11 +129,14 @@ class Descent:
         self._loss, penalties, self._fit_intercept = objective
         self._penalties = penalties[:, None]
         self._n_blocks = len(parts.blocks)
-        total, sums, squares, self._first_losses = parts.total(_parts.describe, intercepts)
+        (described,) = dask_module().compute(parts.gathered(_parts.describe, intercepts, merge=add))
+        parts.traffic.n_bytes += described.n_bytes
+        total, sums, squares, self._first_losses = realigned(described.summary)
         losses = self._first_losses[-1]
         self._means = sums.astype(np.float64) / total * self._fit_intercept
         spreads = np.maximum(squares - total * self._means**2, _LEAST_SPREAD * squares)
-        self._total, self._spreads = total, spreads / total
+        share = np.clip(sum(parts.homes.lengths) / len(sums), _LEAST_ROW_SHARE, 1)
+        self._total, self._spreads = total, share * spreads / total
         self._is_coupled = len(losses) < len(intercepts)
         self._rounds = _Rounds(parts, intercepts)
         self.coef = np.zeros((len(intercepts), len(sums)))
@@ -157,6 +166,11 @@ class Descent:
                 self._step()
                 monitor.advance()
         return False
+
+    def held_out_scores(self) -> Block:
+        """Return the scores of the rows that only the last stage has, block after block."""
+        (scores,), _ = self._rounds.run(_parts.held_out_scores)
+        return np.concatenate(scores)
 
     def _progress(self) -> Progress:
         penalties = self._by_problem(np.vecdot(self.coef, self.coef) * self._penalties[:, 0] / 2)
@@ -192,7 +206,7 @@ class Descent:
         steps = self._gradient_steps()
         sums, multiples = self._rounds.run(_parts.advance, self._stage, lengths, steps)
         self._report = report = Report(*sums)
-        self._gradient += steps * sum_of(multiples)
+        _add_multiple(self._gradient, steps, sum_of(multiples))
         self._rescale(report.curvatures)
         self._slopes = slopes = np.empty_like(self._scaling)
         slopes[:, -1] = report.intercept_slopes
@@ -208,9 +222,13 @@ class Descent:
         return self._by_problem(norms**2 / (2 * self._penalties[:, 0]))
 
     def _is_certified(self, allowed: Vector) -> bool:
-        """The first gaps hold if the intercepts are exactly right. Proving that takes a round."""
+        """The first gaps hold if the intercepts are exactly right. Proving that takes a round.
+
+        Only the last stage gives an answer, so only it has the proof.
+        """
         self.gaps = self._penalty_gaps(self._slopes[:, :-1], self._report.errors)
-        if self._fit_intercept and (self.gaps <= allowed).all():
+        is_last = self._stage == len(self._first_losses) - 1
+        if is_last and self._fit_intercept and (self.gaps <= allowed).all():
             factors, steps = (
                 self._loss.balancing_factors(self._report.flows),
                 self._gradient_steps(),
@@ -226,14 +244,14 @@ class Descent:
         direction, shares = -self._slopes, []
         for step, change, inverse in reversed(self._pairs):
             shares.append(inverse * self._inner(step, direction))
-            direction -= shares[-1] * change
+            _add_multiple(direction, -shares[-1], change)
         direction *= self._scaling
         if self._pairs:
             _, change, inverse = self._pairs[-1]
             curvature = inverse * self._inner(change * self._scaling, change)
             direction /= np.where(curvature > 0, curvature, 1)
         for step, change, inverse in self._pairs:
-            direction += (shares.pop() - inverse * self._inner(change, direction)) * step
+            _add_multiple(direction, shares.pop() - inverse * self._inner(change, direction), step)
         return direction
 
     def _step(self) -> None:
@@ -241,12 +259,10 @@ class Descent:
         moves = direction[:, :-1]
         sizes = np.vecdot(moves / self._scaling[:, :-1], moves)
         steps = steps_for(_PRECISION**2 * sizes, self._diagonal_sums)
-        whole = np.rint(moves / steps)
-        np.multiply(whole, steps, out=moves)
+        multiples = Multiples.of(moves / steps)
+        np.multiply(multiples.numbers(), steps, out=moves)
         shifts = direction[:, -1] - moves @ self._means
-        (slopes,), _ = self._rounds.run(
-            _parts.probe, self._stage, Multiples.of(whole), steps, shifts
-        )
+        (slopes,), _ = self._rounds.run(_parts.probe, self._stage, multiples, steps, shifts)
         along = np.vecdot(self.coef, moves) + LENGTHS[:, None] * np.vecdot(moves, moves)
         lengths = _best_lengths(self._by_problem(slopes + self._penalties[:, 0] * along))
         direction *= lengths[:, None]
@@ -260,6 +276,12 @@ class Descent:
     def _remember(self, step: Block, change: Block) -> None:
         products = self._inner(step, change)
         self._pairs.append(_Pair(step, change, np.where(products > 0, 1 / products, 0)))
+
+
+def _add_multiple(total: Block, factors: Block, vectors: Block) -> None:
+    """Do ``total += factors * vectors`` in one pass. The rows of ``total`` are contiguous."""
+    for row, factor, vector in zip(total, np.resize(factors, len(total)), vectors, strict=True):
+        daxpy(vector, row, a=factor)
 
 
 def _best_lengths(slopes: Floats) -> Vector:

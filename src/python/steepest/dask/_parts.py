@@ -6,7 +6,7 @@ position, and returns a `Move`. It changes neither, so Dask can replay it for a 
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -68,7 +68,7 @@ class Position(NamedTuple):
 
 class Move(NamedTuple):
     position: Position
-    sums: tuple[AnyArray, ...]  # small, and added over the blocks in their order
+    sums: tuple[Any, ...]  # small, and added over the blocks in their order
     multiples: Multiples | None = None
 
 
@@ -103,8 +103,8 @@ def probe(
     part: Part, at: Position, stage: int, direction: Multiples, steps: Block, intercepts: Vector
 ) -> Move:
     """Measure the slope of each score's loss along a direction, at each of LENGTHS."""
-    vectors = contiguous((direction.numbers() * steps).T, np.float64)
-    moves = part.packed.multiply(vectors) + intercepts
+    moves = part.packed.multiply(contiguous(direction.numbers().T, np.float64))
+    moves = moves * steps.T + intercepts
     weighted = part.costs[stage, :, None] * moves
     derivatives = (part.loss.derivative(at.scores + each * moves, part.targets) for each in LENGTHS)
     slopes = np.array([np.einsum("ik,ik->k", weighted, each) for each in derivatives])
@@ -136,14 +136,22 @@ def certify(part: Part, at: Position, stage: int, factors: AnyArray, steps: Bloc
     return Move(at, (gaps, np.sqrt(np.vecdot(unsent, unsent))), multiples)
 
 
+def held_out_scores(part: Part, at: Position) -> Move:
+    """Adding the blocks' lists joins them."""
+    return Move(at, ([at.scores[part.costs[0] < part.costs[-1]]],))
+
+
 def _rounded_change(
     part: Part, at: Position, duals: Block, steps: Block
 ) -> tuple[Multiples, Block]:
-    """Return the gradient of these duals, less all that has been sent; and what rounding leaves."""
+    """Return the gradient of these duals, less all that has been sent; and what rounding leaves.
+
+    It works in place, as Dask has its workers fetch fresh pages for every large array.
+    """
     change = part.column_sums(duals - at.duals)
     change += at.unsent
     change /= steps
-    whole = np.rint(change)
-    change -= whole
+    multiples = Multiples.of(change)
+    multiples.take_from(change)
     change *= steps
-    return Multiples.of(whole), change
+    return multiples, change

@@ -230,6 +230,12 @@ def merge_counts(
     return [SentCounts.of(pruned(total_counts(a + b), reading, limit))]
 
 
+def held_out_hashes(reviews: Reviews, task: Task, alpha: float, first_held: int) -> list[AnyArray]:
+    """Return the hashes of the rows that `make_part` holds out."""
+    rows = task.usable(reviews.rows.take(reviews.rows.hashes >= first_held))
+    return [task.examples(rows, alpha)[0].hashes] if len(rows.texts) else []
+
+
 def make_part(
     reviews: Reviews,
     features: tuple[SentTerms, Vector],

@@ -15,20 +15,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from steepest._backends.sparse import pack
 from steepest._backends.text import Vocabulary
 from steepest._base.monitor import Monitor
-from steepest._base.types import Block, Csr, Floats, Vector, contiguous
+from steepest._base.types import Block, Floats, Vector
 from steepest._base.warn import warn
 from steepest._predictor import Listed, Reading
 from steepest.dask import _review_blocks as blocks
 from steepest.dask._collections import constant, dask_module, task
 from steepest.dask._descent import Descent, Objective, Progress
+from steepest.dask._placement import on
 from steepest.dask._review_blocks import Excerpt, SentCounts, SentTerms
 from steepest.dask._rounds import Answer, Blocks, count_bytes, realigned
 from steepest.linear._losses.base import SmoothLoss
 from steepest.text._reviews.contract import Features, Settings, Trained
-from steepest.text._reviews.emphasis import scale_to_features
 from steepest.text._reviews.stream.learner import hold_out, sample_features, training_rows
 from steepest.text._reviews.stream.rows import Rows, merge_copies, rebatch
 from steepest.text._reviews.stream.sample import (
@@ -40,7 +39,7 @@ from steepest.text._reviews.stream.sample import (
 )
 from steepest.text._reviews.stream.scores import ScoreTask
 from steepest.text._reviews.stream.task import Fit, Task
-from steepest.text._reviews.stream.terms import choose_terms, find_terms
+from steepest.text._reviews.stream.terms import choose_terms
 from steepest.text._reviews.train_stream import Searched, screen, search, with_predictions
 
 if TYPE_CHECKING:
@@ -69,13 +68,20 @@ class _Overview(NamedTuple):
     n_bytes: int
 
 
+class _Sample(NamedTuple):
+    """All that the search needs, so that the rest of the excerpt need not travel with it."""
+
+    task: Task
+    rows: Rows
+    scanning: Scanning
+    n_texts: int  # in all the blocks
+
+
 class _Abridged(NamedTuple):
-    """The excerpt as a stream. It stays on the workers."""
+    """The excerpt as a stream. It stays on its worker."""
 
     stream: Stream
-    sample: Rows
-    scanning: Scanning
-    held_out: Rows
+    sample: _Sample
     overview: _Overview
 
 
@@ -102,19 +108,19 @@ def _abridge(answer: Answer, settings: Settings, own: Task, n_texts: int, tail: 
     held_out = held_out.take(held_out.hashes >= tail)
     blank = held_out._replace(texts=np.zeros(len(held_out.texts), bool))
     is_whole = len(sample.firsts()) == n_texts
+    if not is_whole:
+        sample = draw_sample(sample.take(slice(0)), [sample], len(sample.texts), _SEARCHED_SIZE)
     overview = _Overview(own, scanning.reading, is_whole, blank, noted, answer.n_bytes)
-    return _Abridged(stream, sample, scanning, held_out, overview)
+    return _Abridged(stream, _Sample(own, sample, scanning, n_texts), overview)
 
 
 def _search(
-    abridged: _Abridged, settings: Settings, after: object
+    sample: _Sample, settings: Settings, after: object
 ) -> tuple[Trained | Searched, list[Any]]:
     """While it ran beside the blocks' tasks, Dask would move blocks away from its worker."""
-    own, scanning, sample = abridged.overview.task, abridged.scanning, realigned(abridged.sample)
-    if not abridged.overview.is_whole:
-        sample = draw_sample(sample.take(slice(0)), [sample], len(sample.texts), _SEARCHED_SIZE)
-    sample, n_texts = search_sample(sample, scanning, own.n_outputs), abridged.stream.n_texts
-    return _noting_warnings(search, settings, own, sample, scanning, n_texts, _MAX_TERMS)
+    own, rows, scanning, n_texts = realigned(sample)
+    rows = search_sample(rows, scanning, own.n_outputs)
+    return _noting_warnings(search, settings, own, rows, scanning, n_texts, _MAX_TERMS)
 
 
 class _Chosen(NamedTuple):
@@ -123,10 +129,13 @@ class _Chosen(NamedTuple):
     n_bytes: int  # of a block's counts
 
 
-def _choose(answer: Answer, representatives: Rows, reading: Reading, limit: int) -> _Chosen:
-    parts: list[SentCounts] = realigned(answer.summary)
+def _choose(
+    abridged: _Abridged, counts: Answer, n_bytes: int, reading: Reading, limit: int
+) -> _Chosen:
+    parts: list[SentCounts] = realigned(counts.summary)
+    representatives = realigned(abridged.stream.representatives)
     terms, shares = choose_terms(reading, blocks.total_counts(parts), representatives, limit)
-    return _Chosen(SentTerms.of(terms), shares, answer.n_bytes)
+    return _Chosen(SentTerms.of(terms), shares, n_bytes)
 
 
 def _emphasise(
@@ -134,23 +143,12 @@ def _emphasise(
 ) -> tuple[Floats, bool]:
     """Return the emphasis, in float16 as a large model has it, and whether all texts taught it."""
     abridged, chosen = realigned((abridged, chosen))
-    stream, own = abridged.stream, abridged.overview.task
-    select = functools.partial(training_rows, own, abridged.held_out) if holds_out else own.usable
-    scanning, terms = abridged.scanning._replace(reading=reading), chosen.terms.terms()
+    stream, own, held_out = abridged.stream, abridged.overview.task, abridged.overview.held_out
+    select = functools.partial(training_rows, own, held_out) if holds_out else own.usable
+    scanning, terms = abridged.sample.scanning._replace(reading=reading), chosen.terms.terms()
     features, read_all = sample_features(own, stream, scanning, terms, chosen.shares, select)
     is_all_here = sum(len(rows.firsts()) for rows in stream.spool) == stream.n_texts
     return features.emphasis.astype(np.float16), read_all and is_all_here
-
-
-def _find_held_out(abridged: _Abridged, chosen: _Chosen, reading: Reading) -> Csr:
-    index = Listed(Vocabulary(realigned(chosen).terms.terms()))
-    return find_terms(reading, index, abridged.held_out)
-
-
-def _outputs(presence: Csr, emphasis: Vector, coef: Block, intercepts: Vector) -> Block:
-    features = pack(realigned(presence))
-    scale_to_features(features, emphasis.astype(np.float64))
-    return features.multiply(contiguous(coef.T, np.float64)) + intercepts
 
 
 def _allowance(progress: Progress) -> Vector:
@@ -184,16 +182,21 @@ class _Learner:
         reading = overview.reading
         limit = min(_MAX_TERMS, _MAX_WEIGHTS // overview.task.n_outputs)
         merge = functools.partial(blocks.merge_counts, reading, limit)
-        counts = _started(reviews.gathered(blocks.count_terms, reading, limit, merge=merge))
-        self.counted = counts.n_bytes
+        counts = reviews.gathered(blocks.count_terms, reading, limit, merge=merge)
+        # The search waits for this number, which must not wait behind the choice of the terms.
+        counts, self.counted = dask_module().persist(counts, counts.n_bytes)
         self._reading = constant(reading)
-        representatives = abridged.stream.representatives
-        self._chosen = _started(task(_choose)(counts, representatives, self._reading, limit))
+        with on(reviews.homes.first):
+            chosen = task(_choose)(abridged, counts, self.counted, self._reading, limit)
+        self._chosen = _started(chosen)
         self._emphasis = self._emphasised(holds_out=True)
-        self._held_out = _started(task(_find_held_out)(abridged, self._chosen, self._reading))
+        hashes = overview.held_out.hashes
+        self._first_held = int(hashes.min()) if len(hashes) else None
 
     def _emphasised(self, holds_out: bool) -> "Delayed":
-        return _started(task(_emphasise)(self._abridged, self._chosen, self._reading, holds_out))
+        with on(self._reviews.homes.first):
+            emphasis = task(_emphasise)(self._abridged, self._chosen, self._reading, holds_out)
+        return _started(emphasis)
 
     def learn(self, settings: Settings, alpha: float) -> Trained:
         own, held_out = self._overview.task, self._overview.held_out
@@ -201,13 +204,13 @@ class _Learner:
         targets = self._reviews.total(blocks.condensed_targets, own) if is_scored else []
         intercepts = own.mean_targets(targets)
         descent = self._descent(self._emphasis, alpha, intercepts)
-        chosen, (emphasis, is_short), presence = realigned(
-            dask_module().compute(self._chosen, self._emphasis, self._held_out)
+        chosen, (emphasis, is_short) = realigned(
+            dask_module().compute(self._chosen, self._emphasis)
         )
         self._reviews.traffic.n_bytes += chosen.n_bytes + count_bytes((chosen.terms, emphasis))
         with Monitor(settings.verbose, "learning", "steps") as monitor:
             descent.run(_allowance, _MAX_ITER, monitor, stage=0)
-            outputs = _outputs(presence, emphasis, descent.coef, descent.intercepts)
+            outputs = self._held_out_outputs(descent, alpha)
             if is_short:
                 # The held-out texts have a say in the emphasis too, so the descent starts afresh.
                 pending = self._emphasised(holds_out=False)
@@ -221,12 +224,21 @@ class _Learner:
         fit = Fit(features, descent.coef.T, descent.intercepts, alpha)
         return with_predictions(own.finish(fit, held_out, outputs), own, held_out, settings.key)
 
+    def _held_out_outputs(self, descent: Descent, alpha: float) -> Block:
+        """Return a row for each distinct held-out text, from the first block that has it."""
+        own, held_out = self._overview.task, self._overview.held_out
+        if self._first_held is None:
+            return np.zeros((0, own.n_outputs))
+        hashes = self._reviews.total(blocks.held_out_hashes, own, alpha, self._first_held)
+        distinct, firsts = np.unique(np.concatenate(hashes), return_index=True)
+        places = np.searchsorted(distinct, held_out.hashes[held_out.firsts()])
+        return descent.held_out_scores()[firsts[places]]
+
     def _descent(self, emphasis: "Delayed", alpha: float, intercepts: Vector) -> Descent:
-        own, hashes = self._overview.task, self._overview.held_out.hashes
-        first_held = int(hashes.min()) if len(hashes) else None
-        shared, reading = task(_for_blocks)(self._chosen, emphasis), self._overview.reading
+        own, reading = self._overview.task, self._overview.reading
+        shared = task(_for_blocks)(self._chosen, emphasis)
         parts = self._reviews.mapped(
-            blocks.make_part, reading, own, alpha, first_held, shared=shared
+            blocks.make_part, reading, own, alpha, self._first_held, shared=shared
         )
         assert isinstance(own.loss, SmoothLoss)
         objective = Objective(own.loss, np.ones(own.n_outputs), fit_intercept=True)
@@ -250,11 +262,14 @@ def train_blocks(settings: Settings, given: Blocks) -> Trained:
     bounds, n_texts = ends.bounds(), len(ends.hashes)
     excerpt = reviews.gathered(blocks.excerpt_of, own, bounds, merge=merge)
     quiet = constant(settings._replace(verbose=False))
-    abridged = _started(task(_abridge)(excerpt, quiet, constant(own), n_texts, int(bounds[1])))
+    with on(reviews.homes.first):
+        abridged = task(_abridge)(excerpt, quiet, constant(own), n_texts, int(bounds[1]))
+    abridged, sample = dask_module().persist(abridged, abridged.sample)
     overview: _Overview = _result(abridged.overview)
     reviews.traffic.n_bytes += overview.n_bytes
     learner = None if overview.is_whole else _Learner(reviews, abridged, overview)
-    searching = task(_search)(abridged, quiet, learner and learner.counted)
+    with on(reviews.homes.second if learner else reviews.homes.first):
+        searching = task(_search)(sample, quiet, learner and learner.counted)
     found, noted = _result(searching)
     for message, category in overview.warnings + noted:
         warn(message, category)

@@ -28,7 +28,7 @@ def _any_lazy(*collections: object) -> bool:
 
 
 def _given(texts: Data, y: Data, weights: "Data | None", read_targets: ReadTargets) -> Blocks:
-    return Blocks(map_paired(Given, "texts", texts, y, weights, read_targets))
+    return Blocks(*map_paired(Given, "texts", texts, y, weights, read_targets))
 
 
 def _fit(model: ReviewModel, given: Blocks) -> Traffic:

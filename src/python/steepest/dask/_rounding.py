@@ -24,22 +24,28 @@ class Multiples(NamedTuple):
 
     @classmethod
     def of(cls, numbers: Block) -> "Multiples":
+        """Round the numbers."""
         flat = numbers.ravel()
-        sizes = np.abs(flat)
         for dtype in map(np.dtype, ("i1", "i2", "i4")):
-            places = np.flatnonzero(~(sizes <= np.iinfo(dtype).max))
+            limit = np.iinfo(dtype).max
+            places = np.flatnonzero(~((-limit <= flat) & (flat <= limit)))
             # The next type takes twice the room.
             if _OUTLIER_BYTES * len(places) <= dtype.itemsize * len(flat):
                 break
+        narrow = np.empty(numbers.shape, dtype)
         with np.errstate(invalid="ignore"):
-            narrow = numbers.astype(dtype, order="C")
+            np.rint(numbers, out=narrow, casting="unsafe")
         narrow.flat[places] = 0
-        return cls(narrow, places.astype(np.min_scalar_type(len(flat))), flat[places])
+        return cls(narrow, places.astype(np.min_scalar_type(len(flat))), np.rint(flat[places]))
 
     def numbers(self) -> Block:
         numbers = self.narrow.astype(np.float64)
         numbers.flat[self.places] = self.outliers
         return numbers
+
+    def take_from(self, numbers: Block) -> None:
+        numbers -= self.narrow
+        numbers.flat[self.places] -= self.outliers
 
 
 def sum_of(parts: list[Multiples]) -> Block:

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from steepest._base.extras import import_extra
 from steepest.dask._collections import constant, dask_module, task
+from steepest.dask._placement import Homes, on
 
 if TYPE_CHECKING:
     from dask.delayed import Delayed
@@ -77,22 +78,40 @@ def _merged(merge: Callable[[Summary, Summary], Summary], *answers: Answer) -> A
     return Answer(functools.reduce(merge, summaries), max(sizes))
 
 
-def in_tree(
-    merge: Callable[..., object], parts: "Sequence[Delayed]", most: int = FAN_IN
-) -> "Sequence[Delayed]":
-    """Merge neighbours, until at most so many results are left."""
-    while len(parts) > most:
+def in_tree(merge: Callable[..., object], parts: "Sequence[Delayed]") -> "Sequence[Delayed]":
+    """Merge neighbours, until there are few enough results for one more merge."""
+    while len(parts) > FAN_IN:
         groups = (parts[first : first + FAN_IN] for first in range(0, len(parts), FAN_IN))
         parts = [task(merge)(*group) for group in groups]
     return parts
 
 
+def results(*started: "Delayed") -> list[Any]:
+    """Wait for persisted values. To compute them would send the scheduler another graph."""
+    futures = import_extra("distributed", "dask").futures_of(started)
+    if not futures:
+        return list(dask_module().compute(*started))
+    by_key = {future.key: future for future in futures}
+    return futures[0].client.gather([by_key[each.key] for each in started])
+
+
 class Blocks:
     """They are persisted with their lineage, so Dask makes those of a lost worker again."""
 
-    def __init__(self, blocks: "Sequence[Delayed]", traffic: Traffic | None = None) -> None:
-        self.traffic = traffic or Traffic()
+    def __init__(
+        self, blocks: "Sequence[Delayed]", homes: Homes, traffic: Traffic | None = None
+    ) -> None:
+        self.homes, self.traffic = homes, traffic or Traffic()
         self.blocks: list[Delayed] = list(dask_module().persist(*blocks))
+
+    def at_home(self, make: "Callable[[int, Delayed], Delayed]") -> "list[Delayed]":
+        """Return the task ``make(number, block)`` of each block, for the block's own worker."""
+        self.homes.update(self.blocks)
+        tasks = []
+        for number, worker in enumerate(self.homes.workers):
+            with on(worker):
+                tasks.append(make(number, self.blocks[number]))
+        return tasks
 
     def share(self, value: object) -> "Delayed":
         """Send a value once, for many rounds."""
@@ -108,8 +127,8 @@ class Blocks:
         """Start to make ``function(block, [shared,] *arguments)`` of each block, where it lies."""
         self.traffic.n_bytes += count_bytes(arguments)
         given = constant(arguments)
-        tasks = [task(call, function)(function, block, shared, given) for block in self.blocks]
-        return Blocks(tasks, self.traffic)
+        tasks = self.at_home(lambda _, block: task(call, function)(function, block, shared, given))
+        return Blocks(tasks, self.homes, self.traffic)
 
     def total(
         self,
@@ -119,7 +138,7 @@ class Blocks:
         merge: Callable[[Summary, Summary], Summary] = add,
     ) -> Summary:
         """One round: merge ``function(block, [shared,] *arguments)`` over the blocks, in a tree."""
-        parts = self._answers(function, arguments, shared, merge, FAN_IN)
+        parts = self._answers(function, arguments, shared, merge)
         answer = _merged(merge, *dask_module().compute(*parts))
         self.traffic.n_bytes += answer.n_bytes
         return answer.summary
@@ -130,8 +149,10 @@ class Blocks:
         *arguments: object,
         merge: Callable[[Summary, Summary], Summary],
     ) -> "Delayed":
-        """As `total`, but the `Answer` is lazy, and the caller counts its bytes."""
-        return self._answers(function, arguments, (), merge, 1)[0]
+        """As `total`, but the `Answer` is lazy, for the first worker. The caller counts bytes."""
+        parts = self._answers(function, arguments, (), merge)
+        with on(self.homes.first):
+            return task(functools.partial(_merged, merge))(*parts)
 
     def _answers(
         self,
@@ -139,20 +160,10 @@ class Blocks:
         arguments: tuple[object, ...],
         shared: "Delayed | tuple[()]",
         merge: Callable[[Summary, Summary], Summary],
-        most: int,
     ) -> "Sequence[Delayed]":
         self.traffic.n_rounds += 1
         self.traffic.n_bytes += count_bytes(arguments)
         given = constant(arguments)
-        parts = [task(_answer, function)(function, block, shared, given) for block in self.blocks]
-        return in_tree(functools.partial(_merged, merge), parts, most)
-
-    def by_worker(self) -> list[list[int]]:
-        """Return the numbers of the blocks that each worker holds. With no cluster, it is one."""
-        distributed = import_extra("distributed", "dask")
-        futures = distributed.futures_of(self.blocks)
-        holders = futures[0].client.who_has(futures) if futures else {}
-        groups: dict[str, list[int]] = {}
-        for number, block in enumerate(self.blocks):
-            groups.setdefault(min(holders.get(block.key, ()), default=""), []).append(number)
-        return list(groups.values())
+        answer = task(_answer, function)
+        parts = self.at_home(lambda _, block: answer(function, block, shared, given))
+        return in_tree(functools.partial(_merged, merge), parts)

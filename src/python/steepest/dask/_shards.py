@@ -103,7 +103,7 @@ class Shards(Blocks):
         weights: "Data | None" = None,
         check_y: CheckY | None = None,
     ) -> None:
-        super().__init__(map_paired(_checked, "X", X, y if check_y else None, weights, check_y))
+        super().__init__(*map_paired(_checked, "X", X, y if check_y else None, weights, check_y))
         blocks = self.total(_describe)
         widths = {block.n_columns for block in blocks}
         if len(widths) > 1:
