@@ -17,10 +17,14 @@ class HashingVectorizer(Distributed, text.HashingVectorizer, auto_wrap_output_ke
 
     Parameters
     ----------
-    input, encoding, decode_error, strip_accents : see `steepest.text.HashingVectorizer`
-    lowercase, preprocessor, tokenizer, stop_words : see `steepest.text.HashingVectorizer`
-    token_pattern, ngram_range, analyzer, n_features : see `steepest.text.HashingVectorizer`
-    binary, norm, alternate_sign, dtype : see `steepest.text.HashingVectorizer`
+    input, encoding, decode_error, strip_accents : object
+        As in `steepest.text.HashingVectorizer`.
+    lowercase, preprocessor, tokenizer, stop_words : object
+        As in `steepest.text.HashingVectorizer`.
+    token_pattern, ngram_range, analyzer, n_features : object
+        As in `steepest.text.HashingVectorizer`.
+    binary, norm, alternate_sign, dtype : object
+        As in `steepest.text.HashingVectorizer`.
 
     Examples
     --------
@@ -43,6 +47,7 @@ class HashingVectorizer(Distributed, text.HashingVectorizer, auto_wrap_output_ke
         Parameters
         ----------
         X : Dask bag, series or array of str, or iterable of str
+            The texts, which are not needed.
         y : None
             Ignored.
         """
@@ -54,6 +59,7 @@ class HashingVectorizer(Distributed, text.HashingVectorizer, auto_wrap_output_ke
         Parameters
         ----------
         X : Dask bag, series or array of str, or iterable of str
+            The texts to turn into rows.
         """
         local = self._shallow()
         if not is_lazy(X):

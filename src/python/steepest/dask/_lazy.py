@@ -62,6 +62,7 @@ def lazily(name: str, takes_output: bool = False) -> Callable[..., Any]:
     Parameters
     ----------
     X : Dask array or frame, or array-like, with two dimensions
+        The rows, as the ordinary method takes them.
     """
     return method
 

@@ -70,9 +70,12 @@ class LogisticRegression(Distributed, linear.LogisticRegression):
 
     Parameters
     ----------
-    penalty, alpha, C, l1_ratio, dual, tol, fit_intercept : see `steepest.linear.LogisticRegression`
-    intercept_scaling, class_weight, random_state : see `steepest.linear.LogisticRegression`
-    solver, max_iter, verbose, warm_start, n_jobs : see `steepest.linear.LogisticRegression`
+    penalty, alpha, C, l1_ratio, dual, tol, fit_intercept : object
+        As in `steepest.linear.LogisticRegression`.
+    intercept_scaling, class_weight, random_state : object
+        As in `steepest.linear.LogisticRegression`.
+    solver, max_iter, verbose, warm_start, n_jobs : object
+        As in `steepest.linear.LogisticRegression`.
 
     Attributes
     ----------
@@ -99,7 +102,9 @@ class LogisticRegression(Distributed, linear.LogisticRegression):
         Parameters
         ----------
         X : Dask array or frame, or array-like, of shape (n_rows, n_features)
+            The rows to learn from.
         y : Dask collection or array-like, with a row for each row of X
+            The label of each row.
         sample_weight : Dask collection or array-like of shape (n_rows,), optional
             How many copies of each row to count.
         """
@@ -140,7 +145,9 @@ class LogisticRegression(Distributed, linear.LogisticRegression):
         Parameters
         ----------
         X : Dask array or frame, or array-like, of shape (n_rows, n_features)
+            The rows to score, with the columns of the fit.
         y : Dask collection or array-like, with a row for each row of X
+            The true label of each row.
         sample_weight : Dask collection or array-like of shape (n_rows,), optional
             How many copies of each row to count.
         """

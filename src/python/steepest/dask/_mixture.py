@@ -47,10 +47,14 @@ class GaussianMixture(Distributed, latent.GaussianMixture):
 
     Parameters
     ----------
-    n_components, covariance_type, tol, reg_covar : see `steepest.latent.GaussianMixture`
-    max_iter, n_init, init_params, weights_init : see `steepest.latent.GaussianMixture`
-    means_init, precisions_init, random_state : see `steepest.latent.GaussianMixture`
-    warm_start, verbose, verbose_interval : see `steepest.latent.GaussianMixture`
+    n_components, covariance_type, tol, reg_covar : object
+        As in `steepest.latent.GaussianMixture`.
+    max_iter, n_init, init_params, weights_init : object
+        As in `steepest.latent.GaussianMixture`.
+    means_init, precisions_init, random_state : object
+        As in `steepest.latent.GaussianMixture`.
+    warm_start, verbose, verbose_interval : object
+        As in `steepest.latent.GaussianMixture`.
 
     Attributes
     ----------
@@ -77,6 +81,7 @@ class GaussianMixture(Distributed, latent.GaussianMixture):
         Parameters
         ----------
         X : Dask array or frame, or array-like, of shape (n_rows, n_features)
+            The rows to learn from.
         y : None
             Ignored.
         """

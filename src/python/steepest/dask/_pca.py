@@ -50,8 +50,10 @@ class PCA(Distributed, reduction.PCA):
 
     Parameters
     ----------
-    n_components, copy, whiten, svd_solver, tol, iterated_power : see `steepest.reduction.PCA`
-    n_oversamples, power_iteration_normalizer, random_state : see `steepest.reduction.PCA`
+    n_components, copy, whiten, svd_solver, tol, iterated_power : object
+        As in `steepest.reduction.PCA`.
+    n_oversamples, power_iteration_normalizer, random_state : object
+        As in `steepest.reduction.PCA`.
 
     Attributes
     ----------
@@ -78,6 +80,7 @@ class PCA(Distributed, reduction.PCA):
         Parameters
         ----------
         X : Dask array or frame, or array-like, of shape (n_rows, n_features)
+            The rows to learn from.
         y : None
             Ignored.
         """
@@ -128,6 +131,7 @@ class PCA(Distributed, reduction.PCA):
         Parameters
         ----------
         X : Dask array or frame, or array-like, of shape (n_rows, n_features)
+            The rows to learn from.
         y : None
             Ignored.
         """

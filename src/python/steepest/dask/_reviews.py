@@ -67,6 +67,7 @@ def _lazily(name: str) -> Callable[..., Any]:
     Parameters
     ----------
     texts : Dask series, bag, array or frame of str, or iterable of str
+        The texts to make predictions for.
     """
     return method
 
@@ -118,14 +119,17 @@ class ReviewScorer(Distributed, text.ReviewScorer):
 
     Parameters
     ----------
-    ngram_range, alpha, characters, stop_words, tokenizer : see `steepest.text.ReviewScorer`
-    random_state, verbose : see `steepest.text.ReviewScorer`
+    ngram_range, alpha, characters, stop_words, tokenizer : object
+        As in `steepest.text.ReviewScorer`.
+    random_state, verbose : object
+        As in `steepest.text.ReviewScorer`.
     encoder : None
         A fit to a Dask collection takes none.
 
     Attributes
     ----------
-    cv_predictions_, cv_targets_ : see `steepest.text.HashedReviewScorer`
+    cv_predictions_, cv_targets_ : object
+        As in `steepest.text.HashedReviewScorer`.
     n_rounds_, n_bytes_ : int
         As in `steepest.dask.Ridge`.
 
@@ -149,7 +153,9 @@ class ReviewScorer(Distributed, text.ReviewScorer):
         Parameters
         ----------
         texts : Dask series, bag, array or frame of str, or iterable of str
+            The texts to learn from.
         scores : Dask collection or array-like, with a row for each text
+            The score of each text, on any scale.
         sample_weight : Dask collection or array-like of shape (n_texts,), optional
             How many copies of each text to count.
         """
@@ -165,7 +171,9 @@ class ReviewScorer(Distributed, text.ReviewScorer):
         Parameters
         ----------
         X : Dask series, bag, array or frame of str, or iterable of str
+            The texts to make predictions for.
         y : Dask collection or array-like, with a row for each text
+            The true score of each text.
         sample_weight : Dask collection or array-like of shape (n_texts,), optional
             How many copies of each text to count.
         """
@@ -182,12 +190,15 @@ class ReviewClassifier(Distributed, text.ReviewClassifier):
 
     Parameters
     ----------
-    ngram_range, alpha, characters, encoder, stop_words, tokenizer : see `ReviewScorer`
-    class_weight, random_state, verbose : see `steepest.text.ReviewClassifier`
+    ngram_range, alpha, characters, encoder, stop_words, tokenizer : object
+        As in `ReviewScorer`.
+    class_weight, random_state, verbose : object
+        As in `steepest.text.ReviewClassifier`.
 
     Attributes
     ----------
-    cv_predictions_, cv_targets_, n_rounds_, n_bytes_ : see `ReviewScorer`
+    cv_predictions_, cv_targets_, n_rounds_, n_bytes_ : object
+        As in `ReviewScorer`.
 
     Examples
     --------
@@ -210,6 +221,7 @@ class ReviewClassifier(Distributed, text.ReviewClassifier):
         Parameters
         ----------
         texts : Dask series, bag, array or frame of str, or iterable of str
+            The texts to learn from.
         y : Dask collection or array-like, with a row for each text
             It may be a 0/1 matrix or frame with a column for each label.
         sample_weight : Dask collection or array-like of shape (n_texts,), optional
@@ -227,7 +239,9 @@ class ReviewClassifier(Distributed, text.ReviewClassifier):
         Parameters
         ----------
         X : Dask series, bag, array or frame of str, or iterable of str
+            The texts to make predictions for.
         y : Dask collection or array-like, with a row for each text
+            The true label or labels of each text.
         sample_weight : Dask collection or array-like of shape (n_texts,), optional
             How many copies of each text to count.
         """

@@ -178,8 +178,10 @@ class Ridge(Distributed, linear.Ridge):
 
     Parameters
     ----------
-    alpha, fit_intercept, copy_X, max_iter, tol, solver, positive : see `steepest.linear.Ridge`
-    random_state, verbose : see `steepest.linear.Ridge`
+    alpha, fit_intercept, copy_X, max_iter, tol, solver, positive : object
+        As in `steepest.linear.Ridge`.
+    random_state, verbose : object
+        As in `steepest.linear.Ridge`.
 
     Attributes
     ----------
@@ -203,7 +205,9 @@ class Ridge(Distributed, linear.Ridge):
         Parameters
         ----------
         X : Dask array or frame, or array-like, of shape (n_rows, n_features)
+            The rows to learn from.
         y : Dask collection or array-like, with a row for each row of X
+            The numbers to predict.
         sample_weight : Dask collection or array-like of shape (n_rows,), optional
             How many copies of each row to count.
         """
@@ -227,7 +231,9 @@ class Ridge(Distributed, linear.Ridge):
         Parameters
         ----------
         X : Dask array or frame, or array-like, of shape (n_rows, n_features)
+            The rows to score, with the columns of the fit.
         y : Dask collection or array-like, with a row for each row of X
+            The true values of each row.
         sample_weight : Dask collection or array-like of shape (n_rows,), optional
             How many copies of each row to count.
         """

@@ -59,6 +59,7 @@ def mean_log_density(self: BaseEstimator, X: Data, y: object = None) -> float:
     Parameters
     ----------
     X : Dask array or frame, or array-like, of shape (n_rows, n_features)
+        The rows to score, with the columns of the fit.
     y : None
         Ignored.
     """

@@ -64,8 +64,8 @@ class Word2Vec(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     epochs : int
         The number of passes over the corpus.
     method : {"cbow", "skipgram"}
-        "cbow" predicts a word from its whole context at once. "skipgram" learns from each pair of a
-        word and a neighbour.
+        "cbow" predicts a word from the mean of its context's vectors, and "skipgram" from each
+        context word separately.
     learning_rate : float or "auto"
         It falls evenly to ``min_learning_rate``. "auto" is 0.15 for CBOW and 0.025 for skip-gram.
     min_learning_rate : float

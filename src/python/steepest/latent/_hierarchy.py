@@ -249,7 +249,9 @@ class HierarchicalLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
         Returns
         -------
         counts : sparse array of shape (n_samples, n_words)
+            How often each word occurs in each document.
         paths : ndarray of shape (n_samples, depth)
+            Each document's node at each level, from the root down.
         """
         require_fit(self, "paths_")
         generator = generator_for(self, random_state)

@@ -209,6 +209,7 @@ class StreamedModel(ReviewModel):
         Parameters
         ----------
         texts : iterable of str, or a table of them
+            The texts to learn from.
         y : array-like of shape (n_texts,)
             For a classifier, it may be a 0/1 matrix with a column for each label.
         sample_weight : array-like of shape (n_texts,), optional
@@ -223,6 +224,7 @@ class StreamedModel(ReviewModel):
         Parameters
         ----------
         batches : iterable of (texts, y) or of (texts, y, sample_weight)
+            Each holds the arguments of `fit` for some of the texts.
         """
         forget_fit(self)
         limits = self._limits()

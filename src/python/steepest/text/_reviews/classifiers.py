@@ -67,6 +67,7 @@ class Classifier(ClassifierMixin, ReviewModel):
         Parameters
         ----------
         texts : iterable of str, or a table of them
+            The texts to make predictions for.
         """
         return self._apply(self._fitted.predict, texts)
 
@@ -78,6 +79,7 @@ class Classifier(ClassifierMixin, ReviewModel):
         Parameters
         ----------
         texts : iterable of str, or a table of them
+            The texts to make predictions for.
         """
         return np.exp(self.predict_log_proba(texts))
 
@@ -87,6 +89,7 @@ class Classifier(ClassifierMixin, ReviewModel):
         Parameters
         ----------
         texts : iterable of str, or a table of them
+            The texts to make predictions for.
         """
         return self._apply(self._fitted.log_probabilities, texts)
 
@@ -96,6 +99,7 @@ class Classifier(ClassifierMixin, ReviewModel):
         Parameters
         ----------
         texts : iterable of str, or a table of them
+            The texts to make predictions for.
         """
         head, predictor = self._head, self._fitted
         margins = self._apply(lambda chunk: head.margins(predictor.outputs(chunk)[0]), texts)
@@ -109,6 +113,7 @@ class Classifier(ClassifierMixin, ReviewModel):
         Parameters
         ----------
         text : str, or one row of a table of texts
+            The text to explain.
         label : one of ``classes_``, optional
             By default the predicted class, or the label of highest margin.
         """
@@ -171,10 +176,12 @@ class ReviewClassifier(Classifier):
 
     Parameters
     ----------
-    ngram_range, alpha, characters, encoder, stop_words, tokenizer : see `ReviewScorer`
+    ngram_range, alpha, characters, encoder, stop_words, tokenizer : object
+        As in `ReviewScorer`.
     class_weight : None, "balanced" or dict from labels to weights
         "balanced" gives the classes equal total weights.
-    random_state, verbose : see `ReviewScorer`
+    random_state, verbose : object
+        As in `ReviewScorer`.
 
     Attributes
     ----------
@@ -182,7 +189,8 @@ class ReviewClassifier(Classifier):
         The sorted labels. If y is a 0/1 matrix, the names or the numbers of its columns.
     intercept_ : ndarray
         Each class's margin for an empty text, from which `explain` counts.
-    alpha_, alphas_, cv_errors_ : see `ReviewScorer`
+    alpha_, alphas_, cv_errors_ : object
+        As in `ReviewScorer`.
     scorers_ : list of ReviewScorer
         A view of each class's margin, as a score from 0 to 1. Two classes have only that of the
         second.
@@ -225,7 +233,9 @@ class ReviewClassifier(Classifier):
         Parameters
         ----------
         texts : iterable of str, or a table of them
+            The texts to learn from.
         y : array-like of shape (n_texts,), or a 0/1 matrix with a column for each label
+            The label or labels of each text.
         sample_weight : array-like of shape (n_texts,), optional
             How many copies of each text to count.
         """
@@ -283,14 +293,19 @@ class HashedReviewClassifier(Classifier, StreamedModel):
 
     Parameters
     ----------
-    ngram_range, alpha, characters, encoder, stop_words, tokenizer : see `ReviewScorer`
-    class_weight : see `ReviewClassifier`
-    n_features, max_iter, spool_folder, random_state, verbose : see `HashedReviewScorer`
+    ngram_range, alpha, characters, encoder, stop_words, tokenizer : object
+        As in `ReviewScorer`.
+    class_weight : None, "balanced" or dict from labels to weights
+        As in `ReviewClassifier`.
+    n_features, max_iter, spool_folder, random_state, verbose : object
+        As in `HashedReviewScorer`.
 
     Attributes
     ----------
-    classes_, intercept_ : see `ReviewClassifier`
-    n_texts_, alpha_, cv_predictions_, cv_targets_ : see `HashedReviewScorer`
+    classes_, intercept_ : object
+        As in `ReviewClassifier`.
+    n_texts_, alpha_, cv_predictions_, cv_targets_ : object
+        As in `HashedReviewScorer`.
 
     Examples
     --------

@@ -43,6 +43,7 @@ class Scorer(RegressorMixin, ReviewModel):
         Parameters
         ----------
         texts : iterable of str, or a table of them
+            The texts to make predictions for.
         """
         return self._apply(self._fitted.predict, texts)
 
@@ -54,6 +55,7 @@ class Scorer(RegressorMixin, ReviewModel):
         Parameters
         ----------
         text : str, or one row of a table of texts
+            The text to explain.
         """
         return explanation.explain(self._fitted, self._one_text(text), 0)
 
@@ -97,6 +99,7 @@ class ReviewScorer(Scorer):
     encoder : str, path, object with ``transform``, or None
         A sentence encoder, or its name or folder. Its vectors are used beside the terms.
     stop_words : "english", list of str or None
+        Words to leave out. "english" is a list of common English words.
     tokenizer : callable or None
         Cuts a text into words, in place of the model's own rule.
     random_state : int, RandomState or None
@@ -107,6 +110,7 @@ class ReviewScorer(Scorer):
     Attributes
     ----------
     alpha_ : float
+        The penalty that was used.
     encoder_weight_ : float
         The encoder's part in the outputs, from 0 to 0.9.
     characters_ : {"all", "unspaced", "none"}
@@ -158,7 +162,9 @@ class ReviewScorer(Scorer):
         Parameters
         ----------
         texts : iterable of str, or a table of them
+            The texts to learn from.
         scores : array-like of shape (n_texts,)
+            The score of each text, on any scale.
         sample_weight : array-like of shape (n_texts,), optional
             How many copies of each text to count.
         """
@@ -176,8 +182,10 @@ class HashedReviewScorer(Scorer, StreamedModel):
 
     Parameters
     ----------
-    ngram_range, alpha, characters, encoder, stop_words, tokenizer : see `ReviewScorer`
-    random_state, verbose : see `ReviewScorer`
+    ngram_range, alpha, characters, encoder, stop_words, tokenizer : object
+        As in `ReviewScorer`.
+    random_state, verbose : object
+        As in `ReviewScorer`.
     n_features : int
         The most terms that are kept.
     max_iter : int
@@ -188,7 +196,9 @@ class HashedReviewScorer(Scorer, StreamedModel):
     Attributes
     ----------
     n_texts_ : int
-    alpha_, intercept_, score_range_ : see `ReviewScorer`
+        The number of texts read.
+    alpha_, intercept_, score_range_ : object
+        As in `ReviewScorer`.
     cv_predictions_, cv_targets_ : ndarray
         If alpha is "auto": the predictions for held-out texts, and their scores. Of a text
         with copies, that is the score of one taken at random.
