@@ -13,6 +13,7 @@ import steepest
 from tests.core.test_public_names import public_objects
 
 MODULES = [name for name in steepest.__all__ if inspect.ismodule(getattr(steepest, name))]
+DESCRIBED_SECTIONS = {"Parameters", "Attributes", "Returns", "Yields"}
 
 
 def described_names(docstring):
@@ -22,13 +23,24 @@ def described_names(docstring):
     return {name.strip(" *") for head in heads for name in head.split(",")}
 
 
+def bare_entries(docstring):
+    """Yield the entries of parameters, attributes and results that have no description."""
+    _, *parts = re.split(r"^(.+)\n-{3,}$", docstring, flags=re.M)
+    for title, body in zip(parts[::2], parts[1::2], strict=True):
+        if title in DESCRIBED_SECTIONS:
+            yield from re.findall(r"^(\S.*)$(?!\n +\S)", body, re.M)
+
+
 def faults_of(name, value):
     if not (callable(value) or isinstance(value, property)):
         return
     docstring = inspect.getdoc(value)
     if not docstring or (inspect.isclass(value) and not value.__doc__):
         yield f"{name} has no docstring"
-    elif callable(value):
+        return
+    for entry in bare_entries(docstring):
+        yield f"{name} has no description under {entry!r}"
+    if callable(value):
         arguments = inspect.signature(getattr(value, "py_func", value)).parameters
         if missing := arguments.keys() - described_names(docstring) - {"self"}:
             yield f"{name} does not describe {sorted(missing)}"
@@ -52,6 +64,38 @@ def test_an_argument_that_is_only_mentioned_is_not_described():
         Parameters
         ----------
         X : array
+            The numbers.
         """
 
     assert list(faults_of("scale", scale)) == ["scale does not describe ['factor']"]
+
+
+def test_an_entry_needs_more_than_a_name_and_a_type():
+    def scale(X, factor):
+        """Multiply X by factor.
+
+        Parameters
+        ----------
+        X : array
+        factor : float
+            Any number.
+
+        Attributes
+        ----------
+        n_calls : int
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> scale(2, 3)
+        6
+        """
+
+    assert list(faults_of("scale", scale)) == [
+        "scale has no description under 'X : array'",
+        "scale has no description under 'n_calls : int'",
+        "scale has no description under 'ndarray'",
+    ]
