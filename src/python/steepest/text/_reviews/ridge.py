@@ -1,11 +1,12 @@
 """The review scorer's last fit: ridge regression on all its texts."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from steepest._backends.sparse import Packed
+from steepest._backends.sparse import Packed, pack
 from steepest._base.monitor import Monitor
 from steepest._base.types import Csr, Vector
 from steepest._linalg.centred import SparseCentred
@@ -16,12 +17,19 @@ from steepest.linear._solvers.dual.targets import one_score
 from steepest.linear._solvers.squares.solvers import SMALL_SIDE
 from steepest.text._reviews.contract import Settings
 from steepest.text._reviews.corpus import Corpus
-from steepest.text._reviews.emphasis import scale_to_features
+from steepest.text._reviews.emphasis import scale_to_features, squared_score_emphasis
 
-_TOL = 1e-3
+TOL = 1e-3
 # Weights are uneven if the root of their mean square is more than this many typical ones.
 _UNEVEN = 2
 _MAX_EPOCHS = 100
+
+
+class RidgeFit(NamedTuple):
+    emphasis: Vector
+    term_shares: Vector  # of the texts, that hold each term
+    coef: Vector
+    intercept: float
 
 
 class _ScaledPattern(SparseCentred):
@@ -43,7 +51,16 @@ class _ScaledPattern(SparseCentred):
         return sp.csr_array(sp.diags_array(self._rows) @ self._X @ sp.diags_array(self._columns))
 
 
-def fit_ridge(
+def fit_ridge(corpus: Corpus, scores: Vector, alpha: float, settings: Settings) -> RidgeFit:
+    packed, evidence = pack(corpus.presence), corpus.evidence[:, None]
+    counts = packed.multiply_transposed(evidence)
+    squares = squared_score_emphasis(corpus, scores, evidence, packed.multiply_transposed, counts)
+    emphasis = np.sqrt(squares[:, 0])
+    coef, intercept = _solve(corpus, scores, packed, emphasis, alpha, settings)
+    return RidgeFit(emphasis, counts[:, 0] / evidence.sum(), coef, intercept)
+
+
+def _solve(
     corpus: Corpus,
     scores: Vector,
     packed: Packed,
@@ -62,11 +79,11 @@ def fit_ridge(
         targets = one_score(scores - mean)
         descent = DualDescent(packed, (*X.shape, X.nnz), targets, weights / alpha, Squared())
         with Monitor(verbose, "solving", "epochs") as monitor:
-            descended = descent.run(_TOL**2, _MAX_EPOCHS, key)
+            descended = descent.run(TOL**2, _MAX_EPOCHS, key)
             monitor.advance(descended.n_iter)
         if descended.converged:
             return descended.coef[0], mean + float(descended.intercept[0])
-    limits = DEFAULTS._replace(tol=_TOL, key=key)
+    limits = DEFAULTS._replace(tol=TOL, key=key)
     found = solve_ridge(
         matrix, scores[:, None], weights, np.array([alpha]), limits, verbose=verbose
     )

@@ -5,9 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backends import sparse as kernels
+from steepest._backends.vectors import multiply
 from steepest._base.monitor import Monitor
+from steepest._base.parallel import map_blocks
 from steepest._base.types import Block, Indices, Vector
-from steepest.linear._solvers.squares.shifted import DualRidge
+from steepest.linear._solvers.squares.shifted import DualRidge, Kernel
+from steepest.linear._solvers.squares.solvers import SMALL_SIDE
+from steepest.text._reviews import ridge
 from steepest.text._reviews.copies import HEAVIEST, Copies, dealing_order
 from steepest.text._reviews.corpus import Corpus
 from steepest.text._reviews.emphasis import inverse_lengths, squared_score_emphasis
@@ -30,6 +34,8 @@ _CHANCE = 2
 _SIGNIFICANT = 8
 # The share of their variance that held-out predictions explain, if the texts account for scores.
 _EXPLAINED = 0.2
+# A fit to so few entries is quick. It is made afresh, exactly as it would be for a given alpha.
+_QUICK_ENTRIES = 1 << 19
 
 
 class MeanScores(NamedTuple):
@@ -54,6 +60,7 @@ class Search(NamedTuple):
     rows: Indices  # the texts that took part
     predictions: Vector  # for those, held out, at the chosen alpha
     variance: float  # the error of predicting the mean
+    whole: ridge.RidgeFit | None  # to all the texts at the chosen alpha, if the search reached it
 
     @property
     def beats_chance(self) -> bool:
@@ -77,40 +84,89 @@ def assign_folds(corpus: Corpus, scores: Vector) -> Indices:
     return folds[places]
 
 
-def _fold_ridge(corpus: Corpus, scores: Vector, weights: Vector, trains: Block) -> DualRidge:
-    """Each row of ``trains`` marks a fold's training texts, from which it learns its features."""
-    by_term = kernels.pack(corpus.presence, transpose=True)
-    evidence = np.ascontiguousarray((corpus.evidence * trains).T)
-    squares = squared_score_emphasis(corpus, scores, evidence, by_term.multiply)
-    inverses = inverse_lengths(by_term.multiply_transposed(squares).T)
+class _Features:
+    """Each row of ``trains`` marks the texts from which one problem learns its features."""
 
-    def kernel(vectors: Block) -> Block:
-        block = np.multiply(vectors.T, inverses.T, order="C")
-        products, _ = by_term.multiply_gram(block, squares, np.zeros(len(vectors)))
-        return np.multiply(products.T, inverses, order="C")
+    def __init__(self, corpus: Corpus, scores: Vector, trains: Block) -> None:
+        self._by_term = by_term = kernels.pack(corpus.presence, transpose=True)
+        evidence = np.ascontiguousarray((corpus.evidence * trains).T)
+        counts = by_term.multiply(evidence)
+        self._squares = squared_score_emphasis(corpus, scores, evidence, by_term.multiply, counts)
+        self._last_shares = multiply(counts[:, -1], 1 / evidence[:, -1].sum())
+        self._inverses = inverse_lengths(by_term.multiply_transposed(self._squares).T)
 
-    return DualRidge(kernel, scores, weights * trains, fit_intercept=True)
+    def kernel(self, problems: slice) -> Kernel:
+        squares, inverses = self._squares[:, problems], self._inverses[problems]
+        squares = squares if squares.flags.c_contiguous else multiply(squares, 1.0)
+
+        def product(vectors: Block) -> Block:
+            block = multiply(vectors.T, inverses.T)
+            products, _ = self._by_term.multiply_gram(block, squares, np.zeros(len(vectors)))
+            return multiply(products.T, inverses)
+
+        return product
+
+    def last_fit(self, duals: Vector, scores: Vector, weights: Vector) -> ridge.RidgeFit:
+        """Return the last problem's model, whose coefficients are the rows times ``duals``."""
+        inverses = self._inverses[-1]
+        sums = self._by_term.multiply(np.column_stack([duals * inverses, weights * inverses]))
+        emphasis, coef = np.empty((2, len(sums)))
+
+        def fill(terms: slice) -> float:
+            emphasis[terms] = np.sqrt(self._squares[terms, -1])
+            coef[terms] = emphasis[terms] * sums[terms, 0]
+            return float(np.einsum("i,i,i", coef[terms], emphasis[terms], sums[terms, 1]))
+
+        predicted = sum(map_blocks(fill, len(sums)))
+        intercept = (np.einsum("i,i", weights, scores) - predicted) / weights.sum()
+        return ridge.RidgeFit(emphasis, self._last_shares, coef, float(intercept))
 
 
 class Folds:
-    """The texts that take part in a search, and a ridge regression without each fold of them."""
+    """The texts that take part in a search, and a ridge regression without each fold of them.
+
+    A product for five vectors serves a sixth for nothing. So if the texts are all of a large
+    corpus, at their true weights, the fit to all of them steps beside the folds.
+    """
 
     def __init__(self, corpus: Corpus, scores: MeanScores) -> None:
         folds = assign_folds(corpus, scores.means)
         self.rows = rows = np.flatnonzero(folds >= 0)
+        is_whole = len(rows) == len(folds) and corpus.weights.max() <= HEAVIEST
+        is_large = min(corpus.presence.shape) > SMALL_SIDE and corpus.presence.nnz > _QUICK_ENTRIES
+        has_whole = is_whole and is_large
         if len(rows) < len(folds):
             folds, corpus, scores = folds[rows], corpus.sample(rows), scores.take(rows)
         self.scores, self.weights = scores, np.minimum(corpus.weights, HEAVIEST)
         self._held_out = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
-        trains = folds != np.arange(len(self._held_out))[:, None]
-        self._ridge = _fold_ridge(corpus, scores.means, self.weights, trains)
+        trains = folds != np.arange(len(self._held_out) + has_whole)[:, None]
+        self._features = _Features(corpus, scores.means, trains)
+        kernel = self._features.kernel(slice(None))
+        self._ridge = DualRidge(kernel, scores.means, self.weights * trains, fit_intercept=True)
+        self._whole_duals: dict[float, Vector] = {}  # at each alpha
 
     def predict(self, alphas: Vector, monitor: Monitor) -> tuple[Block, bool]:
         """Return a row of held-out predictions for each alpha, and whether they settled."""
         path = self._ridge.predict(self._held_out, alphas, _TOL, _MAX_ITER, monitor)
+        if path.whole_duals is not None:
+            self._whole_duals.update(zip(alphas, path.whole_duals, strict=True))
         found = np.empty((len(alphas), len(self.rows)))
-        found[:, np.concatenate(self._held_out)] = np.concatenate(path.predictions, axis=1)
-        return found.clip(0, 1), path.n_iter < _MAX_ITER
+        for own, predictions in zip(self._held_out, path.predictions, strict=True):
+            found[:, own] = predictions
+        return found.clip(0, 1, out=found), path.n_iter < _MAX_ITER
+
+    def whole_fit(self, alpha: float) -> ridge.RidgeFit | None:
+        """Finish the fit to all the texts at one of the alphas tried, if it has been begun."""
+        if alpha not in self._whole_duals:
+            return None
+        kernel, scores = self._features.kernel(slice(-1, None)), self.scores.means
+        whole = DualRidge(kernel, scores, self.weights[None], fit_intercept=True)
+        duals = whole.finish(self._whole_duals[alpha][None], alpha, ridge.TOL, _MAX_ITER)
+        return None if duals is None else self._features.last_fit(duals[0], scores, self.weights)
+
+
+def _alphas(exponents: list[int]) -> Vector:
+    return np.array([2 ** (exponent / 2) for exponent in exponents])
 
 
 def search_alpha(corpus: Corpus, scores: MeanScores, monitor: Monitor) -> Search:
@@ -125,8 +181,7 @@ def search_alpha(corpus: Corpus, scores: MeanScores, monitor: Monitor) -> Search
     # The last fit takes epochs in proportion to 1 / alpha, which a large corpus cannot afford.
     lowest = int(np.clip(2 * np.log2(_LEAST_ALPHA_PER_TEXT * n_texts), _LOWEST, low))
     while untried := [exponent for exponent in range(low, high + 1) if exponent not in errors]:
-        alphas = 2 ** (np.array(untried) / 2)
-        found, settled = folds.predict(alphas, monitor)
+        found, settled = folds.predict(_alphas(untried), monitor)
         squares = np.einsum("ij,j->i", (found - scores.means) ** 2, shares)
         errors.update(zip(untried, squares, strict=True))
         predictions.update(zip(untried, found, strict=True))
@@ -139,15 +194,16 @@ def search_alpha(corpus: Corpus, scores: MeanScores, monitor: Monitor) -> Search
             low = max(low - growth, lowest)
         if is_flat or (best == high and errors[high - 1] - errors[high] > negligible):
             high = min(high + _GROWTH, _HIGHEST)
-    tried = sorted(errors)
+    tried, alpha = sorted(errors), 2 ** (best / 2)
     among_copies = float(np.einsum("i,i", shares, scores.variances))
     return Search(
-        alphas=2 ** (np.array(tried) / 2),
+        alphas=_alphas(tried),
         errors=np.array([errors[exponent] for exponent in tried]) + among_copies,
-        alpha=2 ** (best / 2),
+        alpha=alpha,
         rows=rows,
         predictions=predictions[best],
         variance=variance + among_copies,
+        whole=folds.whole_fit(alpha),
     )
 
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backends.sparse import pack
 from steepest._backends.text.review_terms import CHARACTERS, WORD
 from steepest._base.monitor import Monitor
 from steepest._base.types import Block, Indices, Vector
@@ -13,8 +12,7 @@ from steepest._predictor import Scores
 from steepest.text._reviews.contract import Batch, HeldOut, Settings, Trained, Tuning
 from steepest.text._reviews.corpus import WIDE_CHARACTERS, Corpus
 from steepest.text._reviews.counting import Columns, TermMatrix, count_reviews
-from steepest.text._reviews.emphasis import squared_score_emphasis
-from steepest.text._reviews.ridge import fit_ridge
+from steepest.text._reviews.ridge import RidgeFit, fit_ridge
 from steepest.text._reviews.search import Folds, MeanScores, Search, search_alpha, texts_explain
 from steepest.text._reviews.strays import Extremes, Scale
 
@@ -56,7 +54,8 @@ def tune_scores(settings: Settings, batch: Batch) -> Tuning:
             if WIDE_CHARACTERS not in columns.kinds:
                 columns = columns._replace(reading=columns.reading.changed(characters="unspaced"))
             search = search_alpha(data.corpus, data.scores, monitor)
-    return _tuning(settings, columns, data, search.alpha, _held_out(search, data, batch.weights))
+    held_out = _held_out(search, data, batch.weights)
+    return _tuning(settings, columns, data, search.alpha, held_out, search.whole)
 
 
 def _are_arbitrary_names(corpus: Corpus, search: Search) -> bool:
@@ -72,25 +71,30 @@ def _are_arbitrary_names(corpus: Corpus, search: Search) -> bool:
 
 
 def _tuning(
-    settings: Settings, columns: Columns, data: _TrainingSet, alpha: float, held_out: HeldOut | None
+    settings: Settings,
+    columns: Columns,
+    data: _TrainingSet,
+    alpha: float,
+    held_out: HeldOut | None,
+    ready: RidgeFit | None = None,
 ) -> Tuning:
-    fit = partial(_fit, settings, columns, data, alpha, held_out)
+    fit = partial(_fit, settings, columns, data, alpha, held_out, ready)
     return Tuning(alpha * data.unit_weight, held_out, columns.reading, fit)
 
 
 def _fit(
-    settings: Settings, columns: Columns, data: _TrainingSet, alpha: float, held_out: HeldOut | None
+    settings: Settings,
+    columns: Columns,
+    data: _TrainingSet,
+    alpha: float,
+    held_out: HeldOut | None,
+    ready: RidgeFit | None,
 ) -> Trained:
     corpus, scores, (low, high) = data.corpus, data.scores.means, data.scale
-    packed, evidence = pack(corpus.presence), corpus.evidence[:, None]
-    counts = packed.multiply_transposed(evidence)
-    squares = squared_score_emphasis(corpus, scores, evidence, packed.multiply_transposed, counts)
-    emphasis = np.sqrt(squares[:, 0])
-    features = columns.features(emphasis, counts[:, 0] / evidence.sum())
-    coef, intercept = fit_ridge(corpus, scores, packed, emphasis, alpha, settings)
+    emphasis, term_shares, coef, intercept = ready or fit_ridge(corpus, scores, alpha, settings)
     mean = float(np.average(scores, weights=corpus.weights))
     return Trained(
-        features=features,
+        features=columns.features(emphasis, term_shares),
         weights=(high - low) * coef[:, None],
         intercepts=np.array([low + (high - low) * intercept]),
         head=Scores(low, high, low + (high - low) * mean),

@@ -13,6 +13,7 @@ import numpy as np
 
 from steepest._backends.vectors import column_dots, combine
 from steepest._base.monitor import Monitor
+from steepest._base.parallel import parallel_map, thread_parts
 from steepest._base.types import Block, Indices, Mask, Vector
 from steepest._linalg.conjugate import ConjugateGradients, Shifts, ratio
 from steepest.linear._problem import require_finite_squares
@@ -21,31 +22,69 @@ from steepest.linear._problem import require_finite_squares
 Kernel = Callable[[Block], Block]
 # A fold whose gap is this small a share of its objective is solved to rounding, and stands still.
 _SOLVED = 1e-30
+# So many steps are added to the answers in one pass.
+_STEPS_AT_ONCE = 32
+_PRODUCTS_PER_THREAD = 1 << 18
 
 
 class HeldOut(NamedTuple):
     predictions: list[Block]  # for each fold, a row for each alpha
     solved: Mask  # a row for each fold, and a column for each alpha
     n_iter: int
+    whole_duals: Block | None  # of the problem that holds nothing out: a row for each alpha
 
 
-class _Predictions:
-    """One fold's predictions at each alpha. Being linear in the duals, they step with them."""
+class _Answers:
+    """Something linear in one problem's duals, at each alpha, which therefore steps with them.
 
-    def __init__(self, n_alphas: int, n_rows: int) -> None:
-        self.values: Block = np.zeros((n_alphas, n_rows))
-        self._directions = np.zeros((n_alphas, n_rows))
-        self._previous: Vector = np.zeros(n_rows)
+    Between two passes, only the multiples of the last pass's directions and of the new residuals
+    are kept up to date. The first column of a block of multiples is for the directions.
+    """
 
-    def step(self, image: Vector, momentum: float, shifts: Shifts, fold: int, n_open: int) -> None:
-        """``image`` is what the run's direction predicts. Only the first alphas are still open."""
-        of_residual = combine(image, 1.0, self._previous, -momentum)
+    def __init__(self, n_alphas: int, size: int) -> None:
+        self._values, self._directions = np.zeros((2, n_alphas, size))
+        self._previous: Vector = np.zeros(size)
+        self._residuals: Block = np.empty((_STEPS_AT_ONCE, size))
+        self._restart(n_alphas)
+
+    def _restart(self, n_open: int) -> None:
+        self._in_values, self._in_directions = np.zeros((2, n_open, _STEPS_AT_ONCE + 1))
+        self._in_directions[:, 0] = 1
+        self._n_steps = 0
+
+    def step(self, image: Vector, momentum: float, shifts: Shifts, place: int, n_open: int) -> None:
+        """``image`` is that of the run's direction. Only the first alphas are still open."""
+        if self._n_steps == _STEPS_AT_ONCE:
+            self._update_values()
+            self._directions[: len(self._in_directions)] *= self._in_directions[:, :1]
+            self._add_residuals(self._directions, self._in_directions)
+            self._restart(n_open)
+        combine(image, 1.0, self._previous, -momentum, out=self._residuals[self._n_steps])
         self._previous = image
-        directions, values = self._directions[:n_open], self.values[:n_open]
-        own = fold, slice(n_open), None
-        kept, added = shifts.momentum[own], shifts.previous_shrinkage[own]
-        combine(directions, kept, of_residual, added, out=directions)
-        combine(values, 1.0, directions, shifts.length[own], out=values)
+        self._n_steps += 1
+        directions = self._in_directions[:n_open]
+        directions *= shifts.momentum[place, :n_open, None]
+        directions[:, self._n_steps] = shifts.previous_shrinkage[place, :n_open]
+        self._in_values[:n_open] += shifts.length[place, :n_open, None] * directions
+
+    def finish(self) -> Block:
+        self._update_values()
+        return self._values
+
+    def _update_values(self) -> None:
+        n_open = len(self._in_values)
+        values = self._values[:n_open]
+        combine(values, 1.0, self._directions[:n_open], self._in_values[:, :1], out=values)
+        self._add_residuals(values, self._in_values)
+
+    def _add_residuals(self, totals: Block, multiples: Block) -> None:
+        multiples, residuals = multiples[:, 1 : self._n_steps + 1], self._residuals[: self._n_steps]
+
+        def add(part: slice) -> None:
+            totals[: len(multiples), part] += np.einsum("as,si->ai", multiples, residuals[:, part])
+
+        grain = _PRODUCTS_PER_THREAD // max(multiples.size, 1)
+        parallel_map(add, thread_parts(totals.shape[1], grain))
 
 
 class DualRidge:
@@ -58,45 +97,69 @@ class DualRidge:
         self._y_means = np.einsum("ij,j->i", self._shares, y)[:, None]
         self._right = self._roots * (y - self._y_means)
 
+    def _centred(self, duals: Block) -> Block:
+        """Return each problem's vector c."""
+        totals = column_dots(duals.T, self._roots.T)[:, None]
+        return combine(self._roots, duals, self._shares, -totals)
+
     def _scores(self, duals: Block) -> Block:
         """Return the centred scores of all the rows."""
-        totals = column_dots(duals.T, self._roots.T)[:, None]
-        scores = self._kernel(combine(self._roots, duals, self._shares, -totals))
+        scores = self._kernel(self._centred(duals))
         means = column_dots(scores.T, self._shares.T)[:, None]
         return combine(scores, 1.0, means, -1.0, out=scores)
+
+    def finish(self, start: Block, alpha: float, tol: float, max_iter: int) -> Block | None:
+        """Step from some duals to a relative gap of ``tol**2``. Return c, if they get there."""
+
+        def product(duals: Block) -> Block:
+            return combine(self._roots, self._scores(duals), duals, alpha)
+
+        duals = start.copy()
+        run = ConjugateGradients(product, self._right - product(duals), start=duals, layout="rows")
+        while np.any(run.size > tol**2 * alpha * run.dots(duals, self._right + run.residual)):
+            if run.n_steps == max_iter:
+                return None
+            run.step()
+        return self._centred(duals)
 
     def predict(
         self, rows: Sequence[Indices], alphas: Vector, tol: float, max_iter: int, monitor: Monitor
     ) -> HeldOut:
         """Return each fold's predictions for its ``rows``. The alphas are positive and rise.
 
-        The run follows the smallest alpha. The square of each residual is the duality gap.
+        The run follows the smallest alpha. The square of each residual is the duality gap. After
+        the folds there may be one more problem, the whole, which stops when they do.
         """
+        n_folds, n_problems = len(rows), len(self._right)
         images: list[Vector] = []
 
         def product(duals: Block) -> Block:
             scores = self._scores(duals)
-            images[:] = [own[at] for own, at in zip(scores, rows, strict=True)]
-            return combine(self._roots, scores, duals, alphas[0])
+            images[:] = [*map(np.take, scores, rows), *duals[n_folds:].copy()]
+            return combine(self._roots, scores, duals, alphas[0], out=scores)
 
         run = ConjugateGradients(product, self._right, layout="rows")
-        shifts = Shifts(alphas - alphas[0], len(rows))
-        folds = [_Predictions(len(alphas), len(own)) for own in rows]
-        dual_values = np.zeros((len(rows), len(alphas)))
+        shifts = Shifts(alphas - alphas[0], n_problems)
+        sizes = [*map(len, rows), *map(len, self._right[n_folds:])]
+        answers = [_Answers(len(alphas), size) for size in sizes]
+        dual_values = np.zeros((n_problems, len(alphas)))
         gaps = np.ones_like(dual_values)
         n_open = len(alphas)
         while n_open and run.n_steps < max_iter:
             run.step(gaps[:, 0] >= _SOLVED)
             require_finite_squares(run.curvature)
             shifts.follow(run)
-            for place, fold in enumerate(folds):
-                fold.step(images[place], run.momentum[place], shifts, place, n_open)
+            for place, own in enumerate(answers):
+                n_moving = n_open if place < n_folds else len(alphas)
+                own.step(images[place], run.momentum[place], shifts, place, n_moving)
             squares_before = shifts.previous_shrinkage**2 * run.previous_size[:, None]
             dual_values += alphas * shifts.length * squares_before
             squares = shifts.shrinkage**2 * run.size[:, None]
             gaps[:, :n_open] = ratio(squares, dual_values)[:, :n_open]
-            unfinished = np.flatnonzero((gaps > tol**2).any(axis=0))
+            unfinished = np.flatnonzero((gaps[:n_folds] > tol**2).any(axis=0))
             n_open = unfinished[-1] + 1 if unfinished.size else 0
             monitor.advance()
-        predictions = [fold.values + mean for fold, mean in zip(folds, self._y_means, strict=True)]
-        return HeldOut(predictions, gaps <= tol**2, run.n_steps)
+        values = [own.finish() for own in answers]
+        predictions = list(map(np.add, values[:n_folds], self._y_means))
+        whole = values[-1] if n_problems > n_folds else None
+        return HeldOut(predictions, gaps[:n_folds] <= tol**2, run.n_steps, whole)
