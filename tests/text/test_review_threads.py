@@ -6,9 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import steepest
 from steepest._backends.text import Terms, Vocabulary
+from steepest._backends.text.review_terms import PHRASE, WORD
 from steepest._predictor import Listed
 from steepest.text import HashedReviewClassifier, HashedReviewScorer, ReviewClassifier, ReviewScorer
-from steepest.text._reviews import assembly
+from steepest.text._reviews import assembly, counting, search, train_scores
 from steepest.text._reviews.contract import Features
 from steepest.text._reviews.stream import sample
 
@@ -80,3 +81,30 @@ def test_pruning_drops_the_phrases_of_least_effect(rng, n_values, power):
     kept, factor = assembly._prune(features, weights[:, None], 1.0)
     assert_array_equal(kept, np.flatnonzero(is_kept))
     assert_allclose(factor**2, lengths[is_kept].sum() / lengths.sum())
+
+
+@pytest.mark.parametrize("n_threads", [1, 16])
+def test_the_fit_beside_the_folds_is_the_fit_at_the_chosen_alpha(reviews, n_threads, monkeypatch):
+    texts, scores = (column[::2] for column in reviews[:2])
+    weights = 1 + np.arange(len(texts)) % 2
+    distinct = np.unique(texts, return_index=True)[1]
+    data = [texts[row] for row in distinct], scores[distinct], weights[distinct]
+    with steepest.config_context(n_threads=n_threads):
+        with monkeypatch.context() as patch:
+            patch.setattr(search, "_QUICK_ENTRIES", 0)
+            patch.delattr(train_scores, "fit_ridge")
+            searched = ReviewScorer(characters=False).fit(*data)
+        given = ReviewScorer(characters=False, alpha=searched.alpha_).fit(*data)
+    others = reviews[0][1::2]
+    assert_allclose(searched.predict(others), given.predict(others), atol=3e-3 * scores.std())
+
+
+@pytest.mark.parametrize("n_threads", [1, 3, 64])
+def test_columns_are_the_words_and_repeated_phrases_by_rising_frequency(rng, n_threads):
+    counts, kinds = rng.zipf(1.5, 200_000), rng.choice([WORD, PHRASE], 200_000)
+    with steepest.config_context(n_threads=n_threads):
+        kept, columns = counting._choose_columns(counts, kinds)
+    expected = np.flatnonzero((kinds == WORD) | (counts > 1))
+    assert_array_equal(kept, expected[np.argsort(counts[expected].clip(0, 255), kind="stable")])
+    assert_array_equal(columns[kept], np.arange(len(kept)))
+    assert np.all(np.delete(columns, kept) == -1)

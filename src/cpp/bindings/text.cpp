@@ -112,7 +112,9 @@ struct Tally {
     terms = {};
     text_counts = totals = {};
     const auto column_of = span_of<const int32_t>(columns);
-    return to_csr(without_gil([&] { return taken->take_rows(column_of); }), dtype);
+    py::tuple matrix = to_csr(without_gil([&] { return taken->take_rows(column_of); }), dtype);
+    without_gil([&] { taken->release_freed_memory(); });
+    return matrix;
   }
 };
 

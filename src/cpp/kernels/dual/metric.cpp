@@ -15,6 +15,7 @@ constexpr size_t kRefinements = 4;
 
 constexpr size_t kGrain = 1 << 14;
 constexpr size_t kSlotGrain = 1 << 9;
+constexpr size_t kCopiesPerThread = 4;  // short tasks even out the first touches of new pages
 constexpr size_t kCheckRows = 1 << 10;
 
 // Sums over as many rows as a batch has. Each row counts by its response.
@@ -129,7 +130,7 @@ SplitRows<T>::SplitRows(const sparse::PackedMatrix& matrix, const Problem& probl
   make_room(hot);
   make_room(cold);
   const sparse::Layout source = matrix.layout();
-  const size_t n_parts = count_parts(matrix.n_entries(), kGrain);
+  const size_t n_parts = count_parts(matrix.n_entries(), kGrain) * kCopiesPerThread;
   parallel_for(n_parts, [&](size_t part) {
     const auto [begin, end] = balanced_part(matrix.n_rows(), part, n_parts, [&](size_t row) {
       return hot.starts[row] + cold.starts[row] + row;

@@ -214,13 +214,16 @@ void Panel::store(const Array<T>& sums) const {
 
 template <class T>
 Array<T> Panel::implied_sums() const {
-  Array<T> sums = filled(matrix_.packed.n_slots() * width(), T{0});
-  if (std::ranges::all_of(duals_, [](double dual) { return dual == 0; })) return sums;
+  if (std::ranges::all_of(duals_, [](double dual) { return dual == 0; })) {
+    return filled(matrix_.packed.n_slots() * width(), T{0});
+  }
   DualScales ones;
   std::ranges::fill(ones.positive, 1);
   std::ranges::fill(ones.negative, 1);
   Measurement unused;
-  const Array<double> exact = audit(filled(sums.size(), 0.0), ones, unused);
+  if (!schedule_.exact) return audit<T>(nullptr, ones, unused);
+  const Array<double> exact = audit<double>(nullptr, ones, unused);
+  Array<T> sums(exact.size());
   parallel_ranges(sums.size(), kGrain, [&](Range own) {
     std::copy(exact.begin() + own.begin, exact.begin() + own.end, sums.begin() + own.begin);
   });
@@ -267,18 +270,19 @@ DualScales Panel::balancing_scales(PerScore& totals) const {
   return scales;
 }
 
-// Adds the rows' terms to `found`, and returns the sums that the scaled duals give.
+// Returns the sums that the scaled duals give. If there are weights, adds the rows' terms to
+// `found`.
 template <class T>
-Array<T> Panel::audit(const Array<T>& weights, const DualScales& scales, Measurement& found) const {
-  const size_t n_affordable =
-      kAuditBytes * matrix_.packed.n_entries() / sizeof(T) / (weights.size() + 1);
+Array<T> Panel::audit(const T* weights, const DualScales& scales, Measurement& found) const {
+  const size_t size = matrix_.packed.n_slots() * width();
+  const size_t n_affordable = kAuditBytes * matrix_.packed.n_entries() / sizeof(T) / (size + 1);
   const size_t n_parts = std::min(schedule_.n_parts, std::max<size_t>(n_affordable, 2));
   const size_t period = matrix_.rows_per_check();
   std::vector<Array<T>> sums(n_parts);
   std::vector<Audit<T>> audits(n_parts);
   parallel_for(n_parts, [&](size_t part) {
-    sums[part].assign(weights.size(), 0);
-    Audit<T> own{{}, weights.data(), intercepts_.data(), scales, sums[part].data()};
+    sums[part].assign(size, 0);
+    Audit<T> own{{}, weights, intercepts_.data(), scales, sums[part].data()};
     const auto [begin, end] = matrix_.packed.row_part(part, n_parts);
     for (size_t i = begin; i < end; i += period) {
       own.rows = {i, std::min(i + period, end)};
@@ -293,7 +297,7 @@ Array<T> Panel::audit(const Array<T>& weights, const DualScales& scales, Measure
       found.gaps[c] += audits[part].gaps[c];
     }
   }
-  parallel_ranges(weights.size(), kGrain, [&](Range own) {
+  parallel_ranges(size, kGrain, [&](Range own) {
     for (size_t part = 1; part < n_parts; ++part) {
       for (size_t s = own.begin; s < own.end; ++s) sums[0][s] += sums[part][s];
     }
@@ -310,7 +314,7 @@ Measurement Panel::measure(const Array<T>& sums) const {
   });
   Measurement found;
   PerScore totals;
-  const Array<Exact> implied = audit(weights, balancing_scales(totals), found);
+  const Array<Exact> implied = audit(weights.data(), balancing_scales(totals), found);
   const auto [squares, drifts] = sum_ranges(
       matrix_.packed.n_slots(), schedule_.n_parts,
       [&](Range slots) { return penalty_terms(weights.data(), implied.data(), slots, rows_); });

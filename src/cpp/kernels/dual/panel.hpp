@@ -68,7 +68,7 @@ class Panel {
   template <class T>
   void store(const Array<T>& sums) const;
 
-  // The sums that the duals give on the exact data.
+  // The sums that the duals give: on the exact data, if the schedule is exact.
   template <class T>
   Array<T> implied_sums() const;
 
@@ -86,7 +86,7 @@ class Panel {
   void load_duals();
   DualScales balancing_scales(PerScore& totals) const;
   template <class T>
-  Array<T> audit(const Array<T>& weights, const DualScales& scales, Measurement& found) const;
+  Array<T> audit(const T* weights, const DualScales& scales, Measurement& found) const;
 
   const Matrix& matrix_;
   const Problem& problem_;

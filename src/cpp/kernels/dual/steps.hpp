@@ -74,7 +74,7 @@ struct DualScales {
 template <class T>
 struct Audit {
   Range rows;
-  const T* weights;
+  const T* weights;  // null if only the sums of the duals, unscaled, are wanted
   const double* intercepts;
   DualScales scales;
   T* sums;  // gains each row times its duals

@@ -178,6 +178,10 @@ template <size_t Width, class Matrix, class T>
   };
   for (size_t row = audit.rows.begin; row < audit.rows.end; ++row) {
     if (rows.costs[row] == 0) continue;
+    if (audit.weights == nullptr) {
+      add_row<T, Width>(matrix, row, InOrder{}, rows.duals + row * Width, audit.sums);
+      continue;
+    }
     double values[Width];
     score_row<T, Width>(matrix, row, InOrder{}, read, audit.intercepts, values);
     add_up(rows, row, audit.scales, values, audit.losses, audit.gaps);

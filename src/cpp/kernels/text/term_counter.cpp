@@ -5,11 +5,17 @@
 
 #include "kernels/text/batch_parts.hpp"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace steepest::text {
 namespace {
 
 // The local tables may hold this many terms in all, however few the shards hold.
 constexpr size_t kLocalTerms = 1 << 19;
+// Up to so many threads leave too little in their heaps to repay a search for it.
+constexpr size_t kFewThreads = 16;
 
 }  // namespace
 
@@ -36,6 +42,10 @@ void TermCounter::add(const Analyzer& analyzer, const Batch& batch) {
 void TermCounter::add_part(const Analyzer& analyzer, const Batch& batch, Range texts, Local& local,
                            Chunk& chunk) const {
   if (keep_rows_) reserve_cells(analyzer, batch, texts, chunk);
+  if (local.seen.empty()) {
+    local.table.reserve(n_expected_terms_);
+    local.seen.reserve(n_expected_terms_);
+  }
   OpenRow row;
   Scanner scanner(analyzer, [&](span<const Term> terms) {
     uint32_t numbers[kTermBlock];
@@ -92,6 +102,8 @@ bool TermCounter::are_locals_large() const {
 
 void TermCounter::empty_locals() {
   if (shards_.empty()) shards_.resize(thread_count());
+  const auto size_of = [](const Local& local) { return local.table.size(); };
+  n_expected_terms_ = size_of(*std::ranges::min_element(locals_, {}, size_of));
   std::vector<Delivery> deliveries(locals_.size());
   parallel_for(locals_.size(), [&](size_t t) { deliveries[t] = take_delivery(locals_[t]); });
   parallel_for(shards_.size(), [&](size_t shard) {
@@ -165,6 +177,7 @@ Statistics TermCounter::finish() {
                    ? CountedTerms{shards_[t].table.take_keys(), std::move(shards_[t].counts)}
                    : take_terms(locals_[t - n_shards]);
   });
+  release_freed_memory();
   SortedTerms sorted = sort_terms(std::move(lists));
   n_terms_ = sorted.terms.size();
   if (keep_rows_) {
@@ -177,6 +190,13 @@ Statistics TermCounter::finish() {
     std::ranges::move(span(sorted.ranks).subspan(n_shards), numberings_.begin() + n_emptied);
   }
   return {std::move(sorted.terms), std::move(sorted.counts)};
+}
+
+void TermCounter::release_freed_memory() const {
+  if (shards_.size() <= kFewThreads) return;
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 CountRows TermCounter::take_rows(span<const int32_t> columns) {

@@ -28,6 +28,10 @@ class TermCounter {
   // `columns` gives each term of the statistics its column, or -1 to leave it out.
   CountRows take_rows(span<const int32_t> columns);
 
+  // Many threads' tables are small, so they come from the C library's heaps, which keep what is
+  // freed, though no large array can use it. This gives it back to the system.
+  void release_freed_memory() const;
+
   size_t n_texts() const { return n_texts_; }
 
  private:
@@ -67,6 +71,7 @@ class TermCounter {
 
   bool keep_rows_, keep_totals_;
   size_t n_texts_ = 0, n_terms_ = 0;
+  size_t n_expected_terms_ = 0;  // in a new local table, judging by the last ones
   std::vector<Local> locals_;
   std::vector<Shard> shards_;
   CountRows rows_;

@@ -50,7 +50,6 @@ size_t shard_of(Term term, size_t n_shards) {
 
 TermTable::TermTable(const GivenTerms& terms) {
   reserve(terms.size());
-  keys_.reserve(terms.size());
   Term block[kTermBlock];
   uint32_t unused[kTermBlock];
   for (size_t first = 0; first < terms.size(); first += kTermBlock) {
@@ -92,7 +91,7 @@ void TermTable::find(span<const Term> terms, uint32_t* numbers) const {
 }
 
 void TermTable::insert(span<const Term> terms, uint32_t* numbers) {
-  reserve(size() + terms.size());
+  grow_slots(size() + terms.size());
   Probe probes[kTermBlock];
   prepare(terms, probes);
   for (size_t k = 0; k < terms.size(); ++k) {
@@ -105,8 +104,13 @@ void TermTable::insert(span<const Term> terms, uint32_t* numbers) {
   }
 }
 
-// Keeps the table at most half full.
 void TermTable::reserve(size_t n_terms) {
+  grow_slots(n_terms);
+  keys_.reserve(n_terms);
+}
+
+// Keeps the table at most half full.
+void TermTable::grow_slots(size_t n_terms) {
   if (2 * n_terms <= slots_.size()) return;
   check_term_count(n_terms);
   Array<Slot> slots(std::bit_ceil(2 * n_terms), Slot{0, kAbsent});

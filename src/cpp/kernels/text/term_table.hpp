@@ -24,6 +24,9 @@ class TermTable {
 
   size_t size() const { return keys_.size(); }
 
+  // Makes room for so many terms in all.
+  void reserve(size_t n_terms);
+
   // Leaves the table empty.
   TermKeys take_keys() { return std::exchange(*this, TermTable()).keys_; }
 
@@ -39,7 +42,7 @@ class TermTable {
 
   void prepare(span<const Term> terms, Probe* probes) const;
   size_t locate(Term term, const Probe& probe) const;
-  void reserve(size_t n_terms);
+  void grow_slots(size_t n_terms);
 
   // A slot's place comes from the high bits of its hash, so growth moves slots in order.
   int shift_ = 31;

@@ -9,6 +9,7 @@ from steepest._backends.random import random_bits
 from steepest._backends.sparse import offsets_of, score_rows
 from steepest._backends.text import Terms
 from steepest._backends.text.review_terms import CHARACTERS, CHARACTERS_MARK, WORD, field_mark
+from steepest._base.parallel import parallel_map, thread_parts
 from steepest._base.types import Csr, Indices, Mask, Vector
 from steepest.text._reviews.corpus import WIDE_CHARACTERS
 from steepest.text._reviews.emphasis import tied
@@ -26,11 +27,19 @@ _SLIGHT = 0.001
 # In a search, a text weighs at most this many typical ones. Steps grow with the largest weights,
 # and a few heavy texts would decide the held-out error by chance.
 HEAVIEST = 4
+TERMS_PER_THREAD = 1 << 15
 
 
 def random_marks(key: int, n_terms: int) -> Vector:
     """Return a random whole number for each term."""
-    return (random_bits(key, 0, n_terms) >> np.uint64(64 - _MARK_BITS)).astype(np.float64)
+    marks = np.empty(n_terms)
+
+    def fill(part: slice) -> None:
+        bits = random_bits(key, part.start, part.stop - part.start)
+        marks[part] = (bits >> np.uint64(64 - _MARK_BITS)).view(np.int64)
+
+    parallel_map(fill, thread_parts(n_terms, TERMS_PER_THREAD))
+    return marks
 
 
 class Roles(NamedTuple):
@@ -46,9 +55,15 @@ def roles_of(terms: Terms, kinds: Indices) -> Roles:
     Those tell texts apart that hold a sign, as in "A+", or that hold no ASCII, as in a script
     without spaces. The wording is in the last of these, and in the words that are no signs.
     """
-    utf8, firsts = terms.utf8, terms.starts[:-1]
-    n_field_marks = len(field_mark(1)) * (utf8[firsts] == ord(field_mark(1)[0]))
-    is_plain_word = (kinds == WORD) & ~_STARTS_SIGN[utf8[firsts + n_field_marks]]
+    utf8, n_field_marks = terms.utf8, np.empty(terms.size, np.uint8)
+
+    def are_plain_words(part: slice) -> Mask:
+        firsts = terms.starts[part]
+        n_field_marks[part] = len(field_mark(1)) * (utf8.take(firsts) == ord(field_mark(1)[0]))
+        return (kinds[part] == WORD) & ~_STARTS_SIGN.take(utf8.take(firsts + n_field_marks[part]))
+
+    parts = thread_parts(terms.size, TERMS_PER_THREAD)
+    is_plain_word = np.concatenate(parallel_map(are_plain_words, parts))
     is_ngram = kinds >= CHARACTERS
     if not is_ngram.any():
         return Roles(~is_ngram, is_plain_word)
@@ -65,6 +80,10 @@ def fingerprints(presence: Csr, marks: Vector) -> Vector:
     return sums[:, 0] % 2**_MARK_BITS
 
 
+def _ranks(values: Vector | Indices) -> Indices:
+    return np.unique(values, return_inverse=True)[1]
+
+
 class Copies(NamedTuple):
     firsts: Indices  # for each distinct text, the row that stands for it
     groups: Indices  # for each row, the number of its distinct text
@@ -72,13 +91,24 @@ class Copies(NamedTuple):
     @classmethod
     def find(cls, hashes: Vector) -> "Copies":
         """Number the distinct texts in the order of their hashes, not of their rows."""
-        _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
+        groups = _ranks(hashes.real)
+        if np.iscomplexobj(hashes):
+            # Three sorts of plain numbers are quicker than one of complex numbers.
+            groups = _ranks(groups * len(hashes) + _ranks(hashes.imag))
+        firsts = np.full(groups.max(initial=-1) + 1, len(groups))
+        np.minimum.at(firsts, groups, np.arange(len(groups)))
         return cls(firsts, groups)
 
+    def repeated(self) -> Indices:
+        """Return the rows that have a copy."""
+        return np.flatnonzero(np.bincount(self.groups)[self.groups] > 1)
+
     def led_by_earliest(self, order: Indices) -> "Copies":
-        """Return the same groups, in each of which the row that comes first in ``order`` leads."""
-        _, places = np.unique(self.groups[order], return_index=True)
-        return Copies(order[places], self.groups)
+        """Return the same groups. Of the rows in ``order``, the first of each group leads it."""
+        groups, places = np.unique(self.groups[order], return_index=True)
+        firsts = self.firsts.copy()
+        firsts[groups] = order[places]
+        return Copies(firsts, self.groups)
 
     def sums(self, values: Vector) -> Vector:
         return np.asarray(np.bincount(self.groups, values), np.float64)

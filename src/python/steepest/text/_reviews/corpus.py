@@ -41,7 +41,7 @@ class Corpus(NamedTuple):
         if self.presence.nnz > FEW_ENTRIES * _NGRAMS_PER_WORD:
             return False
         text_counts = np.bincount(self.presence.indices, minlength=len(self.kinds))
-        return size_in_words(text_counts, self.kinds) <= FEW_ENTRIES
+        return are_few_entries(text_counts, self.kinds)
 
     def without(self, kind: int) -> "Corpus":
         """Return this corpus with empty columns for one kind of term."""
@@ -59,7 +59,10 @@ class Corpus(NamedTuple):
         )
 
 
-def size_in_words(text_counts: Indices, kinds: Indices) -> float:
-    """The number of entries, where an n-gram of characters counts as a part of one."""
+def are_few_entries(text_counts: Indices, kinds: Indices) -> bool:
+    """An n-gram of characters counts as a part of an entry."""
+    most = FEW_ENTRIES * _NGRAMS_PER_WORD
+    if text_counts[: most + 1].sum() > most:
+        return False
     n_ngrams = text_counts.sum(where=kinds >= CHARACTERS)
-    return float(text_counts.sum() - n_ngrams + n_ngrams / _NGRAMS_PER_WORD)
+    return bool(text_counts.sum() - n_ngrams + n_ngrams / _NGRAMS_PER_WORD <= FEW_ENTRIES)

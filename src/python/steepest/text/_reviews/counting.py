@@ -10,24 +10,27 @@ from steepest._backends.text import Rows, Tally, Terms, Vocabulary
 from steepest._backends.text.review_terms import CHARACTERS, PHRASE, WORD, kinds_of
 from steepest._backends.text.terms import take_segments
 from steepest._base.monitor import Monitor
+from steepest._base.parallel import parallel_map, thread_parts
 from steepest._base.types import Csr, Indices, Vector
 from steepest._predictor import Listed, Reading
 from steepest._predictor.reading import Review
 from steepest.text._reviews.characters import choose_reading
 from steepest.text._reviews.contract import Features, Settings
 from steepest.text._reviews.copies import (
+    TERMS_PER_THREAD,
     Copies,
     fingerprints,
     random_marks,
     roles_of,
     typical_weight,
 )
-from steepest.text._reviews.corpus import FEW_ENTRIES, WIDE_CHARACTERS, Corpus, size_in_words
+from steepest.text._reviews.corpus import WIDE_CHARACTERS, Corpus, are_few_entries
 from steepest.text._term_counts import NO_TERMS
 from steepest.text._vectorizer import wrap_rows
 
 _STARTS_WIDE = np.arange(256) >= 0xE0  # a character of three or four bytes
 _FLAG = np.dtype(bool)
+_N_FREQUENCIES = 256  # by which terms are ordered: the last stands for all higher ones
 
 
 class Columns(NamedTuple):
@@ -65,9 +68,10 @@ class TermMatrix(NamedTuple):
         """
         copies = Copies.find(self.hashes[rows])
         if len(copies.firsts) < len(rows):
-            sizes = np.diff(self.presence.indptr)[rows]
-            contents = fingerprints(self.presence, random_marks(0, self.presence.shape[1]))[rows]
-            copies = copies.led_by_earliest(np.lexsort((contents, sizes)))
+            repeated = copies.repeated()
+            own = take_rows(self.presence, rows[repeated])
+            contents = fingerprints(own, random_marks(0, own.shape[1]))
+            copies = copies.led_by_earliest(repeated[np.lexsort((contents, np.diff(own.indptr)))])
         firsts, totals = rows[copies.firsts], copies.sums(weights)
         unit = typical_weight(totals)
         presence = take_rows(self.presence, firsts)
@@ -102,12 +106,10 @@ def term_kinds(terms: Terms, reading: Reading) -> Indices:
 def _term_matrix(reading: Reading, tally: Tally, key: int) -> TermMatrix:
     terms = Terms(*tally.terms)
     kinds = term_kinds(terms, reading)
-    kept = _worth_keeping(tally.text_counts, kinds)
-    columns = np.full(terms.size, -1, np.int32)
-    columns[kept] = np.arange(len(kept))
+    kept, columns = _choose_columns(tally.text_counts, kinds)
     marks = random_marks(key ^ 1, len(kept))
     # Words are marked in their alphabetical order, so repeating a review does not move its fold.
-    word_columns = columns[kinds == WORD]
+    word_columns = columns[np.flatnonzero(kinds == WORD)]
     marks[word_columns] = random_marks(key, len(word_columns))
     terms, kinds = terms.take(kept), kinds[kept]
     roles = roles_of(terms, kinds)
@@ -119,12 +121,35 @@ def _term_matrix(reading: Reading, tally: Tally, key: int) -> TermMatrix:
     return TermMatrix(Columns(reading, terms, kinds), presence, hashes)
 
 
-def _worth_keeping(text_counts: Indices, kinds: Indices) -> Indices:
-    """Return the terms that may pass the corpus's thresholds, the rarest first."""
-    min_count = 2 if size_in_words(text_counts, kinds) > FEW_ENTRIES else 1
-    kept = np.flatnonzero((kinds == WORD) | (text_counts >= min_count))
-    # In order of frequency, the products' loops over each term's texts are easy to predict.
-    return kept[np.argsort(text_counts[kept].clip(0, 255).astype(np.uint8), kind="stable")]
+def _choose_columns(text_counts: Indices, kinds: Indices) -> tuple[Indices, Indices]:
+    """Return the terms that may pass the corpus's thresholds, and each term's column or -1.
+
+    The rarest come first, which makes the products' loops over each term's texts easy to predict.
+    This is a counting sort, of which each thread takes a part.
+    """
+    min_count = 1 if are_few_entries(text_counts, kinds) else 2
+    columns = np.empty(len(kinds), np.int32)
+
+    def sort(part: slice) -> tuple[Indices, Indices]:
+        columns[part] = -1
+        own = np.flatnonzero((kinds[part] == WORD) | (text_counts[part] >= min_count)) + part.start
+        frequencies = np.minimum(text_counts[own], _N_FREQUENCIES - 1).astype(np.uint8)
+        order = np.argsort(frequencies, kind="stable")
+        return own[order], np.bincount(frequencies, minlength=_N_FREQUENCIES)
+
+    parts = parallel_map(sort, thread_parts(len(kinds), TERMS_PER_THREAD))
+    sizes = np.column_stack([counts for _, counts in parts])
+    # How far a part's terms of each frequency move, from its own order to the whole one.
+    moves = sizes.cumsum().reshape(sizes.shape) - sizes.cumsum(axis=0)
+    kept = np.empty(sizes.sum(), np.int64)
+
+    def place(number: int) -> None:
+        own, counts = parts[number]
+        places = np.arange(len(own)) + np.repeat(moves[:, number], counts)
+        kept[places], columns[own] = own, places
+
+    parallel_map(place, range(len(parts)))
+    return kept, columns
 
 
 def take_rows(presence: Csr, rows: Indices) -> Csr:

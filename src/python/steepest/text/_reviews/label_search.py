@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest._base.config import thread_count
+from steepest._base.config import config_context, thread_count
 from steepest._base.monitor import Monitor
 from steepest._base.parallel import parallel_map
 from steepest._base.types import Block, Indices, Mask, Vector
@@ -34,6 +34,8 @@ _SLIGHT, _CHANCE = 1e-3, 0.1
 _PANEL = 8
 # With fewer such tasks in all the folds, it is quicker to share each fit among the threads.
 _TASKS_TO_PREFER = 8
+# Each task has weights of its own, so memory allows only so many at a time.
+_MOST_TASKS_AT_ONCE = 20
 
 
 class Trial(NamedTuple):
@@ -129,7 +131,11 @@ class Folds:
             return found.converged, found.n_iter
 
         tasks = list(itertools.product(range(len(self._problems)), range(len(self._groups))))
-        ends = parallel_map(fit, tasks) if len(self._groups) > 1 else [fit(own) for own in tasks]
+        if len(self._groups) == 1:
+            ends = [fit(own) for own in tasks]
+        else:
+            with config_context(n_threads=min(thread_count(), _MOST_TASKS_AT_ONCE)):
+                ends = parallel_map(fit, tasks)
         self._monitor.advance(sum(n_epochs for _, n_epochs in ends) // len(self._groups))
         return margins, all(converged for converged, _ in ends)
 

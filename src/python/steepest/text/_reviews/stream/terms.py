@@ -15,7 +15,7 @@ from steepest._predictor import Index, Listed, Reading
 from steepest._predictor.reading import Review
 from steepest.text._reviews.contract import Features
 from steepest.text._reviews.copies import typical_weight
-from steepest.text._reviews.corpus import FEW_ENTRIES, Corpus, size_in_words
+from steepest.text._reviews.corpus import Corpus, are_few_entries
 from steepest.text._reviews.counting import term_kinds
 from steepest.text._reviews.emphasis import FACTORS
 from steepest.text._reviews.stream.descent import as_presence
@@ -43,7 +43,7 @@ def count_terms(reading: Reading, texts: Iterable[Review]) -> TermCounts:
 def repeated(counts: TermCounts, reading: Reading) -> TermCounts:
     """Keep the words, and the other terms that two texts hold, as a fit in memory does."""
     kinds = term_kinds(counts.terms, reading)
-    if size_in_words(counts.text_counts, kinds) <= FEW_ENTRIES:
+    if are_few_entries(counts.text_counts, kinds):
         return counts
     return counts.where((kinds == WORD) | (counts.text_counts > 1))
 
