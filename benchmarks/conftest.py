@@ -98,12 +98,8 @@ class Tables:
 
     def pytest_runtestloop(self, session):
         option = session.config.option
-        if (
-            not self._may_write
-            or self._names_tests
-            or option.collectonly
-            or getattr(option, "lf", 0)
-        ):
+        picks_tests = self._names_tests or getattr(option, "lf", False)
+        if picks_tests or option.collectonly or not self._may_write:
             return
         for name in {item.path.stem for item in session.items} - self._partly_run:
             results.start_afresh(name, [i.name for i in session.items if i.path.stem == name])

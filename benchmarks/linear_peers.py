@@ -51,8 +51,8 @@ def _prepare_liblinear(X, y, options):
     return lambda: _weights_of(train(targets, rows, f"{options} -q"))
 
 
-def liblinear(X, y, options, in_child=False):
-    return Peer("liblinear", functools.partial(_prepare_liblinear, X, y, options), in_child)
+def liblinear(X, y, options):
+    return Peer("liblinear", functools.partial(_prepare_liblinear, X, y, options))
 
 
 def _prepare_snap_ml(name, X, y, settings):
