@@ -92,6 +92,7 @@ def timed(call, repeats=1):
 
 def _child_heat(prepare, repeats, parent):
     os.setsid()  # so that the peer's own workers are stopped with it
+    multiprocessing.set_start_method(None, force=True)  # and they start as they would for a user
     warnings.simplefilter("ignore")
     call = prepare()
     with threadpoolctl.threadpool_limits(THREADS):
