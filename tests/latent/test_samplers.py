@@ -12,7 +12,8 @@ from scipy.stats import multivariate_normal
 from steepest._backends import buffet, topics
 from steepest.latent._buffet_chain import BuffetChain, Extras
 from steepest.latent._gibbs import first_sampler
-from steepest.latent._hierarchy_chain import log_joint
+from steepest.latent._hierarchy_chain import TreeChain, log_joint
+from steepest.latent._hierarchy_start import first_levels
 from tests.latent.planted import distance
 
 DOCUMENTS, WORDS = [0, 0, 0, 1, 1], [0, 0, 1, 1, 2]
@@ -45,33 +46,72 @@ def renumbered(paths):
     return tuple(tuple(numbers.setdefault(node, len(numbers)) for node in path) for path in paths)
 
 
-def test_trees():
-    documents, words, etas, gamma = [0, 1, 2], [0, 0, 1], np.array([1, 0.5, 0.2]), 0.8
-    starts, tokens = np.arange(4), np.array(words, np.int32)
+def tree_chances(documents, words, alpha, gamma, etas):
+    """The joint chance of the words with each tree and each choice of levels."""
+    n_documents, depth = max(documents) + 1, len(etas)
+    branches = itertools.product(range(n_documents), repeat=depth - 1)
+    trees = {
+        renumbered([branch[:level] for level in range(depth)] for branch in chosen)
+        for chosen in itertools.product(branches, repeat=n_documents)
+    }
     chances = {}
-    for branches in itertools.product(itertools.product(range(3), repeat=2), repeat=3):
-        paths, seen, prior = (
-            renumbered([(), branch[:1], branch] for branch in branches),
-            Counter(),
-            1,
-        )
+    for paths in trees:
+        seen, prior = Counter(), 1
         for path in paths:
             for parent, child in itertools.pairwise(path):
                 prior *= (seen[child] or gamma) / (seen[parent] + gamma)
             seen.update(path)
-        for levels in itertools.product(range(3), repeat=3):
+        for levels in itertools.product(range(depth), repeat=len(words)):
             nodes = [paths[d][level] for d, level in zip(documents, levels, strict=True)]
-            chances[paths, levels] = prior / 27 * urn(nodes, words, 2, etas[list(levels)])
-    state = topics.TreeState(
-        starts, tokens, 0 * tokens, np.tile(np.arange(3), (3, 1)), 2, 0.7, gamma, etas, 1
-    )
+            of_levels = urn(documents, levels, depth, [alpha] * len(words))
+            chances[paths, levels] = prior * of_levels * urn(nodes, words, 2, etas[list(levels)])
+    return chances
+
+
+@pytest.mark.parametrize(
+    ("documents", "words", "etas"),
+    [
+        ([0, 1, 2], [0, 0, 1], [1, 0.5, 0.2]),
+        # A subtree's move draws the levels of a document's tokens, each given those before.
+        ([0, 0, 1, 1], [0, 1, 0, 0], [0.05, 0.1, 2]),
+        # A subtree of two levels moves, and a leaf may get two new ancestors.
+        ([0, 1, 2], [0, 1, 0], [1, 0.05, 0.1, 0.5]),
+    ],
+)
+def test_trees(documents, words, etas):
+    alpha, gamma, etas = 0.7, 0.8, np.array(etas)
+    chances = tree_chances(documents, words, alpha, gamma, etas)
+    starts, tokens = np.r_[0, np.cumsum(np.bincount(documents))], np.array(words, np.int32)
+    paths = np.tile(np.arange(len(etas)), (len(starts) - 1, 1))
+    state = topics.TreeState(starts, tokens, 0 * tokens, paths, 2, alpha, gamma, etas, 1)
+    stride = TreeChain(state).step()[0].position
     draws = Counter()
-    for sweep in range(80_000):
-        topics.tree_sweep(state, 6 * sweep)
+    for sweep in range(1, 80_000):
+        topics.tree_sweep(state, stride * sweep)
         draws[key := (renumbered(state.paths.tolist()), tuple(state.levels.tolist()))] += 1
         if sweep < 20:
             assert log_joint(state) == pytest.approx(np.log(chances[key]))
-    assert distance(draws, chances) < 0.03
+    # Independent draws would be at about this distance.
+    shares = np.array(list(chances.values())) / sum(chances.values())
+    noise = np.sqrt(shares / (2 * np.pi * draws.total())).sum()
+    assert distance(draws, chances) < 1.2 * noise
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_leaf_leaves_the_wrong_parent_with_all_its_documents(seed):
+    leaves = np.repeat(np.arange(6), 15)
+    planted = np.c_[0 * leaves, 1 + leaves // 3, 3 + leaves]
+    # Each node has one word, and each document has ten tokens of each of its three.
+    words = np.repeat(planted.ravel(), 10).astype(np.int32)
+    starts = np.arange(0, len(words) + 1, 30)
+    paths = planted.copy()
+    paths[leaves == 5, 1] = 1
+    levels = first_levels(starts, words, paths, np.random.default_rng(seed))
+    state = topics.TreeState(starts, words, levels, paths, 9, 10.0, 1.0, np.full(3, 0.5), seed)
+    chain = TreeChain(state)
+    for _ in range(40):
+        chain, _ = chain.step()
+    assert renumbered(state.paths.tolist()) == renumbered(planted.tolist())
 
 
 def test_features():

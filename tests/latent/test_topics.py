@@ -155,7 +155,7 @@ def test_a_planted_tree_comes_back(rng):
     topics, leaves = np.repeat(np.eye(7), 5, axis=1) / 5, rng.integers(0, 4, 260)
     paths = np.c_[0 * leaves, 1 + leaves // 2, 3 + leaves]
     X = rng.multinomial(90, np.einsum("dl,dlw->dw", rng.dirichlet([10] * 3, 260), topics[paths]))
-    model = HierarchicalLDA(n_init=3, random_state=0).fit(X[:200])
+    model = HierarchicalLDA(random_state=0).fit(X[:200])
     assert model.parents_.tolist() == [-1, 0, 1, 1, 0, 4, 4]
     order = matching(topics, topics_of(model))
     assert_allclose(topics_of(model)[order], topics, atol=0.05)
@@ -167,6 +167,38 @@ def test_a_planted_tree_comes_back(rng):
     assert_array_equal(model.predict(counts), drawn[:, -1])
     lines = model.format_tree(["\x1b"] * 5 + ["w"] * 30, n=1).splitlines()
     assert (lines[0], lines[2][:9]) == ("'\\x1b' (200 documents)", "        w")
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "ancestors",  # of each leaf, at each level between the root and the leaves
+    [
+        [],
+        [[0, 0, 1, 1]],
+        [[0, 0, 0, 1, 1, 1, 2, 2, 2]],
+        [[0, 1, 1, 2, 2, 2, 2]],
+        [[0, 0, 0, 0, 1, 1, 1, 1], [0, 0, 1, 1, 2, 2, 3, 3]],
+    ],
+)
+def test_the_defaults_find_the_shape_of_a_planted_tree(ancestors, seed):
+    rng = np.random.default_rng(seed)
+    n_leaves = len(ancestors[0]) if ancestors else 5
+    branches = np.array([[0] * n_leaves, *ancestors, range(n_leaves)]).T
+    depth = branches.shape[1]
+    nodes = np.unique(branches + n_leaves * np.arange(depth), return_inverse=True)[1]
+    paths = np.repeat(nodes.reshape(branches.shape), rng.integers(8, 20, n_leaves), axis=0)
+    topics = np.kron(np.eye(paths.max() + 1), [0.5, 0.3, 0.2])
+    mixtures = rng.dirichlet([10] * depth, len(paths))
+    X = rng.multinomial(20 * depth, np.einsum("dl,dlw->dw", mixtures, topics[paths]))
+    found = HierarchicalLDA(depth, random_state=seed).fit(X).paths_
+    assert_array_equal(found[:, None] == found, paths[:, None] == paths)
+
+
+@pytest.mark.parametrize("X", [[[3, 1]], [[0, 0], [3, 1]], [[3, 1]] * 4, [[1, 0], [0, 0], [0, 1]]])
+@pytest.mark.parametrize("depth", [1, 3, 20])
+def test_a_tree_of_few_empty_or_equal_documents_holds_every_word(X, depth):
+    model = HierarchicalLDA(depth, max_iter=3, random_state=0).fit(X)
+    assert_allclose((model.components_ - 0.5).sum(axis=0), np.sum(X, axis=0))
 
 
 def test_planted_profiles_come_back_through_missing_answers(rng):

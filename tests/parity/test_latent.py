@@ -93,7 +93,7 @@ def test_infer_mixtures(rng, plain, k, tol, max_iter):
     assert_parity(call, n_passes * of_digamma + accumulated(n_passes * X.shape[1]))
 
 
-@pytest.mark.parametrize("depth", [1, 2, 4])
+@pytest.mark.parametrize("depth", [1, 2, 3, 4])
 def test_tree_sweep(rng, depth):
     starts, words = tokens_of(counts(rng, 9, 14))
     levels = rng.integers(0, depth, len(words), dtype=np.int32)
@@ -103,7 +103,7 @@ def test_tree_sweep(rng, depth):
         state = topics.TreeState(
             starts, words, levels.copy(), paths, 14, 0.7, 2.0, np.linspace(1, 0.1, depth), 5
         )
-        for position in (0, 1000):
+        for position in range(0, 5000, 1000):
             topics.tree_sweep(state, position)
         return state.levels, state.paths
 

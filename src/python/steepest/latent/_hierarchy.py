@@ -25,7 +25,8 @@ from steepest._base.types import Integers as IntegerArray
 from steepest.latent import _corpus
 from steepest.latent._admixture import LEAST_PRIOR, MOST_PRIOR, Admixture, check_prior
 from steepest.latent._em import Limits, run_em
-from steepest.latent._hierarchy_chain import TreeChain, first_levels, node_counts, renumbered
+from steepest.latent._hierarchy_chain import TreeChain, node_counts, renumbered
+from steepest.latent._hierarchy_start import first_levels, first_paths
 
 _MAX_DEPTH = 20
 
@@ -39,7 +40,8 @@ class _Placement(NamedTuple):
 class HierarchicalLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A tree of topics, by the nested Chinese restaurant process (Blei et al., 2003).
 
-    Each document takes one path from the root to a leaf, and mixes the topics on it.
+    Each document takes one path from the root to a leaf, and mixes the topics on it. The sampler
+    starts from a clustering of the documents, and moves both single documents and whole subtrees.
 
     Parameters
     ----------
@@ -52,7 +54,7 @@ class HierarchicalLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
     eta : float, or one for each level
         The Dirichlet prior of a topic. Smaller values give more and narrower topics.
     max_iter : int
-        Sweeps of the Gibbs sampler.
+        Sweeps of the sampler.
     n_init : int
         The chain that ends with the highest joint probability is kept.
     random_state : int or RandomState, optional
@@ -73,9 +75,9 @@ class HierarchicalLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
 
     Examples
     --------
-    >>> counts = [[9, 9, 0]] * 6 + [[9, 0, 9]] * 4
+    >>> counts = [[30, 20, 10, 0, 0]] * 6 + [[30, 0, 0, 20, 10]] * 4
     >>> model = HierarchicalLDA(2, random_state=0).fit(counts)
-    >>> print(model.format_tree(["the", "cat", "sea"], n=1))
+    >>> print(model.format_tree(["the", "cat", "paw", "sea", "wave"], n=1))
     the (10 documents)
         cat (6 documents)
         sea (4 documents)
@@ -139,15 +141,16 @@ class HierarchicalLDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
         alpha = check_prior("alpha", self.alpha)
         gamma = check_prior("gamma", self.gamma)
         starts, words = _corpus.tokens_of(counts)
-        n_documents, n_words = counts.shape
 
         def start() -> TreeChain:
+            generator = generator_of(source)
+            paths = first_paths(counts, depth, etas[-1], generator)
             state = kernels.TreeState(
                 starts=starts,
                 words=words,
-                levels=first_levels(words, depth, generator_of(source)),
-                paths=np.tile(np.arange(depth), (n_documents, 1)),
-                n_words=n_words,
+                levels=first_levels(starts, words, paths, generator),
+                paths=paths,
+                n_words=counts.shape[1],
                 alpha=alpha,
                 gamma=gamma,
                 etas=np.resize(etas, depth),

@@ -7,9 +7,8 @@ import scipy.sparse as sp
 from scipy.special import gammaln
 
 from steepest._backends import topics as kernels
-from steepest._base.draws import draw_from_rows
 from steepest._base.entries import row_of_entries
-from steepest._base.types import Csr, Indices, Integers
+from steepest._base.types import Csr, Integers
 from steepest.latent._gibbs import log_polya
 
 
@@ -20,19 +19,8 @@ class TreeChain(NamedTuple):
     def step(self) -> tuple["TreeChain", float]:
         """Sweep the state in place. Return the chain, and its log joint."""
         kernels.tree_sweep(self.state, self.position)
-        n_draws = len(self.state.words) + len(self.state.paths)
+        n_draws = 2 * len(self.state.words) + 3 * len(self.state.paths) + 1
         return TreeChain(self.state, self.position + n_draws), log_joint(self.state)
-
-
-def first_levels(words: Indices, depth: int, generator: np.random.Generator) -> Indices:
-    """Frequent words tend to start near the root, which a chain is slow to find for itself."""
-    counts = np.bincount(words)
-    order = np.argsort(-counts, kind="stable")
-    midpoints = np.cumsum(counts[order]) - counts[order] / 2
-    places = np.empty(len(counts))
-    places[order] = midpoints / len(words) * depth - 0.5
-    weights = np.exp(-2 * (places[:, None] - np.arange(depth)) ** 2)
-    return draw_from_rows(weights, words, generator).astype(np.int32)
 
 
 def node_counts(state: kernels.TreeState, paths: Integers) -> Csr:

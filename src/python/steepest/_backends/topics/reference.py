@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import digamma, gammaln
@@ -14,6 +15,7 @@ from steepest._base.types import Block, Indices, Integers, Mask, Vector
 
 # A topic's affinity is at least e to this power times the largest, so no word's shares all vanish.
 _LEAST_LOG_AFFINITY = -300
+_FIRST_MOVABLE_LEVEL = 2  # a node at level 1 has only the root for a parent
 
 
 def arrange_tokens(
@@ -117,7 +119,10 @@ def infer_mixtures(
 
 
 def tree_sweep(*arguments: *TreeArguments) -> None:
-    """Draw each document's path, and then its tokens' levels (Blei et al., 2003)."""
+    """Draw each document's path, and then its tokens' levels (Blei et al., 2003).
+
+    Then offer a new place to each subtree that begins at one level, which is drawn at random.
+    """
     state = TreeState(*arguments[:-1])
     position = arguments[-1]
     depth = len(state.etas)
@@ -128,15 +133,68 @@ def tree_sweep(*arguments: *TreeArguments) -> None:
         stem = _draw_stem(state, d, documents, uniforms[0])
         state.paths[d] = [*stem, *itertools.islice(new_nodes, depth - len(stem))]
         for i in range(begin, end):
-            weights = _level_weights(state, i, documents)
+            weights = _level_weights(state, i, documents, np.arange(len(documents)) != i)
             state.levels[i] = draw_weighted(weights, uniforms[1 + i - begin])
+    if depth <= _FIRST_MOVABLE_LEVEL:
+        return
+    n_documents = len(state.paths)
+    position += n_documents + len(documents)
+    uniforms = random_uniform(state.key, position, 1 + 2 * n_documents + len(documents))
+    level = _FIRST_MOVABLE_LEVEL + int(uniforms[0] * (depth - _FIRST_MOVABLE_LEVEL))
+    _, firsts = np.unique(state.paths[:, level], return_index=True)
+    for first in np.sort(firsts):
+        moved = state.paths[:, level] == state.paths[first, level]
+        _regraft(state, moved, level, new_nodes, uniforms[1:])
 
 
-def _level_weights(state: TreeState, i: int, documents: Indices) -> Vector:
-    """Return numbers in proportion to the chance of each level for token i, given all others."""
+def _regraft(
+    state: TreeState, moved: Mask, level: int, new_nodes: Iterator[int], uniforms: Vector
+) -> None:
+    """Propose a stem for a subtree, and new levels for its tokens (Metropolis-Hastings).
+
+    There are two uniforms for each document, and then one for each token.
+    """
+    first = moved.argmax()
+    stems = _stems(state.paths[first, 0], state.paths[~moved, :level])
+    stem = stems[int(uniforms[2 * first] * len(stems))]
+    proposal = state._replace(paths=state.paths.copy(), levels=state.levels.copy())
+    proposal.paths[moved, :level] = [*stem, *itertools.islice(new_nodes, level - len(stem))]
+    subtree = state.paths[moved, level:]
+    numbers = {node: next(new_nodes) for node in dict.fromkeys(subtree.flat)}
+    proposal.paths[moved, level:] = [[numbers[node] for node in path] for path in subtree]
+    log_ratio = _seat(proposal, moved, uniforms[2 * len(moved) :]) - _seat(state, moved, None)
+    if uniforms[2 * first + 1] < np.exp(min(log_ratio, 0)):
+        state.paths[:] = proposal.paths
+        state.levels[:] = proposal.levels
+
+
+def _seat(state: TreeState, moved: Mask, uniforms: Vector | None) -> float:
+    """Add the moved documents in turn, and draw each token's level given those before, or keep it.
+
+    Return the log of the joint chance over the chance of those draws, up to a constant.
+    """
+    documents = row_of_entries(state.starts)
+    seated = ~moved
+    counted = seated[documents]
+    log = 0.0
+    for d in np.flatnonzero(moved):
+        sizes = (state.paths[seated] == state.paths[d]).sum(axis=0)
+        for parent, child in itertools.pairwise(sizes):
+            log += np.log((child or state.gamma) / (parent + state.gamma))
+        seated[d] = True
+        for i in range(state.starts[d], state.starts[d + 1]):
+            weights = _level_weights(state, i, documents, counted)
+            log += np.log(weights.sum())
+            if uniforms is not None:
+                state.levels[i] = draw_weighted(weights, uniforms[i])
+            counted[i] = True
+    return log
+
+
+def _level_weights(state: TreeState, i: int, documents: Indices, others: Mask) -> Vector:
+    """Return numbers in proportion to the chance of each level for token i, given some others."""
 
     def by_level(tokens: Mask) -> Indices:
-        others = np.arange(len(state.words)) != i
         return np.bincount(state.levels[tokens & others], minlength=len(state.etas))
 
     on_path = state.paths[documents, state.levels] == state.paths[documents[i], state.levels]
@@ -148,12 +206,16 @@ def _level_weights(state: TreeState, i: int, documents: Indices) -> Vector:
     )
 
 
+def _stems(root: int, paths: Integers) -> list[tuple[int, ...]]:
+    """Return the way from the root to each node on the paths, in order of the nodes' numbers."""
+    used = {tuple(path[: level + 1]) for path in paths for level in range(len(path))}
+    return sorted(used | {(root,)}, key=lambda stem: stem[-1])
+
+
 def _draw_stem(state: TreeState, d: int, documents: Indices, uniform: float) -> tuple[int, ...]:
     """Draw the start of document d's path: the nodes that it takes before any new ones."""
     other_paths = np.delete(state.paths, d, axis=0)
-    root = state.paths[d, 0]
-    used = {tuple(path[: level + 1]) for path in other_paths for level in range(len(path))}
-    stems = sorted(used | {(root,)}, key=lambda stem: stem[-1])
+    stems = _stems(state.paths[d, 0], other_paths)
     logs = np.array(
         [
             _log_prior(stem, other_paths, state.gamma) + _log_likelihood(state, stem, d, documents)
