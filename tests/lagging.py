@@ -1,14 +1,22 @@
-"""Skips, by name, the tests that need an extra which has no release for this Python or NumPy.
+"""Skips, by name, the tests that need an extra which has no release for the versions under test.
 
 The need shows in many ways: in an import, a docstring, a page of the manual or a child process.
 All of them leave Python's own words in the report of the failure.
 """
 
 import importlib.util
+import sys
 
 import pytest
 
-LAGGING = ("numba", "onnxruntime")
+LAGGING = ("numba", "onnxruntime", "skl2onnx")
+
+
+def forget_module(path):
+    """pytest keeps a module whose import stopped halfway, which hides the cause from others."""
+    for name, module in list(sys.modules.items()):
+        if getattr(getattr(module, "__spec__", None), "origin", None) == str(path):
+            del sys.modules[name]
 
 
 class Skipper:
@@ -23,8 +31,11 @@ class Skipper:
         return report
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_make_collect_report(self):
-        return self.excused((yield))
+    def pytest_make_collect_report(self, collector):
+        report = self.excused((yield))
+        if report.skipped:
+            forget_module(collector.path)
+        return report
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self):

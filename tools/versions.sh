@@ -13,10 +13,16 @@ install() { "$python" -m pip install --quiet --disable-pip-version-check "$@"; }
 install --requirement "$folder/own.txt" --config-settings=cmake.define.STEEPEST_THIS_CPU=ON .
 "$python" -I tests/packaging/no_extras.py
 
-# No extra may move the dependencies under test. Numba often refuses the newest NumPy for a while.
+# No extra may move the dependencies under test, though two of them often lag behind the newest.
 "$python" -m pip freeze --exclude steepest | tee "$folder/held.txt"
-"$python" tools/extras.py test | grep -v '^numba' > "$folder/test.txt"
+"$python" tools/extras.py test | grep -Ev '^(numba|skl2onnx|scikit-learn)' > "$folder/test.txt"
 install --constraint "$folder/held.txt" --requirement "$folder/test.txt"
-install --constraint "$folder/held.txt" --only-binary=:all: numba 2> "$folder/numba.log" ||
-  echo "Numba does not install beside these versions ($folder/numba.log), so its tests are skipped."
+for package in numba skl2onnx; do
+  log=$folder/$package.log
+  if ! { install --constraint "$folder/held.txt" --only-binary=:all: "$package" &&
+    "$python" -c "import $package"; } > "$log" 2>&1; then
+    echo "$package does not work beside these versions, so its tests are skipped. See $log."
+    "$python" -m pip uninstall --quiet --yes "$package" >> "$log" 2>&1
+  fi
+done
 tools/test_installed.sh "$python" "$@"
