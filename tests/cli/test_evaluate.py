@@ -40,7 +40,7 @@ def test_the_figures_of_classes_are_scikit_learns(run):
         "macro_f1": pytest.approx(metrics.f1_score(true, ["cash"] * 430, average="macro")),
     }
     expected = metrics.precision_recall_fscore_support(
-        true, predicted, labels=[*TOPICS, "mortgage"], zero_division=0
+        true, predicted, labels=[*TOPICS, "mortgage"], zero_division=0, average=None
     )
     for name, values in zip(["precision", "recall", "f1", "rows"], expected, strict=True):
         assert [each[name] for each in report["classes"]] == pytest.approx(values)

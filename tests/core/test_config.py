@@ -96,6 +96,8 @@ def test_a_bad_variable_is_named(name):
 
 @pytest.mark.parametrize(("missing", "backend"), [([], "numba"), (["numba"], "numpy")])
 def test_without_the_extension_it_warns_once_and_works(missing, backend):
+    if backend == "numba":
+        pytest.importorskip("numba")
     done = run_python(f"""
         import sys, warnings
         warnings.simplefilter("always")
