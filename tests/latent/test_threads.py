@@ -77,7 +77,9 @@ def repeatable_on_threads(call):
 @pytest.fixture
 def sorted_corpus(rng):
     """Four topics with their own words, in order, among empty documents and one long one."""
-    X = sp.block_diag([rng.poisson(3, (300, 40)) for _ in range(4)], format="lil", dtype=float)
+    X = sp.block_diag(
+        [sp.coo_array(rng.poisson(3, (300, 40))) for _ in range(4)], format="lil", dtype=float
+    )
     X[::50] = 0
     X[7, :40] = 500
     return sp.csr_array(X)
@@ -94,7 +96,9 @@ def test_sampled_topics_are_found_and_keep_every_word_on_any_threads(sorted_corp
 
 def test_the_samplers_blocks_are_even_and_share_no_counts(rng):
     frequencies = 1 / np.arange(5, 1005)
-    X = sp.csr_array(sp.block_diag([rng.poisson(100 * frequencies, (400, 1000))] * 2), dtype=float)
+    X = sp.csr_array(
+        sp.block_diag([sp.coo_array(rng.poisson(100 * frequencies, (400, 1000)))] * 2), dtype=float
+    )
     with steepest.config_context(n_threads=8):
         state = _gibbs.first_sampler(X, 3, 0.1, 0.1, None, np.random.RandomState(0)).state
     sizes = np.diff(state.block_starts)

@@ -132,7 +132,7 @@ def seen_as(change, dtype):
     """CartPole, with a fifth column that is constant."""
     space = spaces.Box(-np.inf, np.inf, (5,), dtype)
     return TransformObservation(
-        gym.make("CartPole-v1"), lambda x: change(np.append(x, 0.1)).astype(dtype), space
+        gym.make("CartPole-v1"), lambda x: change(np.append(x, [0.1])).astype(dtype), space
     )
 
 

@@ -154,11 +154,11 @@ def with_stops(model: Model, labels: Indices, states: Indices, origins: Indices)
     end = int(labels.max()) + 1
     extended = model._replace(
         first_entry=np.append(model.first_entry, model.first_entry[-1] + 1),
-        successors=np.append(labels[model.successors], end),
+        successors=np.append(labels[model.successors], [end]),
         probabilities=np.append(model.probabilities, 1.0),
         rewards=np.append(model.rewards, 0),
         discount=1.0,
-        rows=None if model.rows is None else np.append(model.rows, model.n_rows),
+        rows=None if model.rows is None else np.append(model.rows, [model.n_rows]),
     )
     first_pair = offsets_of(np.bincount(states, minlength=end + 1))
     return with_pairs(extended, first_pair, origins % len(extended.rewards))

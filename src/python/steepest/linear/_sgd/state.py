@@ -105,7 +105,7 @@ class Descent:
 
     def widened(self, columns: Indices, n_columns: int) -> Self:
         """Return the same models on a matrix that has only zeros outside these columns."""
-        places = np.append(columns, n_columns)
+        places = np.append(columns, [n_columns])
 
         def spread(array: Block) -> Block:
             if not array.size:

@@ -123,7 +123,7 @@ class Stream:
         weights[:, :-1] /= scale
         if sums.size:
             sums[:, :-1] -= scale_sum * weights[:, :-1]
-        change = _Change(np.append(columns, -1), Models(weights, sums, shrinkage))
+        change = _Change(np.append(columns, [-1]), Models(weights, sums, shrinkage))
         stored = dataclasses.replace(part, **stored.models._asdict())
         return Stream(stored, scale, scale_sum, intercept.copy(), change)
 
