@@ -14,7 +14,8 @@ NETS = [VAE, GAN, SelfSupervisedEncoder]
 
 def test_the_gan_covers_a_ring_of_eight_gaussians():
     near = shares_near_a_ring(0)
-    assert near.min() > 0.05
+    # Rounding steers training, so a share varies from 0.05 to 0.15. A lost mode has next to none.
+    assert near.min() > 0.03
     assert near.sum() > 0.7
 
 

@@ -138,10 +138,17 @@ def test_a_column_of_timestamps_hides_no_other(container, shape, spread, rng):
     y = X[:, 0] + (times - NOW) / spread + rng.normal(size=len(X))
     # At this size the penalty already leaves the column alone.
     mild, huge = np.c_[X, (times - NOW) / spread * 1e4], container(np.c_[X, times])
+    best = Ridge().fit(mild, y)
+
+    def objective(model, data):
+        return np.sum((y - model.predict(data)) ** 2) + model.coef_ @ model.coef_
+
     for solver in SOLVERS:
         model = Ridge(solver=solver).fit(huge, y)
-        assert_allclose(model.predict(huge), Ridge().fit(mild, y).predict(mild), atol=1e-3)
-        assert model.dual_gap_[0] < 1e-6
+        assert_allclose(model.predict(huge), best.predict(mild), atol=1e-3)
+        assert objective(model, huge) < objective(best, mild) + 1e-6
+        # The gap is a looser bound, since it squares the rounding of the huge column's slope.
+        assert model.dual_gap_[0] < 1e-3
     for cv in (None, 3):
         found, expected = (RidgeCV(cv=cv).fit(given, y).cv_scores_ for given in (huge, mild))
         assert_allclose(found, expected, rtol=1e-4)
