@@ -11,6 +11,8 @@ setarch "$(uname -m)" --addr-no-randomize build/pool
 . tools/suites.sh
 . tools/sanitized.sh
 [ $# -gt 0 ] || set -- $kernel_tests $thread_tests $reader_tests $host_tests
-# The sanitizer holds on to freed memory, so a measured peak means nothing.
+# The sanitizer holds on to freed memory, so a measured peak means nothing. It also cannot live under
+# the cap on addresses of the process that reads a workbook, which loads none of our C++.
+workbooks="xlsx or sheet or unreadable_form"
 sanitized python -m pytest --quiet --numprocesses=2 --dist=worksteal --capture=sys \
-  -k "not cython and not twice_the_memory" "$@"
+  -k "not cython and not twice_the_memory and not ($workbooks)" "$@"
