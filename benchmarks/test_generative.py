@@ -9,8 +9,8 @@ from sklearn import neural_network
 from benchmarks.racing import Peer
 from steepest.generative import GAN, VAE, BernoulliRBM
 
-# The seed alone moves the reconstruction error by this share.
-RBM_NOISE = 0.1
+# One seed's error is too noisy to compare.
+RBM_SEEDS, RBM_NOISE = 5, 0.02
 
 
 class Stage(NamedTuple):
@@ -30,17 +30,21 @@ DISCRIMINATOR = [Stage((784,), (256,), 0.2), Stage((256,), (128,), 0.2), Stage((
 def test_rbm(race, fashion, size):
     X, held_out = ((part > 0.5).astype(np.float32) for part in (fashion[0][:10_000], fashion[2]))
 
-    def fit(kind):
-        return kind(batch_size=size, n_iter=3, random_state=0).fit(X)
+    def fit(kind, seed=0):
+        return kind(batch_size=size, n_iter=3, random_state=seed).fit(X)
 
     def error(model):
         fields = model.transform(held_out) @ model.components_ + model.intercept_visible_
         return np.mean(((1 + np.tanh(fields / 2)) / 2 - held_out) ** 2)
 
+    def mean_error(first):
+        others = [fit(type(first), seed) for seed in range(1, RBM_SEEDS)]
+        return np.mean([error(model) for model in (first, *others)])
+
     def check(ours, theirs):
-        own, other = error(ours), error(theirs)
+        own, other = mean_error(ours), mean_error(theirs)
         assert own <= (1 + RBM_NOISE) * other
-        return f"reconstruction error {own:.4f} against {other:.4f}"
+        return f"reconstruction error {own:.4f} against {other:.4f}, over {RBM_SEEDS} seeds"
 
     race(
         f"`BernoulliRBM`, 256 units, 10,000 images, 3 epochs, batch {size}",
