@@ -187,7 +187,7 @@ def show_config() -> None:
     backend = active_backend()
     if backend == "numba":
         backend += f" (compiled: {', '.join(NUMBA_FAMILIES)}; other kernels run their reference)"
-    facts = {"version": version(), "backend": backend, "threads": _core.thread_count()}
+    facts = {"version": version(), "backend": backend, "threads": thread_count()}
     if _native_failure is None:
         available = ", ".join(_core.supported_isas())
         facts["instruction set"] = f"{_core.active_isa()} (this CPU has {available})"

@@ -8,7 +8,7 @@ from typing import TypeVar, cast
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from steepest._base.config import MAX_THREADS, config_context, get_config
+from steepest._base.config import MAX_THREADS, config_context, thread_count
 from steepest._base.fields import declaration_of
 from steepest._base.parameters import check_integer, refusal
 from steepest._base.warn import warn
@@ -73,7 +73,7 @@ def thread_limit(n_jobs: object) -> AbstractContextManager[None]:
     count = check_integer("n_jobs", n_jobs, -MAX_THREADS, MAX_THREADS)
     if count == 0:
         raise refusal("n_jobs", "None or an integer other than 0", n_jobs)
-    available = get_config()["n_threads"]
+    available = thread_count()
     wanted = count if count > 0 else available + 1 + count
     return config_context(n_threads=min(max(wanted, 1), available))
 

@@ -1,7 +1,7 @@
 """Runs Python functions side by side, on the kernels' own pool of threads.
 
 That pays only for a function that spends nearly all its time outside the interpreter's lock: in
-kernels, or in NumPy's loops over large arrays. Entering a task costs about ten microseconds.
+kernels, or in NumPy's loops over large arrays.
 """
 
 import contextvars

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steepest._base.config import get_config
+from steepest._base.config import thread_count
 from steepest._base.extras import import_extra
 from steepest._base.monitor import Monitor
 from steepest._base.types import Block, Floats, Integers
@@ -92,7 +92,7 @@ class Network:
     def _run_all(self, batches: list[_Batch]) -> Generator[Block, None, None]:
         """Each batch runs on one thread, so the number of threads does not change the bits."""
         inputs = [batch.ids for batch in batches]
-        n_threads = min(get_config()["n_threads"], len(inputs))
+        n_threads = min(thread_count(), len(inputs))
         if n_threads <= 1:
             yield from map(self._run, inputs)
             return

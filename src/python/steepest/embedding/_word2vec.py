@@ -15,7 +15,7 @@ from sklearn.utils import Tags
 from steepest._backends import embedding as kernels
 from steepest._backends import text
 from steepest._backends.text import Terms, Vocabulary
-from steepest._base.config import get_config
+from steepest._base.config import thread_count
 from steepest._base.draws import random_key
 from steepest._base.estimator import Estimator, atomic, require_fit, store_parameters, thread_limit
 from steepest._base.fields import Fields, Part, optional, require
@@ -227,7 +227,7 @@ class Word2Vec(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _count(self, corpus: Corpus) -> tuple[Vocabulary, Indices]:
         with (
-            thread_limit(min(get_config()["n_threads"], _COUNTING_THREADS)),
+            thread_limit(min(thread_count(), _COUNTING_THREADS)),
             Monitor(self.verbose, "counting", "lines") as monitor,
         ):
             lines = monitor.over(corpus.sentences())

@@ -9,7 +9,7 @@ import numpy as np
 
 from steepest._backends.coordinate import PathOptions, Paths
 from steepest._base.blocks import cached_blocks
-from steepest._base.config import get_config
+from steepest._base.config import thread_count
 from steepest._base.monitor import Monitor
 from steepest._base.types import Block, Floats, Indices, Matrix, Vector
 from steepest._linalg.centred import centred
@@ -90,7 +90,7 @@ def _by_rows(
 ) -> Iterator[Followed]:
     """The folds share the matrix, and differ in their weights."""
     tasks = ((*fold, l1, l2) for fold in folds for l1, l2 in zip(*penalties, strict=True))
-    while batch := list(itertools.islice(tasks, _PATHS_PER_THREAD * get_config()["n_threads"])):
+    while batch := list(itertools.islice(tasks, _PATHS_PER_THREAD * thread_count())):
         training, held_out, l1, l2 = map(np.array, zip(*batch, strict=True))
         starts = np.zeros((len(batch), data.matrix.n_columns))
         paths = Paths(np.broadcast_to(data.y, training.shape), training, l1, l2, starts)
