@@ -8,10 +8,38 @@
 #include <sys/mman.h>
 #endif
 
+// Clang has its own way to tell of AddressSanitizer.
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#define STEEPEST_ADDRESS_SANITIZER
+#endif
+#endif
+
 namespace steepest {
 namespace {
 
-constexpr std::align_val_t kCacheLine{64};
+constexpr size_t kCacheLine = 64;
+
+#if defined(__SANITIZE_ADDRESS__) || defined(STEEPEST_ADDRESS_SANITIZER)
+// Spare bytes round a block would hide an overrun.
+void* allocate_small(size_t bytes) { return ::operator new(bytes, std::align_val_t{kCacheLine}); }
+void release_small(void* block) { ::operator delete(block, std::align_val_t{kCacheLine}); }
+#else
+// glibc's aligned allocation can fail to reuse a freed block of the same size (its bug 14581), and
+// then a task's scratch space grows each thread's heap at every step. So this aligns a plain block,
+// and notes the shift in the byte before it.
+void* allocate_small(size_t bytes) {
+  auto* start = static_cast<uint8_t*>(::operator new(bytes + kCacheLine));
+  const size_t shift = kCacheLine - reinterpret_cast<uintptr_t>(start) % kCacheLine;
+  start[shift - 1] = static_cast<uint8_t>(shift);
+  return start + shift;
+}
+
+void release_small(void* block) {
+  auto* aligned = static_cast<uint8_t*>(block);
+  ::operator delete(aligned - aligned[-1]);
+}
+#endif
 
 #ifdef __linux__
 constexpr size_t kHugePage = size_t{2} << 20;
@@ -96,14 +124,14 @@ void* allocate_bytes(size_t bytes) {
     return kept != nullptr ? kept : map_pages(whole_pages(bytes));
   }
 #endif
-  return ::operator new(bytes, kCacheLine);
+  return allocate_small(bytes);
 }
 
 void release_bytes(void* block, [[maybe_unused]] size_t bytes) noexcept {
 #ifdef __linux__
   if (bytes >= kHugePage) return shelf.put(block, whole_pages(bytes));
 #endif
-  ::operator delete(block, kCacheLine);
+  release_small(block);
 }
 
 void discard_bytes([[maybe_unused]] void* block, [[maybe_unused]] size_t bytes) noexcept {
