@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, WorkerPlugin, get_worker
 from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 import steepest
 from steepest import dask as sd
@@ -68,6 +69,19 @@ def parquet(tmp_path_factory):
 
 def test_a_task_takes_one_thread(client):
     assert task(steepest.get_config)().compute()["n_threads"] == 1
+
+
+def test_a_task_holds_its_workers_blas_to_one_thread(client):
+    def blas_threads():
+        return {
+            each["num_threads"] for each in ThreadpoolController().select(user_api="blas").info()
+        }
+
+    def within_and_after():
+        with threadpool_limits(2, "blas"):
+            return task(blas_threads)().compute(scheduler="sync"), blas_threads()
+
+    assert client.submit(within_and_after).result() == ({1}, {2})
 
 
 @pytest.mark.parametrize("places", [(0, 1, 1, 0), (0, 0, 0, 0)])

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from steepest._base.config import config_context, get_config
 from steepest._base.extras import import_extra
+from steepest.dask._blas import one_blas_thread
 from steepest.dask._placement import Homes, on
 from steepest.dask._row_order import (
     Measured,
@@ -44,7 +45,7 @@ class _Alone:
         self.__name__ = name
 
     def __call__(self, *arguments: object) -> object:
-        with config_context(backend=self._backend, n_threads=1):
+        with config_context(backend=self._backend, n_threads=1), one_blas_thread():
             return self._function(*arguments)
 
 

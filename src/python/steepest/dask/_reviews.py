@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from steepest import text
 from steepest._base.estimator import atomic, forget_fit, require_fit
 from steepest._base.types import AnyArray, Vector
+from steepest.dask._blas import one_blas_thread
 from steepest.dask._collections import is_lazy, map_paired, map_rows
 from steepest.dask._lazy import Distributed
 from steepest.dask._review_blocks import Given, ReadTargets, columns_of
@@ -38,8 +38,7 @@ def _fit(model: ReviewModel, given: Blocks) -> Traffic:
     if len(columns) > 1:
         kinds = " and ".join(sorted(map(str, columns)))
         raise ValueError(f"The blocks of texts differ: they have {kinds}.")
-    # The threaded scheduler's tasks share this process. A cluster limits its workers' BLAS itself.
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         trained = train_blocks(model._settings(columns.pop()), given)
     forget_fit(model)
     model._keep(trained)

@@ -10,11 +10,11 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
-from threadpoolctl import threadpool_limits
 
 from steepest._base.estimator import forget_fit
 from steepest._base.types import Floats, Indices, Matrix, Vector
 from steepest._validation.data import check_matrix, check_targets
+from steepest.dask._blas import one_blas_thread
 from steepest.dask._collections import is_lazy, map_paired
 from steepest.dask._rounds import Blocks, realigned
 from steepest.dask._types import CheckY, Data, Partition
@@ -149,8 +149,7 @@ def fitting(
     check_y: CheckY | None = None,
 ) -> Iterator[Shards]:
     """Give a model its shards, and then the attributes that every fit has."""
-    # The threaded scheduler's tasks share this process. A cluster limits its workers' BLAS itself.
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         shards = Shards(X, y, weights, check_y)
         forget_fit(model)
         yield shards
