@@ -56,13 +56,14 @@ def test_the_fit_is_that_of_one_machine(model, y):
     assert_allclose(found.intercept_, expected.intercept_, rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("tol", [0.3, 1e-2, 1e-5])
-def test_the_gap_bounds_the_distance_from_the_minimum(tol):
+def test_the_gap_bounds_the_distance_from_the_minimum(tol, fit_intercept):
     def objective(model):
         margins = (2 * classes(2) - 1) * (X @ model.coef_[0] + model.intercept_)
         return np.logaddexp(0, -margins).sum() + (model.coef_**2).sum() / 2
 
-    found = sd.LogisticRegression(tol=tol).fit(lazy(X), classes(2))
+    found = sd.LogisticRegression(tol=tol, fit_intercept=fit_intercept).fit(lazy(X), classes(2))
     least = objective(found.to_local().set_params(tol=1e-8).fit(X, classes(2)))
     assert objective(found) - least <= found.dual_gap_ <= tol**2 * objective(found)
 
@@ -70,6 +71,14 @@ def test_the_gap_bounds_the_distance_from_the_minimum(tol):
 def test_a_fraction_of_the_bytes_travels():
     rounded, exact = (sd.Ridge(0.3, solver=s).fit(lazy(X), SIGNAL) for s in ("auto", "sparse_cg"))
     assert rounded.n_bytes_ < exact.n_bytes_ / 3
+
+
+@pytest.mark.parametrize("model", [sd.Ridge(0.03), sd.LogisticRegression(C=100)])
+def test_most_steps_take_one_round(model):
+    model.fit(lazy(X), classes(2))
+    n_rounds_beside_steps = 10
+    assert model.n_iter_.max() > n_rounds_beside_steps
+    assert model.n_rounds_ - n_rounds_beside_steps < 1.5 * model.n_iter_.max()
 
 
 @pytest.mark.parametrize("size", [1e3, 1e30])

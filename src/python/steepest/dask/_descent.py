@@ -4,6 +4,10 @@ It minimises ``penalty |w|^2 / 2 + sum_i cost_i loss(x_i . w + b, target_i)``. R
 answer nothing. The model moves along the rounded direction itself. A block sends only the change
 of its gradient, and adds what rounding left out to its next message, so the error shrinks with the
 gradient. The steps hardly depend on how the rows are cut or ordered.
+
+A step takes two rounds: one finds its length, and one the gradient at its end. While the objective
+is nearly quadratic, the first round also gives the gradient at length 1, from which that at any
+other length follows. The second round is then left out.
 """
 
 import collections
@@ -18,7 +22,7 @@ from steepest._base.monitor import Monitor
 from steepest._base.types import AnyArray, Block, Floats, Vector
 from steepest.dask import _parts
 from steepest.dask._collections import constant, dask_module, task
-from steepest.dask._parts import LENGTHS, Move, Part, Report
+from steepest.dask._parts import LENGTHS, Line, Move, Part, Report
 from steepest.dask._placement import on
 from steepest.dask._rounding import Multiples, steps_for, sum_of
 from steepest.dask._rounds import Blocks, add, call, count_bytes, in_tree, realigned, results
@@ -37,6 +41,9 @@ _STALE = 0.1
 # With fewer rows than columns, most directions have only the penalty's curvature. The
 # preconditioner then counts the rows' for less, down to this share.
 _LEAST_ROW_SHARE = 0.25
+# Slopes are interpolated between the lengths 0 and 1 if that gives the one along the line within
+# this share of its start. A step longer than the limit would magnify their rounding too much.
+_INTERPOLATION_ERROR, _LONGEST_INTERPOLATED = 0.2, 4
 
 
 class Progress(NamedTuple):
@@ -65,8 +72,11 @@ class _Messages(NamedTuple):
     n_bytes: int  # the most that one of them gave
 
 
-def _move(function: Callable[..., Move], part: Part, last: Move, given: tuple[object, ...]) -> Move:
-    return call(function, part, (last.position,), given)
+def _move(
+    function: Callable[..., Move], part: Part, last: Move, given: tuple[Vector, tuple[object, ...]]
+) -> Move:
+    lengths, arguments = given
+    return call(function, part, (last.position.stepped(lengths),), arguments)
 
 
 def _collect(numbers: list[int], *moves: Move) -> _Messages:
@@ -91,12 +101,18 @@ class _Rounds:
     def __init__(self, parts: Blocks, intercepts: Vector) -> None:
         self._parts = parts
         self._moves = parts.mapped(_parts.start, intercepts).blocks
+        self._lengths = np.zeros(len(intercepts))
+
+    def step(self, lengths: Vector) -> None:
+        """The blocks go so far along the last line, at the start of the next round."""
+        self._lengths = lengths
 
     def run(
         self, function: Callable[..., Move], *arguments: object
     ) -> tuple[tuple[AnyArray, ...], list[Multiples]]:
         """Return the blocks' sums, and the multiples that each worker has added up."""
-        dask, parts, given = dask_module(), self._parts, constant(arguments)
+        dask, parts, given = dask_module(), self._parts, constant((self._lengths, arguments))
+        self._lengths = np.zeros_like(self._lengths)
         move, by_worker = task(_move, function), []
         moves = parts.at_home(lambda number, part: move(function, part, self._moves[number], given))
         for worker, group in parts.homes.groups().items():
@@ -143,6 +159,7 @@ class Descent:
         self.intercepts = intercepts.copy()
         self.gaps = np.full(len(losses), np.inf)
         self.n_iter = 0
+        self._is_quadratic = False  # along the last line
         self._gradient = np.zeros_like(self.coef)  # of the losses, as far as it has been sent
         n_pairs = int(np.clip(_MOST_REMEMBERED // self.coef.size, 1, _MOST_STEPS))
         self._pairs: collections.deque[_Pair] = collections.deque(maxlen=n_pairs)
@@ -155,12 +172,11 @@ class Descent:
     def run(self, allowance: Allowance, max_iter: int, monitor: Monitor, stage: int = 0) -> bool:
         """Step until the duality gaps are allowed, and return whether they are."""
         self._stage = stage
-        self._advance(np.zeros(len(self.coef)))
+        self._measure()
         for steps_left in range(max_iter, -1, -1):
-            allowed = allowance(self._progress())
-            if not np.isfinite(allowed.sum() + self._sizes.sum()):
+            if not np.isfinite(self._report.losses.sum() + self._sizes.sum()):
                 break
-            if self._is_certified(allowed):
+            if self._is_certified(allowance):
                 return True
             if steps_left:
                 self._step()
@@ -201,33 +217,44 @@ class Descent:
     def _gradient_steps(self) -> Block:
         return steps_for(_PRECISION**2 * self._sizes / self._n_blocks, self._scaling_sums)
 
-    def _advance(self, lengths: Vector) -> None:
-        """Have the blocks step, and learn the slopes where they arrive."""
+    def _measure(self) -> None:
         steps = self._gradient_steps()
-        sums, multiples = self._rounds.run(_parts.advance, self._stage, lengths, steps)
-        self._report = report = Report(*sums)
+        sums, multiples = self._rounds.run(_parts.report, self._stage, steps)
         _add_multiple(self._gradient, steps, sum_of(multiples))
+        self._take_report(Report(*sums))
+        self._sizes = self._sizes_of_slopes()
+
+    def _take_report(self, report: Report) -> None:
+        """Form the slopes, from a report and a gradient at ``coef``."""
+        self._report = report
+        self._is_interpolated = False
         self._rescale(report.curvatures)
         self._slopes = slopes = np.empty_like(self._scaling)
         slopes[:, -1] = report.intercept_slopes
         np.multiply(self._penalties, self.coef, out=slopes[:, :-1])
         slopes[:, :-1] += self._gradient
         slopes[:, :-1] -= slopes[:, -1:] * self._means
-        # Slopes that were all rounded to zero are as large as their error.
-        unsent = report.errors**2 / self._n_blocks * self._scaling_sums / len(self._means)
-        self._sizes = np.vecdot(slopes * self._scaling, slopes) + unsent
+
+    def _sizes_of_slopes(self) -> Vector:
+        """Slopes that were all rounded to zero are as large as their error."""
+        unsent = self._report.errors**2 / self._n_blocks * self._scaling_sums / len(self._means)
+        return np.vecdot(self._slopes * self._scaling, self._slopes) + unsent
 
     def _penalty_gaps(self, slopes: Block, errors: Vector) -> Vector:
         norms = np.sqrt(np.vecdot(slopes, slopes)) + errors
         return self._by_problem(norms**2 / (2 * self._penalties[:, 0]))
 
-    def _is_certified(self, allowed: Vector) -> bool:
+    def _is_certified(self, allowance: Allowance) -> bool:
         """The first gaps hold if the intercepts are exactly right. Proving that takes a round.
 
-        Only the last stage gives an answer, so only it has the proof.
+        Only the last stage gives an answer, so only it has the proof, and from measured slopes.
         """
+        allowed = allowance(self._progress())
         self.gaps = self._penalty_gaps(self._slopes[:, :-1], self._report.errors)
         is_last = self._stage == len(self._first_losses) - 1
+        if is_last and self._is_interpolated and (self.gaps <= allowed).all():
+            self._measure()
+            return self._is_certified(allowance)
         if is_last and self._fit_intercept and (self.gaps <= allowed).all():
             factors, steps = (
                 self._loss.balancing_factors(self._report.flows),
@@ -254,24 +281,50 @@ class Descent:
             _add_multiple(direction, shares.pop() - inverse * self._inner(change, direction), step)
         return direction
 
-    def _step(self) -> None:
-        direction = self._direction()
+    def _rounded(self, direction: Block) -> Line:
+        """Round a direction in place, and return it as it travels."""
         moves = direction[:, :-1]
         sizes = np.vecdot(moves / self._scaling[:, :-1], moves)
         steps = steps_for(_PRECISION**2 * sizes, self._diagonal_sums)
         multiples = Multiples.of(moves / steps)
         np.multiply(multiples.numbers(), steps, out=moves)
-        shifts = direction[:, -1] - moves @ self._means
-        (slopes,), _ = self._rounds.run(_parts.probe, self._stage, multiples, steps, shifts)
+        return Line(multiples, steps, direction[:, -1] - moves @ self._means)
+
+    def _step(self) -> None:
+        direction, before = self._direction(), self._slopes
+        line, moves = self._rounded(direction), direction[:, :-1]
         along = np.vecdot(self.coef, moves) + LENGTHS[:, None] * np.vecdot(moves, moves)
-        lengths = _best_lengths(self._by_problem(slopes + self._penalties[:, 0] * along))
-        direction *= lengths[:, None]
-        self.coef += moves
-        self.intercepts += lengths * shifts
-        before = self._slopes
-        self._advance(lengths)
-        self._remember(direction, self._slopes - before)
+        looks_ahead, steps = self._is_quadratic, self._gradient_steps()
+        if looks_ahead:
+            sums, multiples = self._rounds.run(_parts.probe_and_report, self._stage, line, steps)
+            _add_multiple(self._gradient, steps, sum_of(multiples))
+        else:
+            sums, _ = self._rounds.run(_parts.probe, self._stage, line)
+        slopes = self._by_problem(sums[0] + self._penalties[:, 0] * along)
+        lengths = _best_lengths(slopes)
+        self._is_quadratic = _can_interpolate(slopes, lengths)
+        self._rounds.step(lengths)
+        self.intercepts += lengths * line.intercepts
+        if looks_ahead and self._is_quadratic:
+            self._interpolate(Report(*sums[1:]), direction, lengths)
+        else:
+            direction *= lengths[:, None]
+            self.coef += moves
+            self._measure()
+            self._remember(direction, self._slopes - before)
         self.n_iter += 1
+
+    def _interpolate(self, report: Report, direction: Block, lengths: Vector) -> None:
+        """Take a step, given the report from its length 1. Later steps mend the slopes' error."""
+        before, moves = self._slopes, direction[:, :-1]
+        self.coef += moves
+        self._take_report(report)
+        change = self._slopes - before
+        self._remember(direction, change)
+        _add_multiple(self.coef, lengths - 1, moves)
+        _add_multiple(self._slopes, lengths - 1, change)
+        self._sizes = self._sizes_of_slopes()
+        self._is_interpolated = True
 
     def _remember(self, step: Block, change: Block) -> None:
         products = self._inner(step, change)
@@ -287,3 +340,11 @@ def _add_multiple(total: Block, factors: Block, vectors: Block) -> None:
 def _best_lengths(slopes: Floats) -> Vector:
     """Find where each column of slopes, which rise along LENGTHS, passes zero."""
     return np.array([np.interp(0, own, LENGTHS) if own[0] < 0 else 0 for own in slopes.T], float)
+
+
+def _can_interpolate(slopes: Floats, lengths: Vector) -> bool:
+    """Whether the straight line through the slopes at 0 and 1 is near zero at the best lengths."""
+    first, at_one = slopes[np.searchsorted(LENGTHS, [0, 1])]
+    errors = np.abs(first + lengths * (at_one - first))
+    are_close = errors <= _INTERPOLATION_ERROR * -first
+    return bool(are_close.all() and lengths.max() <= _LONGEST_INTERPOLATED)

@@ -65,11 +65,23 @@ class Position(NamedTuple):
     duals: Block  # the rows' costs times their derivatives, at the last report
     unsent: Floats  # the part of the gradient that rounding has left out of the reports
 
+    @np.errstate(all="ignore")
+    def stepped(self, lengths: Vector) -> "Position":
+        return self._replace(scores=self.scores + lengths * self.moves)
+
 
 class Move(NamedTuple):
     position: Position
     sums: tuple[Any, ...]  # small, and added over the blocks in their order
     multiples: Multiples | None = None
+
+
+class Line(NamedTuple):
+    """What a step of length 1 adds to the coefficients, as multiples, and to the intercepts."""
+
+    multiples: Multiples
+    steps: Block
+    intercepts: Vector
 
 
 class Report(NamedTuple):
@@ -99,32 +111,37 @@ def start(part: Part, intercepts: Vector) -> Move:
     return Move(Position(scores, np.zeros_like(scores), np.zeros_like(scores), unsent), ())
 
 
-def probe(
-    part: Part, at: Position, stage: int, direction: Multiples, steps: Block, intercepts: Vector
-) -> Move:
-    """Measure the slope of each score's loss along a direction, at each of LENGTHS."""
-    moves = part.packed.multiply(contiguous(direction.numbers().T, np.float64))
-    moves = moves * steps.T + intercepts
+def probe(part: Part, at: Position, stage: int, line: Line) -> Move:
+    """Measure the slope of each score's loss along a line, at each of LENGTHS."""
+    moves = part.packed.multiply(contiguous(line.multiples.numbers().T, np.float64))
+    moves = moves * line.steps.T + line.intercepts
     weighted = part.costs[stage, :, None] * moves
     derivatives = (part.loss.derivative(at.scores + each * moves, part.targets) for each in LENGTHS)
     slopes = np.array([np.einsum("ik,ik->k", weighted, each) for each in derivatives])
     return Move(at._replace(moves=moves), (slopes,))
 
 
-def advance(part: Part, at: Position, stage: int, lengths: Vector, steps: Block) -> Move:
-    """Step along the last direction, and report how the gradient has changed."""
+def report(part: Part, at: Position, stage: int, steps: Block) -> Move:
+    """Report how the gradient has changed since the last report."""
     loss, costs = part.loss, part.costs[stage]
-    scores = at.scores + lengths * at.moves
-    duals = costs[:, None] * loss.derivative(scores, part.targets)
+    duals = costs[:, None] * loss.derivative(at.scores, part.targets)
     multiples, unsent = _rounded_change(part, at, duals, steps)
-    report = Report(
-        losses=part.by_problem(loss.value, costs, scores),
+    sums = Report(
+        losses=part.by_problem(loss.value, costs, at.scores),
         intercept_slopes=duals.sum(axis=0),
-        curvatures=costs @ loss.curvature(scores, part.targets),
+        curvatures=costs @ loss.curvature(at.scores, part.targets),
         errors=np.sqrt(np.vecdot(unsent, unsent)),
         flows=loss.flows(duals, part.targets),
     )
-    return Move(Position(scores, at.moves, duals, unsent.astype(np.float32)), report, multiples)
+    return Move(at._replace(duals=duals, unsent=unsent.astype(np.float32)), sums, multiples)
+
+
+def probe_and_report(part: Part, at: Position, stage: int, line: Line, steps: Block) -> Move:
+    """The report is from a step of length 1, which the block does not take yet."""
+    probed = probe(part, at, stage, line)
+    ahead = report(part, probed.position.stepped(np.ones(1)), stage, steps)
+    position = ahead.position._replace(scores=at.scores)
+    return Move(position, probed.sums + ahead.sums, ahead.multiples)
 
 
 def certify(part: Part, at: Position, stage: int, factors: AnyArray, steps: Block) -> Move:

@@ -25,7 +25,7 @@ from steepest.dask._collections import constant, dask_module, task
 from steepest.dask._descent import Descent, Objective, Progress
 from steepest.dask._placement import on
 from steepest.dask._review_blocks import Excerpt, SentCounts, SentTerms
-from steepest.dask._rounds import Answer, Blocks, count_bytes, realigned
+from steepest.dask._rounds import Answer, Blocks, count_bytes, realigned, results
 from steepest.linear._losses.base import SmoothLoss
 from steepest.text._reviews.contract import Features, Settings, Trained
 from steepest.text._reviews.stream.learner import hold_out, sample_features, training_rows
@@ -179,8 +179,11 @@ class _Learner:
 
     def __init__(self, reviews: Blocks, abridged: "Delayed", overview: _Overview) -> None:
         self._reviews, self._abridged, self._overview = reviews, abridged, overview
-        reading = overview.reading
-        limit = min(_MAX_TERMS, _MAX_WEIGHTS // overview.task.n_outputs)
+        own, reading = overview.task, overview.reading
+        # This round comes first, as Dask would move its blocks away from a worker with a long task.
+        targets = reviews.total(blocks.condensed_targets, own) if isinstance(own, ScoreTask) else []
+        self._intercepts = own.mean_targets(targets)
+        limit = min(_MAX_TERMS, _MAX_WEIGHTS // own.n_outputs)
         merge = functools.partial(blocks.merge_counts, reading, limit)
         counts = reviews.gathered(blocks.count_terms, reading, limit, merge=merge)
         # The search waits for this number, which must not wait behind the choice of the terms.
@@ -200,13 +203,10 @@ class _Learner:
 
     def learn(self, settings: Settings, alpha: float) -> Trained:
         own, held_out = self._overview.task, self._overview.held_out
-        is_scored = isinstance(own, ScoreTask)
-        targets = self._reviews.total(blocks.condensed_targets, own) if is_scored else []
-        intercepts = own.mean_targets(targets)
-        descent = self._descent(self._emphasis, alpha, intercepts)
-        chosen, (emphasis, is_short) = realigned(
-            dask_module().compute(self._chosen, self._emphasis)
-        )
+        parts = self._parts(self._emphasis, alpha)
+        chosen, (emphasis, is_short) = realigned(results(self._chosen, self._emphasis))
+        index = Listed(Vocabulary(chosen.terms.terms()))  # while the blocks make their parts
+        descent = self._descent(parts)
         self._reviews.traffic.n_bytes += chosen.n_bytes + count_bytes((chosen.terms, emphasis))
         with Monitor(settings.verbose, "learning", "steps") as monitor:
             descent.run(_allowance, _MAX_ITER, monitor, stage=0)
@@ -214,12 +214,11 @@ class _Learner:
             if is_short:
                 # The held-out texts have a say in the emphasis too, so the descent starts afresh.
                 pending = self._emphasised(holds_out=False)
-                descent = self._descent(pending, alpha, intercepts)
+                descent = self._descent(self._parts(pending, alpha))
                 emphasis, _ = _result(pending)
                 self._reviews.traffic.n_bytes += emphasis.nbytes
             if not descent.run(_allowance, _MAX_ITER, monitor, stage=1):
                 warn("The fit stopped short of its minimum. Raise alpha.", ConvergenceWarning)
-        index = Listed(Vocabulary(chosen.terms.terms()))
         features = Features(self._overview.reading, index, emphasis.astype(float), chosen.shares)
         fit = Fit(features, descent.coef.T, descent.intercepts, alpha)
         return with_predictions(own.finish(fit, held_out, outputs), own, held_out, settings.key)
@@ -234,15 +233,18 @@ class _Learner:
         places = np.searchsorted(distinct, held_out.hashes[held_out.firsts()])
         return descent.held_out_scores()[firsts[places]]
 
-    def _descent(self, emphasis: "Delayed", alpha: float, intercepts: Vector) -> Descent:
+    def _parts(self, emphasis: "Delayed", alpha: float) -> Blocks:
         own, reading = self._overview.task, self._overview.reading
         shared = task(_for_blocks)(self._chosen, emphasis)
-        parts = self._reviews.mapped(
+        return self._reviews.mapped(
             blocks.make_part, reading, own, alpha, self._first_held, shared=shared
         )
+
+    def _descent(self, parts: Blocks) -> Descent:
+        own = self._overview.task
         assert isinstance(own.loss, SmoothLoss)
         objective = Objective(own.loss, np.ones(own.n_outputs), fit_intercept=True)
-        return Descent(parts, objective, intercepts)
+        return Descent(parts, objective, self._intercepts)
 
 
 def _sorted(settings: Settings, given: Blocks) -> tuple[Blocks, Task]:
