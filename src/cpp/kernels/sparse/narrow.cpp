@@ -12,6 +12,9 @@ namespace {
 constexpr size_t kGrain = 1 << 15;        // entries worth a thread
 constexpr size_t kTableGrain = 1 << 14;   // numbers of a table worth one
 constexpr size_t kCheckPeriod = 1 << 22;  // entries between checkpoints
+// With several vectors, the cost of an entry depends much on its row. So the parts take runs of so
+// many entries in turn, and have even shares even if the rows are sorted by length.
+constexpr size_t kRunEntries = 1 << 14;
 // A thread with so many entries for each column copies a vector sooner than it fetches another
 // core's copy.
 constexpr size_t kEntriesForOwnCopy = 8;
@@ -81,9 +84,12 @@ void add_targets(const PackedMatrix& matrix, span<Array<double>> tables, size_t 
 
 void sweep_part(const PackedMatrix& matrix, const Sweep& sweep, size_t part, size_t n_parts) {
   const bool squares = sweep.kind == Sweep::gather_squares || sweep.kind == Sweep::scatter_squares;
-  const size_t n_steps = matrix.n_entries() / (n_parts * kCheckPeriod) + 1;
+  const bool in_turn = sweep.width > 1 && n_parts > 1;
+  const size_t step_entries = in_turn ? kRunEntries : kCheckPeriod;
+  const size_t n_steps = matrix.n_entries() / (n_parts * step_entries) + 1;
   for (size_t step = 0; step < n_steps; ++step) {
-    const Range rows = matrix.row_part(part * n_steps + step, n_parts * n_steps);
+    const size_t run = in_turn ? step * n_parts + part : part * n_steps + step;
+    const Range rows = matrix.row_part(run, n_parts * n_steps);
     if (sweep.width == 1 && !squares) {
       STEEPEST_DISPATCH(sweep_vector, matrix.layout(), sweep, rows);
     } else {
