@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.optimize import rosen, rosen_der
 from scipy.special import expit, softmax
 
 from steepest.text._reviews.calibration import Evidence, calibrate, plain_classes, plain_label_sets
+from steepest.text._reviews.minimize import minimize_within
 
 N = 20_000
 
@@ -26,6 +28,16 @@ def labelled(rng):
 
 def f1(given, truth, axis=None):
     return 2 * (given * truth).sum(axis) / (given.sum(axis) + truth.sum(axis))
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
+@pytest.mark.parametrize(("limit", "least"), [(np.inf, [1, 1]), (0.5, [0.5, 0.25])])
+def test_the_descent_finds_the_floor_of_rosenbrocks_valley(scale, limit, least):
+    def objective(point):
+        return scale * rosen(point), scale * rosen_der(point)
+
+    found = minimize_within(objective, np.array([limit, np.inf]), 1e-14, 100)
+    assert_allclose(found, least, atol=1e-4)
 
 
 @pytest.mark.parametrize("upper_slope", [5, 2])

@@ -10,11 +10,11 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import minimize
 
 from steepest._backends.labels import logistic_curve_loss, softmax_curve_loss
 from steepest._base.types import Block, Vector, contiguous
 from steepest._predictor.calibration import KNEE, Calibration
+from steepest.text._reviews.minimize import minimize_within
 
 # The usual values, and the spreads of their logarithms.
 _LOGISTIC_SLOPE, _SOFTMAX_SLOPE, _SLOPE_SPREAD = 3.0, 6.0, 0.7
@@ -22,7 +22,7 @@ _BEND, _BEND_SPREAD = 0.5, 0.4
 _OWN_SLOPE_SPREAD = 0.25  # of one label's slope about that of all
 _MOST_SPREADS = 7  # between a logarithm and its usual value
 # The fit stops at a step that gains less than this share of the loss.
-_TOL, _MAX_STEPS = 1e-4, 100
+_TOL, _MAX_STEPS = 5e-5, 100
 
 
 def fit_logistic(
@@ -90,12 +90,4 @@ def _most_probable(
 
     limits = _MOST_SPREADS * spreads / units
     limits[-n_shifts:] = math.inf
-    found = minimize(
-        objective,
-        np.zeros(len(limits)),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=list(zip(-limits, limits, strict=True)),
-        options={"ftol": _TOL, "maxiter": _MAX_STEPS},
-    )
-    return found.x * units
+    return minimize_within(objective, limits, _TOL, _MAX_STEPS) * units
