@@ -148,6 +148,7 @@ def test_a_scaled_pattern(shape, rng):
 
     def call():
         A = sparse.pack(X)
+        A.scale(1 - rows, 1 - columns)
         A.scale(rows, columns)
         return A.multiply(vectors)
 

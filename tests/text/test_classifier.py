@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import balanced_accuracy_score, f1_score
 from sklearn.svm import LinearSVC
 
+from steepest._backends.sparse import pack
 from steepest.text import ReviewClassifier
 from steepest.text._reviews import label_search, margins, train_labels
 from steepest.text._reviews.counting import count_reviews
@@ -73,9 +74,11 @@ def test_a_given_alpha_is_calibrated_too():
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_the_margins_minimise_the_weighted_squared_hinge(n_classes, rng):
     examples = examples_of(*topics([1] * n_classes, 200), rng.uniform(1, 3, 200)).examples
-    problem = margins.MarginProblem(examples, np.ones(200, bool), 0)
+    packed = pack(examples.corpus.presence)
+    (scaling,) = margins.learn_scalings(examples, packed, np.ones((1, 200), bool))
+    problem = margins.MarginProblem(examples, scaling, packed, 0)
     found, _ = problem.solve(2.0, margins.Effort(1e-8, 1000), margins.Start())
-    X = examples.corpus.presence.toarray() * problem.emphasis
+    X = examples.corpus.presence.toarray() * scaling.emphasis
     X *= inverse_lengths(np.square(X).sum(axis=1))[:, None]
     peer = LinearSVC(C=1 / 4, dual=False, tol=1e-7, intercept_scaling=30, random_state=0)
     peer.fit(X, examples.labels.indices, examples.corpus.weights)

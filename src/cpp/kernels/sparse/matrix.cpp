@@ -218,7 +218,6 @@ void PackedMatrix::copy_entries(const linalg::Csr<Index, const Value>& csr,
 }
 
 void PackedMatrix::scale(const double* rows, const double* columns) {
-  if (kind_ != ValueKind::ones) throw std::invalid_argument("only a matrix of ones can be scaled");
   Array<double> by_slot(n_slots());
   parallel_ranges(n_slots(), kColumnGrain, [&](Range slots) {
     for (size_t s = slots.begin; s < slots.end; ++s) by_slot[s] = columns[column_of_[s]];

@@ -18,7 +18,7 @@ class PackedMatrix {
   template <class Index, class Value>
   static PackedMatrix transpose_of(const linalg::Csr<Index, const Value>& csr, size_t n_columns);
 
-  // Turns a matrix of ones into one whose entry (i, j) is rows[i] * columns[j], in float32.
+  // Sets each stored entry (i, j) to rows[i] * columns[j], in float32.
   void scale(const double* rows, const double* columns);
 
   size_t n_rows() const { return hot_.starts.size() - 1; }

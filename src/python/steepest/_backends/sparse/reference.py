@@ -39,7 +39,7 @@ class PackedMatrix:
         return self.indices[entries], self.data[entries]
 
     def scale(self, rows: Vector, columns: Vector) -> None:
-        """Turn a matrix of ones into one whose entry (i, j) is rows[i] * columns[j], in float32."""
+        """Set each stored entry (i, j) to rows[i] * columns[j], in float32."""
         products = rows[row_of_entries(self.indptr)] * columns[self.indices]
         self.data = products.astype(np.float32).astype(np.float64)
 

@@ -2,10 +2,12 @@
 
 import itertools
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from steepest._backends.sparse import pack
 from steepest._base.config import config_context, thread_count
 from steepest._base.monitor import Monitor
 from steepest._base.parallel import parallel_map
@@ -15,7 +17,7 @@ from steepest.linear._solvers.dual.targets import Targets, one_against_rest
 from steepest.text._reviews.calibration import Calibrated, Evidence, calibrate
 from steepest.text._reviews.copies import dealing_order, random_marks
 from steepest.text._reviews.examples import Examples
-from steepest.text._reviews.margins import Effort, MarginProblem, Start
+from steepest.text._reviews.margins import Effort, MarginProblem, Start, learn_scalings
 
 _LEAST_FOLDS = 5
 # Folds are fitted until about so many texts have been held out, and none holds out more than so
@@ -91,13 +93,18 @@ class Folds:
         self._weights = examples.judging_weights()[self.texts]
         # A text of a class that its fold never saw is an error, but tells nothing of the margins.
         self.is_fair: Mask = np.ones(len(self.texts), bool)
+        first = pack(examples.corpus.presence)
+        trains = folds[examples.texts] != np.arange(folds.max() + 2)[:, None]
+        *scalings, whole = learn_scalings(examples, first, trains)
+        # The problem of all the examples takes over the first fold's matrix, which ends the trials.
+        self.whole_problem = partial(MarginProblem, examples, whole, first, key)
         self._problems, self._scorers = [], []
-        for fold in range(folds.max() + 1):
-            trains, own = folds[examples.texts] != fold, self._folds == fold
-            self._problems.append(MarginProblem(examples, trains, key))
+        for fold, scaling in enumerate(scalings):
+            packed, own = pack(examples.corpus.presence) if fold else first, self._folds == fold
+            self._problems.append(MarginProblem(examples, scaling, packed, key))
             self._scorers.append(self._problems[-1].margins_of(rows[own]))
             if examples.is_exclusive:
-                is_unseen = trains @ examples.labels == 0
+                is_unseen = scaling.trains @ examples.labels == 0
                 self.is_fair[own] = ~self._labels[own][:, is_unseen].any(axis=1)
         self._groups = _output_groups(examples, len(self._problems))
         self._starts: dict[tuple[int, int], Start] = {}  # by fold and group of outputs

@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backends.sparse import offsets_of, pack, score_rows
-from steepest._base.parallel import parallel_map, thread_parts
-from steepest._base.types import Block, Indices, Mask, Vector, contiguous
+from steepest._backends.sparse import Packed, offsets_of, score_rows
+from steepest._backends.vectors import multiply
+from steepest._base.parallel import map_blocks, parallel_map, thread_parts
+from steepest._base.types import Block, Indices, Mask, Vector
 from steepest.linear._losses.margin import SquaredHinge
 from steepest.linear._solvers.dual.descent import Descended, DualDescent
 from steepest.linear._solvers.dual.targets import Targets, one_against_rest
 from steepest.text._reviews.counting import take_rows
 from steepest.text._reviews.emphasis import (
-    scale_to_features,
+    inverse_lengths,
     squared_label_emphasis,
     squared_score_emphasis,
 )
@@ -45,18 +46,38 @@ class Start(NamedTuple):
     intercepts: Vector | None = None
 
 
-class MarginProblem:
-    """The examples that ``trains`` marks, with features that are learnt from them alone."""
+class Scaling(NamedTuple):
+    """The factors that turn presence into features, as learnt from some of the examples."""
 
-    def __init__(self, examples: Examples, trains: Mask, key: int) -> None:
-        self._examples, self._key = examples, key
-        corpus, evidence = examples.corpus, examples.evidence * trains
-        self._packed = pack(corpus.presence)
-        term_sums = self._packed.multiply_transposed
-        counts = term_sums(evidence[:, None])
-        self.emphasis = np.sqrt(_squared_emphasis(examples, evidence, counts, term_sums))
-        self.term_shares = counts[:, 0] / evidence.sum()
-        self._row_factors = scale_to_features(self._packed, self.emphasis)
+    trains: Mask  # marks those examples
+    emphasis: Vector
+    term_shares: Vector
+    row_factors: Vector
+
+
+def learn_scalings(examples: Examples, presence: Packed, trains: Mask) -> list[Scaling]:
+    """Return one for each row of ``trains``. They share their passes over the texts."""
+    evidence = multiply(examples.evidence[:, None], trains.T)
+    counts = presence.multiply_transposed(evidence)
+    squares = _squared_emphasis(examples, evidence, counts, presence.multiply_transposed)
+    row_factors = inverse_lengths(presence.multiply(squares).T)
+    term_shares = multiply(counts.T, 1 / evidence.sum(axis=0)[:, None])
+    emphasis = np.empty(term_shares.shape)
+    map_blocks(lambda terms: np.sqrt(squares[terms].T, out=emphasis[:, terms]), *squares.shape)
+    return list(map(Scaling, trains, emphasis, term_shares, row_factors))
+
+
+class MarginProblem:
+    """The examples that a scaling was learnt from, with its features.
+
+    ``packed`` has the pattern of the examples' presence. Its values are overwritten.
+    """
+
+    def __init__(self, examples: Examples, scaling: Scaling, packed: Packed, key: int) -> None:
+        self._examples, self.scaling, self._packed, self._key = examples, scaling, packed, key
+        packed.scale(scaling.row_factors, scaling.emphasis)
+        corpus, trains = examples.corpus, scaling.trains
+        evidence = examples.evidence * trains
         # With the weight of all the examples, a fold's margins are as large as the last fit's.
         self._weights = corpus.weights * trains * (examples.evidence.sum() / evidence.sum())
         outputs = examples.labels[:, -examples.n_outputs :]
@@ -88,16 +109,14 @@ class MarginProblem:
 
     def margins_of(self, rows: Indices) -> Callable[[Descended], Block]:
         """Return what gives a fit's margins for some examples, such as those that are held out."""
-        if self._targets.n_scores <= _FEW_OUTPUTS:
-            multiply = self._packed.multiply
-            return lambda fit: multiply(contiguous(fit.coef.T, np.float64))[rows] + fit.intercept
         presence = take_rows(self._examples.corpus.presence, rows)
-        arrays = offsets_of(presence), presence.indices, self.emphasis[presence.indices]
-        factors = self._row_factors[rows, None]
+        arrays = offsets_of(presence), presence.indices, presence.data
+        emphasis = self.scaling.emphasis.astype(np.float32)
+        factors = self.scaling.row_factors[rows, None]
 
         def margins(fit: Descended) -> Block:
             def of_outputs(own: slice) -> Block:
-                return score_rows(*arrays, fit.coef[own]) * factors + fit.intercept[own]
+                return score_rows(*arrays, fit.coef[own] * emphasis) * factors + fit.intercept[own]
 
             return np.hstack(parallel_map(of_outputs, thread_parts(len(fit.coef), _FEW_OUTPUTS)))
 
@@ -111,11 +130,14 @@ class MarginProblem:
 
 
 def _squared_emphasis(
-    examples: Examples, evidence: Vector, counts: Block, term_sums: Callable[[Block], Block]
-) -> Vector:
+    examples: Examples, evidence: Block, counts: Block, term_sums: Callable[[Block], Block]
+) -> Block:
+    """Return a column for each column of ``evidence``."""
     corpus, labels = examples.corpus, examples.labels
     if examples.n_outputs > 1:
-        return squared_label_emphasis(corpus, labels, evidence, term_sums)
+        return np.column_stack(
+            [squared_label_emphasis(corpus, labels, own, term_sums) for own in evidence.T]
+        )
     # The two sides of one output are a scale of two scores.
     scores = labels[:, -1:].toarray()[:, 0].astype(np.float64)
-    return squared_score_emphasis(corpus, scores, evidence[:, None], term_sums, counts)[:, 0]
+    return squared_score_emphasis(corpus, scores, evidence, term_sums, counts)

@@ -1,5 +1,6 @@
 """Trains a model of labels in memory."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ from steepest.text._reviews.contract import (
 )
 from steepest.text._reviews.counting import Columns, TermMatrix, count_reviews
 from steepest.text._reviews.emphasis import FACTORS
-from steepest.text._reviews.examples import Examples, Gathered, gather_examples, one_hot
+from steepest.text._reviews.examples import Gathered, gather_examples, one_hot
 from steepest.text._reviews.label_search import Folds, search_alpha
 from steepest.text._reviews.margins import Effort, MarginProblem, Start
 
@@ -56,6 +57,7 @@ class _Task(NamedTuple):
 class _Tuned(NamedTuple):
     alpha: float  # for the corpus's weights
     calibrated: Calibrated
+    problem: Callable[[], MarginProblem]  # sets up the last fit
     start: Start
     held_out: HeldOut
 
@@ -72,22 +74,15 @@ def tune_labels(settings: Settings, batch: Batch) -> Tuning:
     with Monitor(settings.verbose, "learning", "epochs") as monitor:
         tuned = _tune(settings, batch, task, gathered, monitor)
     alpha = settings.alpha or tuned.alpha * gathered.unit_weight
-    fit = partial(_fit, settings, task, columns, gathered.examples, tuned, alpha)
+    fit = partial(_fit, settings, task, columns, tuned, alpha)
     return Tuning(alpha, tuned.held_out, columns.reading, fit)
 
 
-def _fit(
-    settings: Settings,
-    task: _Task,
-    columns: Columns,
-    examples: Examples,
-    tuned: _Tuned,
-    alpha: float,
-) -> Trained:
+def _fit(settings: Settings, task: _Task, columns: Columns, tuned: _Tuned, alpha: float) -> Trained:
     """``alpha`` is the tuned one, in the units of the user's weights."""
     with Monitor(settings.verbose, "solving", "epochs") as monitor:
-        problem = MarginProblem(examples, np.ones(len(examples.texts), bool), settings.key)
-        features = columns.features(problem.emphasis, problem.term_shares)
+        problem = tuned.problem()
+        features = columns.features(problem.scaling.emphasis, problem.scaling.term_shares)
         found, _ = problem.solve(tuned.alpha, _EFFORT, tuned.start)
         monitor.advance(found.n_iter)
     if not found.converged and settings.alpha is not None:
@@ -179,7 +174,7 @@ def _tune(
         margins = trial.evidence.margins + calibrated.shifts
         outputs = _for_each_row(margins, folds.texts, gathered, task, len(batch.texts))
         held_out = held_out._replace(outputs=outputs)
-    return _Tuned(trial.alpha, calibrated, folds.start, held_out)
+    return _Tuned(trial.alpha, calibrated, folds.whole_problem, folds.start, held_out)
 
 
 def _honest_errors(settings: Settings, task: _Task, folds: Folds, evidence: Evidence) -> Vector:
