@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -84,6 +86,23 @@ def test_the_margins_minimise_the_weighted_squared_hinge(n_classes, rng):
     peer.fit(X, examples.labels.indices, examples.corpus.weights)
     expected = peer.decision_function(X).reshape(200, -1)
     assert_allclose(problem.margins_of(np.arange(200))(found), expected, atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    "errors",
+    [
+        {0.25: 1.1, 0.5: 1.0, 1: 1.1},
+        {0.5: 1.4, 1: 1.2, 2: 1.1, 4: 1.05, 8: 1.07},
+        {0.25: 0.998, 0.5: 1.0, 1: 1.1},  # the next gain would be at most a fiftieth of 0.002
+    ],
+)
+def test_the_search_tries_alphas_while_they_may_gain(errors):
+    def trial(alpha):
+        return label_search.Trial(alpha, None, None, errors[alpha], True)
+
+    best, alphas, _ = label_search.search_alpha(SimpleNamespace(trial=trial, texts=range(5000)))
+    assert best.alpha == min(errors, key=errors.get)
+    assert_array_equal(alphas, list(errors))
 
 
 @pytest.mark.parametrize("n_classes", [2, 10])

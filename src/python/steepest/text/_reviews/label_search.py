@@ -156,10 +156,13 @@ def search_alpha(folds: Folds) -> tuple[Trial, Vector, Vector]:
         while _LEAST_ALPHA <= (alpha := best.alpha * step) <= _MOST_ALPHA and alpha not in errors:
             trial = folds.trial(alpha)
             errors[alpha] = trial.error
-            gain = best.error - trial.error
-            if gain > max(_SLIGHT * best.error, chance):
+            gain, least_gain = best.error - trial.error, max(_SLIGHT * best.error, chance)
+            last_gain = errors.get(best.alpha / step, best.error) - best.error
+            if gain > least_gain:
                 best = trial
-            if not trial.converged and step < 1:
+            # Gains that shrink go on shrinking, by at least the same ratio.
+            is_spent = gain**2 < least_gain * last_gain
+            if is_spent or (not trial.converged and step < 1):
                 break
     alphas = sorted(errors)
     return best, np.array(alphas), np.array([errors[alpha] for alpha in alphas])
