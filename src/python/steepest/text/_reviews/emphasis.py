@@ -49,7 +49,7 @@ def rank_shares(scores: Vector, weights: Vector) -> Vector:
 
 def _squares(factors: Floats, leans: Floats, counts: Floats, n_texts: Floats) -> Floats:
     sizes = factors * (_NEUTRAL + leans)
-    idf = 1 + np.log1p(n_texts) - np.log1p(counts)
+    idf = 1 + np.log1p(n_texts) - np.log(1 + counts)
     return sizes * sizes * idf
 
 
@@ -67,23 +67,28 @@ def squared_score_emphasis(
     """
     counts = term_sums(evidence) if counts is None else counts
     high = term_sums(evidence * rank_shares(scores, corpus.evidence)[:, None])
-    thresholds, n_texts = corpus.thresholds[:, None], evidence.sum(axis=0)
+    thresholds, n_texts = corpus.thresholds, np.einsum("ij->j", evidence)[:, None]
+
+    def by_problem(terms: slice) -> tuple[Block, Block]:
+        """NumPy's loops are quick only along a long last axis."""
+        return np.ascontiguousarray(counts[terms].T), np.ascontiguousarray(high[terms].T)
 
     def totals(terms: slice) -> list[Vector]:
-        known = (counts[terms] > thresholds[terms]).astype(np.float64)
-        sums = [np.einsum("ij,ij->j", values[terms], known) for values in (counts, high)]
-        return [*sums, np.einsum("ij->j", known)]
+        count, own = by_problem(terms)
+        known = (count > thresholds[terms]).astype(np.float64)
+        sums = [np.einsum("ij,ij->i", values, known) for values in (count, own)]
+        return [*sums, known.sum(axis=1)]
 
-    total, high_total, n_known = np.sum(map_blocks(totals, *counts.shape), axis=0)
+    total, high_total, n_known = np.sum(map_blocks(totals, *counts.shape), axis=0)[..., None]
     low_total = total - high_total + n_known
     ratio = np.where(n_known > 0, low_total, 1) / np.maximum(high_total + n_known, 1)
     squares = high  # each block is overwritten once it has been read
 
     def fill(terms: slice) -> None:
-        count, own = counts[terms], high[terms]
+        count, own = by_problem(terms)
         leans = np.abs(np.log((own + 1) * ratio / (count - own + 1)))
-        factors = _SCORE_FACTORS[corpus.kinds[terms], None] * (count > thresholds[terms])
-        squares[terms] = _squares(factors, leans, count, n_texts)
+        factors = _SCORE_FACTORS[corpus.kinds[terms]] * (count > thresholds[terms])
+        squares[terms] = _squares(factors, leans, count, n_texts).T
 
     map_blocks(fill, *counts.shape)
     return squares

@@ -9,6 +9,7 @@ from steepest._backends.vectors import multiply
 from steepest._base.monitor import Monitor
 from steepest._base.parallel import map_blocks
 from steepest._base.types import Block, Indices, Vector
+from steepest._linalg.vectors import dot
 from steepest.linear._solvers.squares.shifted import DualRidge, Kernel
 from steepest.linear._solvers.squares.solvers import SMALL_SIDE
 from steepest.text._reviews import ridge
@@ -118,7 +119,7 @@ class _Features:
             return float(np.einsum("i,i,i", coef[terms], emphasis[terms], sums[terms, 1]))
 
         predicted = sum(map_blocks(fill, len(sums)))
-        intercept = (np.einsum("i,i", weights, scores) - predicted) / weights.sum()
+        intercept = (dot(weights, scores) - predicted) / weights.sum()
         return ridge.RidgeFit(emphasis, self._last_shares, coef, float(intercept))
 
 
@@ -173,7 +174,7 @@ def search_alpha(corpus: Corpus, scores: MeanScores, monitor: Monitor) -> Search
     n_texts, folds = len(scores.means), Folds(corpus, scores)
     rows, scores, weights = folds.rows, folds.scores, folds.weights
     shares = weights / weights.sum()
-    variance = float(np.cov(scores.means, aweights=shares, bias=True))
+    variance = dot(shares, (scores.means - dot(shares, scores.means)) ** 2)
     negligible, chance = _NEGLIGIBLE * variance, _CHANCE * variance / len(rows)
     errors: dict[int, float] = {}
     predictions: dict[int, Vector] = {}
@@ -195,7 +196,7 @@ def search_alpha(corpus: Corpus, scores: MeanScores, monitor: Monitor) -> Search
         if is_flat or (best == high and errors[high - 1] - errors[high] > negligible):
             high = min(high + _GROWTH, _HIGHEST)
     tried, alpha = sorted(errors), 2 ** (best / 2)
-    among_copies = float(np.einsum("i,i", shares, scores.variances))
+    among_copies = dot(shares, scores.variances)
     return Search(
         alphas=_alphas(tried),
         errors=np.array([errors[exponent] for exponent in tried]) + among_copies,
