@@ -10,7 +10,7 @@ import steepest
 from steepest._backends import text
 from steepest._backends.text import Analyzer, Terms, TextScorer, Vocabulary, Weighting
 from steepest._backends.text.review_terms import kinds_of
-from steepest._backends.text.terms import take_segments
+from steepest._backends.text.terms import choose_columns, take_segments
 from tests.parity.harness import assert_parity, assert_same
 from tests.samples import random_csr, reviews
 
@@ -144,6 +144,25 @@ def test_merged_counts_and_the_facts_of_terms(lists, totals):
         return (*terms, *counts, terms.checksums(), terms.count_spaces(), kinds_of(terms))
 
     assert_parity(call)
+
+
+@pytest.mark.parametrize("n_terms", [0, 5, 70_001])
+@pytest.mark.parametrize("n_keys", [1, 2, 256])
+def test_columns(n_terms, n_keys, rng):
+    keys = rng.integers(0, n_keys, n_terms, np.uint8)
+    assert_parity(lambda: choose_columns(keys))
+
+
+@given(st.lists(strings, max_size=6), st.booleans())
+def test_whole_texts(texts, normalize):
+    assert_parity(all_counts(Analyzer("whole", normalize, False, True, 1, 1, Terms.of([])), texts))
+
+
+@pytest.mark.parametrize("other", [b"b", None, np.str_("b"), ["b"]])
+def test_only_a_list_of_plain_strings_is_read_as_it_is(other):
+    given = [["a", "é"], ["a", other], ("a",)]
+    assert_parity(lambda: np.array([text.are_strings(items) for items in given]))
+    assert [text.are_strings(items) for items in given] == [True, False, False]
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.int64])

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 import steepest
 from steepest._backends import text as kernels
 from steepest._backends.text import Analyzer, Terms
-from steepest.text import CountVectorizer
+from steepest.text import CountVectorizer, TfidfVectorizer
 
 THREADS = [1, 3, 16, 64]
 WORDS = Analyzer("word", True, True, False, 1, 1, Terms.of([]))
@@ -60,6 +60,29 @@ def test_late_strings_are_normalised_as_early_ones_are(unit):
         with steepest.config_context(backend="native", n_threads=n_threads):
             found = kernels.count_terms(analyzer, texts, rows=False, totals=False).terms
         assert Terms(*found).strings() == Terms(*expected).strings()
+
+
+@pytest.mark.parametrize("n_threads", THREADS)
+def test_a_large_vocabulary_is_pruned_and_weighted_alike(numbered_texts, n_threads):
+    texts, terms, counts = numbered_texts
+    text_counts = np.bincount(counts.indices)
+    kept = np.flatnonzero((text_counts >= 2) & (text_counts <= 5))
+    vectorizer = TfidfVectorizer(min_df=1.5 / len(texts), max_df=5.5 / len(texts), norm=None)
+    with steepest.config_context(backend="native", n_threads=n_threads):
+        found = vectorizer.fit_transform(texts)
+    idf = 1 + np.log((len(texts) + 1) / (text_counts[kept] + 1))
+    assert all(map(np.array_equal, vectorizer._vocabulary.terms, terms.take(kept)))
+    assert abs(found - counts[:, kept] * idf).max() < 1e-12
+
+
+@pytest.mark.parametrize("n_threads", THREADS)
+@pytest.mark.parametrize("place", [1, 49_999, 50_000, 99_999])
+def test_offsets_that_fall_are_refused_wherever_the_parts_meet(n_threads, place):
+    starts = np.arange(100_001)
+    starts[place] += 2
+    settings = steepest.config_context(backend="native", n_threads=n_threads)
+    with settings, pytest.raises(ValueError, match="offsets must rise"):
+        Terms(np.zeros(100_000, np.uint8), starts).checksums()
 
 
 def test_the_commonest_terms_are_chosen_among_those_that_the_limits_allow():

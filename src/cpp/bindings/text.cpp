@@ -3,6 +3,7 @@
 #include "bindings/arrays.hpp"
 #include "bindings/text_reader.hpp"
 #include "core/isa.hpp"
+#include "kernels/text/columns.hpp"
 #include "kernels/text/counting.hpp"
 #include "kernels/text/segments.hpp"
 #include "kernels/text/term_counter.hpp"
@@ -39,6 +40,7 @@ Analyzer make_analyzer(const std::string& unit, bool normalize, bool lowercase, 
                                           {"spaced", Unit::spaced},
                                           {"punctuated", Unit::punctuated},
                                           {"token", Unit::token},
+                                          {"whole", Unit::whole},
                                           {"char", Unit::character},
                                           {"char_wb", Unit::character_in_word},
                                           {"review", Unit::review},
@@ -47,7 +49,7 @@ Analyzer make_analyzer(const std::string& unit, bool normalize, bool lowercase, 
       {"none", Characters::none}, {"unspaced", Characters::unspaced}, {"all", Characters::all}};
   const auto [fewest, most] = character_sizes;
   require(units.contains(unit), "unknown unit");
-  require(unit != "token" || !lowercase, "tokens come in their final case");
+  require((unit != "token" && unit != "whole") || !lowercase, "tokens come in their final case");
   require(1 <= min_n && min_n <= max_n, "n-gram sizes must rise from at least 1");
   for (size_t length : stem_lengths) require(1 <= length && length <= kMaxStem, "bad stem length");
   require(chunks.contains(characters), "unknown choice of characters");
@@ -240,6 +242,12 @@ py::tuple take_some_segments(const py::array& values, const py::array& starts,
   return holds<uint8_t>(values) ? take(uint8_t{}) : with_index_type(values, take);
 }
 
+py::tuple choose_columns_by_key(const py::array& keys) {
+  const auto key_of = span_of<const uint8_t>(keys);
+  ChosenColumns chosen = without_gil([&] { return choose_columns(key_of); });
+  return py::make_tuple(to_numpy(std::move(chosen.kept)), to_numpy(std::move(chosen.columns)));
+}
+
 py::array checksum_terms(const TermArrays& terms) {
   const GivenTerms given = given_terms(terms);
   return to_numpy(without_gil([&] { return checksums_of(given); }));
@@ -281,6 +289,7 @@ void bind(py::module_& module) {
       .def_readonly("totals", &Tally::totals)
       .def_readonly("n_texts", &Tally::n_texts)
       .def("take_matrix", &Tally::take_matrix);
+  module.def("are_strings", are_strings);
   module.def("count_terms", count_terms);
   module.def("count_known", count_in_vocabulary);
   module.def("number_terms", number_in_vocabulary);
@@ -289,6 +298,7 @@ void bind(py::module_& module) {
   module.def("unique_terms", unique_terms);
   module.def("merge_counts", merge_counts);
   module.def("take_segments", take_some_segments);
+  module.def("choose_columns", choose_columns_by_key);
   module.def("checksum_terms", checksum_terms);
   module.def("sum_bytes", sum_bytes);
   module.def("kinds_of_terms", kinds_of_terms);

@@ -15,7 +15,7 @@ constexpr size_t kBatchWork = 1 << 22, kTextsPerThread = 8;
 // So many characters are surveyed as they are read, which describes the common ones. Threads survey
 // the strings that follow, unless they are very short.
 constexpr size_t kSurveyedFirst = 1 << 16, kLeastUnsurveyed = 16, kSurveyPerThread = 1 << 16;
-constexpr size_t kWorkPerString = 16;
+constexpr size_t kWorkPerString = 16, kTextsAhead = 16;
 constexpr Py_ssize_t kShortString = 1000;
 
 py::object unicodedata(const char* name) { return py::module_::import("unicodedata").attr(name); }
@@ -102,6 +102,15 @@ bool survey_folding(py::handle string) {
   return is_simple && (!has_joiner || unicodedata("is_normalized")("NFC", string).cast<bool>());
 }
 
+// A text's header is a cache miss, which costs more than the rest of reading it. GCC would drop
+// a call that only prefetches.
+[[gnu::always_inline]] inline void prefetch_item(PyObject* items, Py_ssize_t place) {
+  if (!PyList_Check(items) || place >= PyList_GET_SIZE(items)) return;
+  const auto* header = reinterpret_cast<const char*>(PyList_GET_ITEM(items, place));
+  __builtin_prefetch(header);
+  __builtin_prefetch(header + sizeof(PyASCIIObject) - 1);
+}
+
 void check_length(size_t length, size_t row) {
   if (length > text::kMaxTextLength) {
     throw py::value_error("the text in row " + std::to_string(row) + " is longer than " +
@@ -110,6 +119,11 @@ void check_length(size_t length, size_t row) {
 }
 
 }  // namespace
+
+bool are_strings(const py::list& items) {
+  const span all(PySequence_Fast_ITEMS(items.ptr()), items.size());
+  return std::ranges::all_of(all, [](PyObject* item) { return PyUnicode_CheckExact(item); });
+}
 
 void describe_ascii() {
   for (char32_t code = 0; code < 0x80; ++code) describe(code);
@@ -122,7 +136,7 @@ void describe_ascii_folding() {
 }
 
 TextReader::TextReader(const text::Analyzer& analyzer, const py::iterable& texts)
-    : analyzer_(analyzer), texts_(py::iter(texts)) {}
+    : analyzer_(analyzer), source_(texts), texts_(py::iter(texts)) {}
 
 const text::Batch* TextReader::next() {
   batch_.strings.clear();
@@ -130,6 +144,7 @@ const text::Batch* TextReader::next() {
   batch_.work_before.resize(1);
   owners_.clear();
   while (!exhausted_ && !is_full()) {
+    prefetch_item(source_.ptr(), n_read_ + kTextsAhead);
     const auto item = py::reinterpret_steal<py::object>(PyIter_Next(texts_.ptr()));
     if (!item) {
       if (PyErr_Occurred()) throw py::error_already_set();

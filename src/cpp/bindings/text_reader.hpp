@@ -33,6 +33,7 @@ class TextReader {
   py::object prepared(py::object string) const;
 
   const text::Analyzer& analyzer_;
+  py::object source_;
   py::iterator texts_;
   text::Batch batch_;
   std::vector<py::object> owners_;
@@ -41,6 +42,9 @@ class TextReader {
   size_t n_read_ = 0;
   bool exhausted_ = false;
 };
+
+// Whether each item is a str, and of no subclass.
+bool are_strings(const py::list& items);
 
 // Fills in the ASCII part of the character table.
 void describe_ascii();

@@ -15,7 +15,8 @@ void Scanner::scan(span<const String> text) {
   } else if (analyzer_.unit == Unit::character_in_word) {
     scan_characters_in_words(text[0]);
   } else {
-    const size_t n_words = analyzer_.unit == Unit::token        ? copy_tokens(text)
+    const bool is_cut = analyzer_.unit == Unit::token || analyzer_.unit == Unit::whole;
+    const size_t n_words = is_cut                               ? copy_tokens(text)
                            : analyzer_.unit == Unit::punctuated ? cut_words_and_signs(text[0])
                                                                 : cut_words(text[0]);
     emit_word_terms(n_words, words_end(n_words));

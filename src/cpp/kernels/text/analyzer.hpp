@@ -19,6 +19,7 @@ enum class Unit {
   spaced,
   punctuated,
   token,
+  whole,
   character,
   character_in_word,
   review,

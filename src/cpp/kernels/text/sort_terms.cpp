@@ -6,6 +6,7 @@
 
 #include "core/pool.hpp"
 #include "kernels/text/term_table.hpp"
+#include "linalg/transpose.hpp"
 
 namespace steepest::text {
 namespace {
@@ -175,6 +176,7 @@ class Merger {
     for (size_t b = 0, total = 0; b < n_buckets(); starts_[++b].item = total) {
       for (auto& own : next) total += std::exchange(own[b], total);
     }
+    linalg::touch_pages(items_);
     run(lists_.size(), [&](size_t list) {
       const Array<uint32_t>& buckets = sorted_.ranks[list];
       for (size_t number = 0; number < buckets.size(); ++number) {

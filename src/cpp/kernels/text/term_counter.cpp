@@ -14,6 +14,8 @@ namespace {
 
 // The local tables may hold this many terms in all, however few the shards hold.
 constexpr size_t kLocalTerms = 1 << 19;
+// In prose, about one in so many terms that come to a shard is new to it, or more.
+constexpr size_t kDeliveredPerNew = 3;
 // Up to so many threads leave too little in their heaps to repay a search for it.
 constexpr size_t kFewThreads = 16;
 
@@ -107,6 +109,7 @@ void TermCounter::empty_locals() {
   std::vector<Delivery> deliveries(locals_.size());
   parallel_for(locals_.size(), [&](size_t t) { deliveries[t] = take_delivery(locals_[t]); });
   parallel_for(shards_.size(), [&](size_t shard) {
+    make_room(shard, deliveries);
     for (Delivery& delivery : deliveries) receive(shard, delivery);
   });
   parallel_for(locals_.size(), [&](size_t t) {
@@ -118,8 +121,8 @@ void TermCounter::empty_locals() {
 
 TermCounter::Delivery TermCounter::take_delivery(Local& local) const {
   const size_t n_terms = local.table.size();
-  Delivery delivery{take_terms(local), Array<uint32_t>(n_terms),
-                    std::vector<size_t>(shards_.size() + 1, 0), Array<uint32_t>(n_terms)};
+  Delivery delivery{take_terms(local), std::vector<size_t>(shards_.size() + 1, 0),
+                    Array<uint32_t>(n_terms), Array<uint32_t>(n_terms)};
   Array<uint16_t> owners(n_terms);
   for (size_t number = 0; number < n_terms; ++number) {
     owners[number] = shard_of(delivery.list.terms[number], shards_.size());
@@ -130,8 +133,21 @@ TermCounter::Delivery TermCounter::take_delivery(Local& local) const {
   for (size_t number = 0; number < n_terms; ++number) {
     delivery.order[next[owners[number]]++] = number;
   }
+  auto& [terms, counts] = delivery.list;
+  terms.reorder(delivery.order);
+  counts.text_counts = gathered(counts.text_counts, delivery.order);
+  if (keep_totals_) counts.totals = gathered(counts.totals, delivery.order);
   checkpoint();
   return delivery;
+}
+
+// Saves a shard from growing by small steps.
+void TermCounter::make_room(size_t shard, span<const Delivery> deliveries) {
+  size_t n_delivered = 0;
+  for (const Delivery& each : deliveries)
+    n_delivered += each.starts[shard + 1] - each.starts[shard];
+  TermTable& table = shards_[shard].table;
+  table.reserve(std::bit_ceil(table.size() + n_delivered / kDeliveredPerNew));
 }
 
 void TermCounter::receive(size_t shard, Delivery& delivery) {
@@ -141,19 +157,14 @@ void TermCounter::receive(size_t shard, Delivery& delivery) {
   Term block[kTermBlock];
   for (size_t first = delivery.starts[shard]; first < end; first += kTermBlock) {
     const size_t size = std::min(kTermBlock, end - first);
-    const uint32_t* numbers = &delivery.order[first];
     uint32_t* places = &delivery.places[first];
-    for (size_t k = 0; k < size; ++k) {
-      __builtin_prefetch(terms.data() + numbers[k]);
-      __builtin_prefetch(&counts.text_counts[numbers[k]]);
-    }
-    for (size_t k = 0; k < size; ++k) block[k] = terms[numbers[k]];
+    for (size_t k = 0; k < size; ++k) block[k] = terms[first + k];
     table.insert({block, size}, places);
     sums.text_counts.resize(table.size(), 0);
-    for (size_t k = 0; k < size; ++k) sums.text_counts[places[k]] += counts.text_counts[numbers[k]];
+    for (size_t k = 0; k < size; ++k) sums.text_counts[places[k]] += counts.text_counts[first + k];
     if (!keep_totals_) continue;
     sums.totals.resize(table.size(), 0);
-    for (size_t k = 0; k < size; ++k) sums.totals[places[k]] += counts.totals[numbers[k]];
+    for (size_t k = 0; k < size; ++k) sums.totals[places[k]] += counts.totals[first + k];
   }
   checkpoint();
 }
@@ -201,14 +212,20 @@ void TermCounter::release_freed_memory() const {
 
 CountRows TermCounter::take_rows(span<const int32_t> columns) {
   if (columns.size() != n_terms_) throw std::invalid_argument("each term needs one column");
+  std::vector<int32_t> last_columns(numberings_.size());
   parallel_for(numberings_.size(), [&](size_t n) {
-    for (uint32_t& term : numberings_[n]) term = static_cast<uint32_t>(columns[term]);
+    int32_t last = 0;
+    for (uint32_t& term : numberings_[n]) {
+      last = std::max(last, columns[term]);
+      term = static_cast<uint32_t>(columns[term]);
+    }
+    last_columns[n] = last;
     checkpoint();
   });
-  const size_t n_columns = columns.empty() ? 0 : std::max(std::ranges::max(columns), 0) + size_t{1};
   parallel_for(rows_.chunks.size(), [&](size_t c) {
-    RowSorter sorter(n_columns);
-    rows_.chunks[c].renumber(numberings_[numbering_of_chunk_[c]].data(), sorter);
+    const size_t n = numbering_of_chunk_[c];
+    RowSorter sorter(last_columns[n] + size_t{1});
+    rows_.chunks[c].renumber(numberings_[n].data(), sorter);
     checkpoint();
   });
   numberings_.clear();

@@ -54,10 +54,10 @@ class TermCounter {
 
   // A local table's terms on their way to the shards.
   struct Delivery {
-    CountedTerms list;
-    Array<uint32_t> order;       // the terms' numbers, by shard
-    std::vector<size_t> starts;  // of each shard's part of the order
-    Array<uint32_t> places;      // in that order: a term's number in its shard
+    CountedTerms list;           // by shard
+    std::vector<size_t> starts;  // of each shard's part of the list
+    Array<uint32_t> order;       // each term's number in the local table
+    Array<uint32_t> places;      // each term's number in its shard
   };
 
   void add_part(const Analyzer& analyzer, const Batch& batch, Range texts, Local& local,
@@ -66,6 +66,7 @@ class TermCounter {
   bool are_locals_large() const;
   void empty_locals();
   Delivery take_delivery(Local& local) const;
+  void make_room(size_t shard, span<const Delivery> deliveries);
   void receive(size_t shard, Delivery& delivery);
   Array<uint32_t> numbering_of(const Delivery& delivery) const;
 

@@ -115,8 +115,13 @@ void TermTable::grow_slots(size_t n_terms) {
   check_term_count(n_terms);
   Array<Slot> slots(std::bit_ceil(2 * n_terms), Slot{0, kAbsent});
   shift_ = 32 - std::countr_zero(slots.size());
-  for (const Slot& slot : slots_) {
-    if (slot.number == kAbsent) continue;
+  // Whether a slot is taken is a coin toss, so those that are taken move up with no branch.
+  size_t n_taken = 0;
+  for (const Slot slot : slots_) {
+    slots_[n_taken] = slot;
+    n_taken += slot.number != kAbsent;
+  }
+  for (const Slot& slot : span(slots_).first(n_taken)) {
     size_t place = slot.hash >> shift_;
     while (slots[place].number != kAbsent) place = (place + 1) & (slots.size() - 1);
     slots[place] = slot;

@@ -11,11 +11,12 @@ from sklearn.utils import metadata_routing
 
 from steepest._backends import text as kernels
 from steepest._backends.text import Rows, Vocabulary
+from steepest._backends.text.terms import choose_columns
 from steepest._base.estimator import atomic, store_parameters
 from steepest._base.fields import Fields, Part
 from steepest._base.kinds import FLAG, Items, OrNone
 from steepest._base.parameters import check_flag
-from steepest._base.types import Labels, Mask, MatrixLike
+from steepest._base.types import Indices, Labels, MatrixLike
 from steepest._validation.sparse import check_sparse
 from steepest.text._options import (
     DEFAULT_PATTERN,
@@ -26,7 +27,7 @@ from steepest.text._options import (
     StopWords,
     Tokenizer,
 )
-from steepest.text._term_counts import NO_TEXTS, Limits, TermCounts, columns_of
+from steepest.text._term_counts import NO_TEXTS, Limits, TermCounts
 from steepest.text._texts import Document
 from steepest.text._vectorizer import SparseRows, Vectorizer, kernel_dtype, to_matrix
 
@@ -292,22 +293,24 @@ class CountVectorizer(Vectorizer):
         term_counts, counted = self._count(raw_documents, keep_rows)
         if term_counts.n_texts == 0 and not self.fixed_vocabulary_:
             raise ValueError(NO_TEXTS.format(name=_TEXTS))
-        keep = self._choose_vocabulary(term_counts)
-        self._term_counts = [term_counts] if keep.all() else None
+        columns = self._choose_vocabulary(term_counts)
+        is_whole = self._fitted_vocabulary().terms.size == len(columns)
+        self._term_counts = [term_counts] if is_whole else None
         if keep_rows and not self.fixed_vocabulary_:
-            return counted.take_matrix(columns_of(keep), dtype)
+            return counted.take_matrix(columns, dtype)
         return counted
 
-    def _choose_vocabulary(self, term_counts: TermCounts) -> Mask:
-        """Choose the vocabulary, and return the mask of the terms in it."""
+    def _choose_vocabulary(self, term_counts: TermCounts) -> Indices:
+        """Choose the vocabulary, and return each term's column, or -1."""
         if self._given_vocabulary is None:
             keep = self._limits.select(term_counts, _TEXTS)
         else:
             keep = np.ones(term_counts.terms.size, bool)
-        kept = term_counts.where(keep)
+        places, columns = choose_columns(keep)
+        kept = term_counts if len(places) == len(keep) else term_counts.take(places)
         self._learn_weights(kept)
         self._vocabulary = self._given_vocabulary or Vocabulary(kept.terms)
-        return keep
+        return columns
 
     def _fitted_vocabulary(self) -> Vocabulary:
         if not hasattr(self, "_analyzer_options"):

@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from typing import Any, ClassVar, Self, TypeAlias
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
@@ -247,10 +247,10 @@ class AnalyzerOptions(Rebuilt):
             warn(f"vocabulary has {capital!r}, which no text matches while lowercase is True.")
         return Terms.of(terms)
 
-    def read(self, name: str, texts: Iterable[Document], source: Source) -> Iterator[Document]:
-        """Yield what the kernels take for each text: a string, or a list of tokens."""
+    def read(self, name: str, texts: Iterable[Document], source: Source) -> Iterable[Document]:
+        """Give what the kernels take for each text: a string, or a list of tokens."""
         if self._options.get("reads_items"):
-            items = iter(check_collection(name, texts, any_type=True))
+            items = check_collection(name, texts, any_type=True)
         else:
             items = read_texts(name, texts, source, self.any_type)
         if self._prepare is not None:

@@ -1,5 +1,7 @@
 """The statistics of terms over batches of texts, and the choice of a vocabulary from them."""
 
+import math
+from collections.abc import Callable
 from numbers import Integral
 from typing import ClassVar, Self
 
@@ -8,14 +10,27 @@ import numpy as np
 from steepest._backends.text import Rows, Tally, Terms, merge_counts
 from steepest._base.fields import Fields, Rebuilt, Values, require
 from steepest._base.kinds import COUNT, FLAG, NUMBER, Either, Integers, Numbers, OrNone
+from steepest._base.parallel import parallel_map, thread_parts
 from steepest._base.parameters import check_integer, check_number
-from steepest._base.types import Indices, Mask, contiguous
+from steepest._base.types import AnyArray, Indices, Mask, contiguous
 
 NO_TEXTS = "{name} holds no texts. Is it an iterator that was already read?"
 NO_TERMS = (
     "{name} gives an empty vocabulary: every text is empty, or holds only stop words or tokens "
     "that are too short."
 )
+TERMS_PER_THREAD = 1 << 15
+
+
+def map_terms(function: Callable[[slice], AnyArray], n_terms: int) -> AnyArray:
+    """Return ``function(slice(0, n_terms))``, of which each thread makes a part."""
+    parts = parallel_map(function, thread_parts(n_terms, TERMS_PER_THREAD))
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def gather(values: AnyArray, places: Indices) -> AnyArray:
+    """Return ``values[places]``."""
+    return map_terms(lambda part: values.take(places[part]), len(places))
 
 
 class TermCounts(Rebuilt):
@@ -67,11 +82,12 @@ class TermCounts(Rebuilt):
         return cls(*merge_counts(counted, totals=has_totals), n_texts)
 
     def where(self, keep: Mask) -> "TermCounts":
-        if keep.all():
-            return self
-        kept = np.flatnonzero(keep)
-        totals = self.totals[kept] if self.totals.size else self.totals
-        return TermCounts(self.terms.take(kept), self.text_counts[kept], totals, self.n_texts)
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    def take(self, places: Indices) -> "TermCounts":
+        text_counts = gather(self.text_counts, places)
+        totals = gather(self.totals, places) if self.totals.size else self.totals
+        return TermCounts(self.terms.take(places), text_counts, totals, self.n_texts)
 
     def _to_fields(self) -> Values:
         return dict(vars(self))
@@ -115,7 +131,12 @@ class Limits:
         high = _number_of_texts(self.max_df, term_counts.n_texts)
         if high < low:
             raise ValueError(f"max_df allows {high:g} texts, fewer than the {low:g} of min_df.")
-        keep = (low <= term_counts.text_counts) & (term_counts.text_counts <= high)
+
+        def is_allowed(part: slice) -> Mask:
+            text_counts = term_counts.text_counts[part]
+            return (math.ceil(low) <= text_counts) & (text_counts <= math.floor(high))
+
+        keep = map_terms(is_allowed, term_counts.terms.size)
         if not keep.any():
             raise ValueError("After pruning, no terms remain. Lower min_df, or raise max_df.")
         if self.max_features is not None:
@@ -132,14 +153,6 @@ def _commonest(counts: Indices, limit: int) -> Mask:
     is_kept = counts > least
     is_kept[np.flatnonzero(counts == least)[: limit - np.count_nonzero(is_kept)]] = True
     return is_kept
-
-
-def columns_of(keep: Mask) -> Indices:
-    """Number the kept terms, and give the others -1."""
-    kept = np.flatnonzero(keep)
-    columns = np.full(len(keep), -1, np.int32)
-    columns[kept] = np.arange(len(kept), dtype=np.int32)
-    return columns
 
 
 def _number_of_texts(frequency: float, n_texts: int) -> float:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
+from steepest._backends.text import are_strings
 from steepest._base.parameters import check_choice, refusal
 from steepest._io.files import opening
 
@@ -41,17 +42,12 @@ def check_source(input: str, encoding: str, decode_error: str) -> Source:
 
 def read_texts(
     name: str, texts: Iterable[Document], source: Source, any_type: bool
-) -> Iterator[Document]:
-    """Yield each text as a string, or as it is if a user's function takes ``any_type``."""
+) -> Iterable[Document]:
+    """Give each text as a string, or as it is if a user's function takes ``any_type``."""
     texts = check_collection(name, texts, any_type)
     if source.input == "content" and are_strings(texts):
-        return iter(texts)
+        return texts
     return _decoded(name, texts, source, any_type)
-
-
-def are_strings(texts: Iterable[Document]) -> bool:
-    """Whether this is a list of plain strings, which needs no Python for each of its items."""
-    return type(texts) is list and set(map(type, texts)) == {str}
 
 
 def check_collection(name: str, texts: Iterable[Document], any_type: bool) -> Iterable[Document]:

@@ -16,6 +16,7 @@ from steepest._base.kinds import FLOAT_TYPE, Numbers
 from steepest._base.parameters import check_choice, check_flag, refusal
 from steepest._base.types import Csr, Indices, MatrixLike, Vector
 from steepest._validation.data import check_features
+from steepest.text._term_counts import gather
 from steepest.text._vectorizer import NORMS, SparseRows, sparse_class
 
 
@@ -36,7 +37,7 @@ def inverse_frequencies(text_counts: Indices, n_texts: int, smooth: bool) -> Vec
     smoothing = 1 if smooth else 0
     # Many terms share a count, so each logarithm is taken once.
     counts = np.maximum(np.arange(text_counts.max(initial=0) + 1) + smoothing, 1)
-    return (1 + np.log(max(n_texts + smoothing, 1) / counts))[text_counts]
+    return gather(1 + np.log(max(n_texts + smoothing, 1) / counts), text_counts)
 
 
 def check_idf(idf: ArrayLike, n_terms: int) -> Vector:

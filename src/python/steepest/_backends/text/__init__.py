@@ -49,6 +49,8 @@ class Kernels(TermKernels, Protocol[OwnAnalyzer, OwnIndex]):
     @property
     def TermIndex(self) -> Callable[[Terms], OwnIndex]: ...
 
+    def are_strings(self, items: list[object], /) -> bool: ...
+
     def count_terms(
         self, analyzer: OwnAnalyzer, texts: Iterable[Text], keep_rows: bool, keep_totals: bool, /
     ) -> Tally: ...
@@ -181,6 +183,11 @@ class Weighting(NamedTuple):
     saturation: tuple[float, float, float] | None = None
     column_weights: Vector | None = None
     norm: int = 0
+
+
+def are_strings(texts: object) -> bool:
+    """Whether this is a list of plain strings, which needs no Python for each of its items."""
+    return type(texts) is list and _dispatcher.active().are_strings(texts)
 
 
 def count_terms(analyzer: Analyzer, texts: Iterable[Text], *, rows: bool, totals: bool) -> Tally:

@@ -25,8 +25,8 @@ class Analyzer(NamedTuple):
     """How a text becomes terms, each of which is ``min_n`` to ``max_n`` neighbouring units."""
 
     # "word", "spaced" (what lies between blanks), "punctuated" (words and signs, of any length),
-    # "char", "char_wb", or "token" if each text is a list of strings. "review" and "review_token"
-    # are those of `review_terms`, and take no notice of the next three options.
+    # "char", "char_wb", "token" if each text is a list of strings, or "whole" if it is one token.
+    # "review" and "review_token" are those of `review_terms`, and ignore the next three options.
     unit: str
     normalize: bool  # whether to compose characters (NFC)
     lowercase: bool
@@ -81,8 +81,9 @@ def analyze(analyzer: Analyzer, stop_words: frozenset[str], text: Text) -> list[
             for number, field in enumerate(fields_of(analyzer, text))
             for term in _review_terms(analyzer, stop_words, field)
         ]
-    if analyzer.unit == "token":
-        tokens = [prepare(_string(token), analyzer.normalize, lowercase=False) for token in text]
+    if analyzer.unit in ("token", "whole"):
+        given = text if analyzer.unit == "token" else [text]
+        tokens = [prepare(_string(token), analyzer.normalize, lowercase=False) for token in given]
         return _word_terms(analyzer, stop_words, tokens)
     text = prepare(_string(text), analyzer.normalize, analyzer.lowercase)
     if analyzer.unit == "char":

@@ -21,7 +21,9 @@ __all__ = [
     "Analyzer",
     "Tally",
     "TermIndex",
+    "are_strings",
     "checksum_terms",
+    "choose_columns",
     "count_hashed",
     "count_known",
     "count_terms",
@@ -34,6 +36,10 @@ __all__ = [
     "unique_terms",
     "weigh_counts",
 ]
+
+
+def are_strings(items: list[object]) -> bool:
+    return all(type(item) is str for item in items)
 
 
 def _term_lists(analyzer: Analyzer, texts: Iterable[Text]) -> Iterator[list[str]]:
@@ -201,6 +207,14 @@ def take_segments(values: Indices, starts: Indices, places: Indices) -> tuple[In
     taken_starts = np.concatenate([[0], np.cumsum(lengths)])
     shifts = np.repeat(starts[places] - taken_starts[:-1], lengths)
     return values[np.arange(len(shifts)) + shifts], taken_starts
+
+
+def choose_columns(keys: Indices) -> tuple[Indices, Indices]:
+    """Return the terms whose key is not zero, sorted by key, and each term's place there or -1."""
+    kept = np.argsort(keys, kind="stable")[np.count_nonzero(keys == 0) :]
+    columns = np.full(len(keys), -1, np.int32)
+    columns[kept] = np.arange(len(kept))
+    return kept, columns
 
 
 def checksum_terms(terms: Terms) -> Indices:

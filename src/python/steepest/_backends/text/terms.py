@@ -21,6 +21,8 @@ class TermKernels(Protocol):
         self, values: Indices, starts: Indices, places: Indices, /
     ) -> tuple[Indices, Indices]: ...
 
+    def choose_columns(self, keys: Indices, /) -> tuple[Indices, Indices]: ...
+
     def checksum_terms(self, terms: "Terms", /) -> Indices: ...
 
     def sum_bytes(self, terms: "Terms", values: Indices, /) -> Indices: ...
@@ -36,6 +38,14 @@ def take_segments(values: Indices, starts: Indices, places: Indices) -> tuple[In
     return term_kernels.active().take_segments(
         contiguous(values, None), contiguous(starts, np.int64), contiguous(places, np.int64)
     )
+
+
+def choose_columns(keys: Indices | Mask) -> tuple[Indices, Indices]:
+    """Return the term of each column, and the column of each term, or -1 if its key is zero.
+
+    A key is a byte or a flag. The columns are in the order of the keys, and then of the terms.
+    """
+    return term_kernels.active().choose_columns(keys.view(np.uint8))
 
 
 def _span_exactly(starts: Indices, size: int) -> bool:

@@ -20,7 +20,7 @@ _LEAST_SIZE, _MOST_SIZE = 2, 7
 _SAMPLE_TEXTS = 1000
 # Takes each whole text for one term, which is hashed among so many codes.
 _WHOLE_TEXTS, _N_CODES = (
-    kernels.Analyzer("token", False, False, True, 1, 1, Terms.of([])),
+    kernels.Analyzer("whole", False, False, True, 1, 1, Terms.of([])),
     2**31 - 1,
 )
 # A text is short if it has no more characters than this. Among long ones, this share must be.
@@ -57,10 +57,13 @@ def choose_reading(settings: Settings, texts: list[Review]) -> Reading:
 
 def _sample(texts: list[Review]) -> list[Review]:
     """Return some distinct texts, in a random order that the order of the rows does not affect."""
-    tokens = zip(joined_all(texts))
-    _, hashes, _ = kernels.count_hashed(_WHOLE_TEXTS, tokens, _N_CODES, False, np.dtype(bool))
-    _, rows = np.unique(hashes, return_index=True)
-    return [texts[row] for row in rows[:_SAMPLE_TEXTS].tolist()]
+    whole = joined_all(texts)
+    _, hashes, _ = kernels.count_hashed(_WHOLE_TEXTS, whole, _N_CODES, False, np.dtype(bool))
+    ordered = np.sort(hashes)
+    least = ordered[np.diff(ordered, prepend=-1) != 0][:_SAMPLE_TEXTS]
+    rows = np.flatnonzero(hashes <= least.max(initial=0))
+    _, firsts = np.unique(hashes[rows], return_index=True)
+    return [texts[row] for row in rows[firsts].tolist()]
 
 
 def _words_fall_short(reading: Reading, sample: list[Review]) -> bool:

@@ -13,6 +13,7 @@ from steepest._base.parallel import parallel_map, thread_parts
 from steepest._base.types import Csr, Indices, Mask, Vector
 from steepest.text._reviews.corpus import WIDE_CHARACTERS
 from steepest.text._reviews.emphasis import tied
+from steepest.text._term_counts import TERMS_PER_THREAD, map_terms
 
 # A sum of up to 8,192 marks is exact in a float64. A longer one rounds alike in every copy.
 _MARK_BITS = 40
@@ -27,7 +28,6 @@ _SLIGHT = 0.001
 # In a search, a text weighs at most this many typical ones. Steps grow with the largest weights,
 # and a few heavy texts would decide the held-out error by chance.
 HEAVIEST = 4
-TERMS_PER_THREAD = 1 << 15
 
 
 def random_marks(key: int, n_terms: int) -> Vector:
@@ -62,8 +62,7 @@ def roles_of(terms: Terms, kinds: Indices) -> Roles:
         n_field_marks[part] = len(field_mark(1)) * (utf8.take(firsts) == ord(field_mark(1)[0]))
         return (kinds[part] == WORD) & ~_STARTS_SIGN.take(utf8.take(firsts + n_field_marks[part]))
 
-    parts = thread_parts(terms.size, TERMS_PER_THREAD)
-    is_plain_word = np.concatenate(parallel_map(are_plain_words, parts))
+    is_plain_word = map_terms(are_plain_words, terms.size)
     is_ngram = kinds >= CHARACTERS
     if not is_ngram.any():
         return Roles(~is_ngram, is_plain_word)

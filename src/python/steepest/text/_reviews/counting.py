@@ -8,16 +8,14 @@ import scipy.sparse as sp
 from steepest._backends import text as kernels
 from steepest._backends.text import Rows, Tally, Terms, Vocabulary
 from steepest._backends.text.review_terms import CHARACTERS, PHRASE, WORD, kinds_of
-from steepest._backends.text.terms import take_segments
+from steepest._backends.text.terms import choose_columns, take_segments
 from steepest._base.monitor import Monitor
-from steepest._base.parallel import parallel_map, thread_parts
 from steepest._base.types import Csr, Indices, Vector
 from steepest._predictor import Listed, Reading
 from steepest._predictor.reading import Review
 from steepest.text._reviews.characters import choose_reading
 from steepest.text._reviews.contract import Features, Settings
 from steepest.text._reviews.copies import (
-    TERMS_PER_THREAD,
     Copies,
     fingerprints,
     random_marks,
@@ -25,12 +23,12 @@ from steepest.text._reviews.copies import (
     typical_weight,
 )
 from steepest.text._reviews.corpus import WIDE_CHARACTERS, Corpus, are_few_entries
-from steepest.text._term_counts import NO_TERMS
+from steepest.text._term_counts import NO_TERMS, gather, map_terms
 from steepest.text._vectorizer import wrap_rows
 
 _STARTS_WIDE = np.arange(256) >= 0xE0  # a character of three or four bytes
 _FLAG = np.dtype(bool)
-_N_FREQUENCIES = 256  # by which terms are ordered: the last stands for all higher ones
+_HIGH_FREQUENCY = 255  # in the order of the columns, it stands for all higher ones
 
 
 class Columns(NamedTuple):
@@ -109,9 +107,9 @@ def _term_matrix(reading: Reading, tally: Tally, key: int) -> TermMatrix:
     kept, columns = _choose_columns(tally.text_counts, kinds)
     marks = random_marks(key ^ 1, len(kept))
     # Words are marked in their alphabetical order, so repeating a review does not move its fold.
-    word_columns = columns[np.flatnonzero(kinds == WORD)]
+    word_columns = map_terms(lambda part: columns[part].compress(kinds[part] == WORD), len(kinds))
     marks[word_columns] = random_marks(key, len(word_columns))
-    terms, kinds = terms.take(kept), kinds[kept]
+    terms, kinds = terms.take(kept), gather(kinds, kept)
     roles = roles_of(terms, kinds)
     if not roles.is_telling.any():
         raise ValueError(NO_TERMS.format(name="texts"))
@@ -125,31 +123,14 @@ def _choose_columns(text_counts: Indices, kinds: Indices) -> tuple[Indices, Indi
     """Return the terms that may pass the corpus's thresholds, and each term's column or -1.
 
     The rarest come first, which makes the products' loops over each term's texts easy to predict.
-    This is a counting sort, of which each thread takes a part.
     """
     min_count = 1 if are_few_entries(text_counts, kinds) else 2
-    columns = np.empty(len(kinds), np.int32)
 
-    def sort(part: slice) -> tuple[Indices, Indices]:
-        columns[part] = -1
-        own = np.flatnonzero((kinds[part] == WORD) | (text_counts[part] >= min_count)) + part.start
-        frequencies = np.minimum(text_counts[own], _N_FREQUENCIES - 1).astype(np.uint8)
-        order = np.argsort(frequencies, kind="stable")
-        return own[order], np.bincount(frequencies, minlength=_N_FREQUENCIES)
+    def keys(part: slice) -> Indices:
+        frequencies = np.minimum(text_counts[part], _HIGH_FREQUENCY).astype(np.uint8)
+        return frequencies * ((kinds[part] == WORD) | (frequencies >= min_count))
 
-    parts = parallel_map(sort, thread_parts(len(kinds), TERMS_PER_THREAD))
-    sizes = np.column_stack([counts for _, counts in parts])
-    # How far a part's terms of each frequency move, from its own order to the whole one.
-    moves = sizes.cumsum().reshape(sizes.shape) - sizes.cumsum(axis=0)
-    kept = np.empty(sizes.sum(), np.int64)
-
-    def place(number: int) -> None:
-        own, counts = parts[number]
-        places = np.arange(len(own)) + np.repeat(moves[:, number], counts)
-        kept[places], columns[own] = own, places
-
-    parallel_map(place, range(len(parts)))
-    return kept, columns
+    return choose_columns(map_terms(keys, len(kinds)))
 
 
 def take_rows(presence: Csr, rows: Indices) -> Csr:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
+from steepest._backends.text import are_strings
 from steepest._backends.text.review_terms import MAX_FIELDS
 from steepest._base.parameters import refusal
 from steepest._base.types import AnyArray, Labels, Vector
@@ -15,7 +16,7 @@ from steepest._validation.data import check_length, check_sample_weight, check_t
 from steepest._validation.labels import check_labels
 from steepest._validation.sparse import check_structure, is_sparse
 from steepest.text._reviews.contract import Batch, ClassCodes, LabelMatrix, Targets
-from steepest.text._texts import Document, Source, are_strings, check_collection, decode_text
+from steepest.text._texts import Document, Source, check_collection, decode_text
 
 NO_TEXTS = "texts holds no texts. Is it an iterator that was already read?"
 _CHUNK_CHARACTERS, _CHUNK_TEXTS = 1 << 23, 1 << 16
