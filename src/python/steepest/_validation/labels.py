@@ -28,6 +28,12 @@ def _are_plain(labels: Labels) -> bool:
     return labels.dtype.kind in "biuU"
 
 
+def is_missing(value: object) -> bool:
+    """Say whether this is None, NaN, NaT or pandas' NA, whose comparisons give NA."""
+    same = value == value
+    return value is None or not (isinstance(same, bool | np.bool_) and same)
+
+
 def refuse_nan_among_strings(y: object, name: str) -> None:
     """NumPy would turn a list's NaN into the label "nan". pandas' ``tolist`` gives such lists."""
     if not isinstance(y, list | tuple):

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from steepest._base.parameters import refusal
 from steepest._base.types import Block, Floats, Indices, Labels, Matrix, MatrixLike, Vector
 from steepest._validation.data import check_length, check_targets, naming
-from steepest._validation.labels import refuse_nan_among_strings
+from steepest._validation.labels import is_missing, refuse_nan_among_strings
 from steepest._validation.sparse import check_sparse
 from steepest.generalization._fitted import Linear, row_norms
 from steepest.linear._products import linear_scores
@@ -96,7 +96,7 @@ class FittedSteps:
         refuse_nan_among_strings(y, name)
         with naming(name):
             y = _columns(y)
-        if any(_is_missing(label) for label in set(y.ravel().tolist())):
+        if any(map(is_missing, set(y.ravel().tolist()))):
             raise ValueError(f"{name} contains NaN or None.")
         if y.shape[1] == 1 and len(y) and hasattr(self.last, "classes_"):
             unknown = _positions(y[:, 0], self.last.classes_) < 0
@@ -167,12 +167,6 @@ def _steps(model: BaseEstimator) -> list[BaseEstimator]:
 
 def _has_tags(estimator: object) -> bool:
     return hasattr(estimator, "__sklearn_tags__") and hasattr(estimator, "get_params")
-
-
-def _is_missing(label: object) -> bool:
-    # pandas' NA is neither equal nor unequal to itself.
-    same = label == label
-    return label is None or not (isinstance(same, bool | np.bool_) and same)
 
 
 def _dense(data: MatrixLike) -> Targets:

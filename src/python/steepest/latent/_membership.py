@@ -18,6 +18,7 @@ from steepest._base.kinds import COUNT, DATA, FLAG, NUMBER, Count, Items, Number
 from steepest._base.parameters import check_integer
 from steepest._base.types import Block, Csr, Indices, Seed, Vector
 from steepest._validation.data import naming, require_dense
+from steepest._validation.labels import is_missing
 from steepest.latent._admixture import Admixture, Inferred, Posterior, check_prior
 from steepest.latent._em import Limits, run_em
 
@@ -271,15 +272,10 @@ class GradeOfMembership(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         require(np.shape(self.components_)[1] == n_answers, "components_ and categories_")
 
 
-def _is_missing(value: object) -> bool:
-    """Pandas' NA is unequal to itself in its own way: the comparison gives NA."""
-    same = value == value
-    return value is None or not (isinstance(same, bool | np.bool_) and same) or value == ""
-
-
 def _distinct(j: int, column: Answers) -> list[Hashable]:
     try:
-        return [value for value in dict.fromkeys(column.tolist()) if not _is_missing(value)]
+        values = dict.fromkeys(column.tolist())
+        return [value for value in values if not is_missing(value) and value != ""]
     except TypeError as error:
         raise ValueError(f"X: column {j} holds a value that is no answer ({error}).") from None
 
