@@ -1,20 +1,29 @@
 """Writes a table again, with the predictions beside each row."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from steepest._cli.output import csv_lines, write_csv
 from steepest._cli.results.batch import Batch
 from steepest._cli.results.json_lines import json_pieces
 from steepest._cli.results.parquet import parquet_pieces
 from steepest._io.files import format_suffix
-from steepest._io.writing import write_atomically
+from steepest._io.writing import Piece, write_atomically
 
+
+class _Format(NamedTuple):
+    encode: Callable[[Iterator[Batch], str], Iterable[Piece]]
+    compresses_itself: bool
+
+
+_JSON_LINES = _Format(json_pieces, compresses_itself=False)
+_PARQUET = _Format(parquet_pieces, compresses_itself=True)
 _EXACT_FORMATS = {
-    ".jsonl": json_pieces,
-    ".ndjson": json_pieces,
-    ".parquet": parquet_pieces,
-    ".pq": parquet_pieces,
+    ".jsonl": _JSON_LINES,
+    ".ndjson": _JSON_LINES,
+    ".parquet": _PARQUET,
+    ".pq": _PARQUET,
 }
 
 
@@ -35,8 +44,8 @@ def write_results(path: str | None, batches: Iterator[Batch], label_separator: s
     if path is None:
         write_csv(header, rows)
     elif is_exact(path):
-        encode = _EXACT_FORMATS[format_suffix(path)]
-        write_atomically(path, encode(batches, path), raw=encode is parquet_pieces)
+        encode, compresses_itself = _EXACT_FORMATS[format_suffix(path)]
+        write_atomically(path, encode(batches, path), raw=compresses_itself)
     else:
         lines = csv_lines(itertools.chain([header], rows))
         write_atomically(path, (line.encode(errors="backslashreplace") for line in lines))
