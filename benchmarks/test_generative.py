@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn import neural_network
 
 from benchmarks.racing import Peer
 from steepest.generative import GAN, VAE, BernoulliRBM
 
-# One seed's error is too noisy to compare.
-RBM_SEEDS, RBM_NOISE = 5, 0.02
+# With batches of 10, either library's error wanders by 7% from step to step, so the check compares
+# the means of several seeds, and allows two standard errors of their difference.
+RBM_SEEDS = 8
 
 
 class Stage(NamedTuple):
@@ -37,14 +39,18 @@ def test_rbm(race, fashion, size):
         fields = model.transform(held_out) @ model.components_ + model.intercept_visible_
         return np.mean(((1 + np.tanh(fields / 2)) / 2 - held_out) ** 2)
 
-    def mean_error(first):
+    def errors(first):
         others = [fit(type(first), seed) for seed in range(1, RBM_SEEDS)]
-        return np.mean([error(model) for model in (first, *others)])
+        return np.array([error(model) for model in (first, *others)])
 
     def check(ours, theirs):
-        own, other = mean_error(ours), mean_error(theirs)
-        assert own <= (1 + RBM_NOISE) * other
-        return f"reconstruction error {own:.4f} against {other:.4f}, over {RBM_SEEDS} seeds"
+        own, other = errors(ours), errors(theirs)
+        standard_error = np.hypot(stats.sem(own), stats.sem(other))
+        assert own.mean() - other.mean() <= 2 * standard_error
+        return (
+            f"reconstruction error {own.mean():.4f} against {other.mean():.4f} over {RBM_SEEDS} "
+            f"seeds, with a standard error of {standard_error:.4f}"
+        )
 
     race(
         f"`BernoulliRBM`, 256 units, 10,000 images, 3 epochs, batch {size}",
