@@ -6,6 +6,7 @@ import sys
 import time
 
 import numpy as np
+import pytest
 
 import steepest
 from benchmarks.corpora import spliced
@@ -36,6 +37,15 @@ def capped(*arguments):
     return f"{seconds(time.perf_counter() - start)}, {int(done.stderr) * 1024 / 1e6:.0f} MB"
 
 
+def split_classes(texts, labels, n_labels):
+    """Split the classes into more, which a last word tells apart."""
+    codes = np.unique(labels, return_inverse=True)[1]
+    n_classes = codes.max() + 1
+    parts = np.arange(len(texts)) % ((n_labels - 1 - codes) // n_classes + 1)
+    texts = [f"{text} part{part}" for text, part in zip(texts, parts, strict=True)]
+    return texts, [f"{label} {part}" for label, part in zip(labels, parts, strict=True)]
+
+
 def write(path, target, rows):
     with open(path, "w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(itertools.chain([("text", target)], rows))
@@ -60,8 +70,11 @@ def test_streaming_scores(record, imdb, tmp_path):
     path.unlink()
 
 
-def test_streaming_labels(record, tmp_path):
+@pytest.mark.parametrize("n_labels", [77, 1000])
+def test_streaming_labels(record, n_labels, tmp_path):
     train, test = load_data_set("banking77")
+    if n_labels > len(set(train[1])):
+        train, test = split_classes(*train, n_labels), split_classes(*test, n_labels)
     path, model = tmp_path / "queries.csv", tmp_path / "model"
     rows = list(spliced(*train, megabytes=3))
     write(path, "label", rows)
@@ -72,4 +85,4 @@ def test_streaming_labels(record, tmp_path):
     streamed, plain = learnt.score(*test), in_memory.score(*test)
     assert streamed > plain - 0.01
     note = f"accuracy {streamed:.3f} against {plain:.3f}; a file of {megabytes_of(model)}"
-    record(f"`train --stream`, 77 labels, {megabytes_of(path)}", cost, note=note)
+    record(f"`train --stream`, {n_labels:,} labels, {megabytes_of(path)}", cost, note=note)
