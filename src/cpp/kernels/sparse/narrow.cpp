@@ -27,6 +27,23 @@ Array<double> new_table(const PackedMatrix& matrix, size_t width) {
   return Array<double>((matrix.n_slots() + 1) * width);
 }
 
+// The threads' tables, uninitialised. They share large blocks, whose pages are kept for the next
+// product. Many small blocks would each go back to the system, and be faulted in again.
+struct Targets {
+  Targets(const PackedMatrix& matrix, size_t width, size_t count) {
+    constexpr size_t kBlock = 1 << 21, kLine = 8;  // numbers
+    const size_t size = (matrix.n_slots() + 1) * width, stride = (size + kLine - 1) / kLine * kLine;
+    const size_t per_block = std::max<size_t>(kBlock / stride, 1);
+    for (size_t t = 0; t < count; ++t) {
+      if (t % per_block == 0) blocks.emplace_back(std::min(per_block, count - t) * stride);
+      tables.push_back(span(blocks.back()).subspan(t % per_block * stride, size));
+    }
+  }
+
+  std::vector<Array<double>> blocks;
+  std::vector<span<double>> tables;
+};
+
 // Calls call.template operator()<count>(), so that the loops over a term's values unroll.
 template <size_t Count = kMostNarrow, class Call>
 void with_vectors(size_t count, const Call& call) {
@@ -60,12 +77,12 @@ Array<double> shared_source(const PackedMatrix& matrix, const double* vectors, s
 }
 
 // Adds up the threads' tables, in the order of the columns.
-void add_targets(const PackedMatrix& matrix, span<Array<double>> tables, size_t n_vectors,
+void add_targets(const PackedMatrix& matrix, std::vector<span<double>> tables, size_t n_vectors,
                  double* result) {
   // Many tables are summed in their own order first, so that only one is read at random.
   if (tables.size() > kFewTables) {
     linalg::add_tables(tables, tables[0].data());
-    tables = tables.first(1);
+    tables.resize(1);
   }
   const auto slots = matrix.slot_of_column();
   with_vectors(n_vectors, [&]<size_t Used>() {
@@ -73,7 +90,7 @@ void add_targets(const PackedMatrix& matrix, span<Array<double>> tables, size_t 
     parallel_ranges(slots.size(), kTableGrain / kWidth, [&](Range columns) {
       for (size_t j = columns.begin; j < columns.end; ++j) {
         double sums[Used] = {};
-        for (const Array<double>& table : tables) {
+        for (const span<double> table : tables) {
           for (size_t c = 0; c < Used; ++c) sums[c] += table[slots[j] * kWidth + c];
         }
         for (size_t c = 0; c < Used; ++c) result[j * Used + c] = sums[c];
@@ -124,27 +141,26 @@ void run_narrow(const PackedMatrix& matrix, const Operands& operands) {
   double offsets[kMostNarrow] = {};
   if (operands.offsets) std::copy_n(operands.offsets, n_vectors, offsets);
 
-  std::vector<Array<double>> targets(n_parts);
+  const Targets targets(matrix, width, operands.column_output ? n_parts : 0);
   Array<double> totals(n_parts * kMostNarrow, 0.0);
   parallel_for(n_parts, [&](size_t part) {
-    if (operands.column_output) {
-      targets[part] = new_table(matrix, width);
-      std::ranges::fill(targets[part], 0.0);
-    }
-    if (slices) return slices->add_part(part, operands.row_input, targets[part].data());
+    const span<double> target = operands.column_output ? targets.tables[part] : span<double>();
+    std::ranges::fill(target, 0.0);
+    if (slices) return slices->add_part(part, operands.row_input, target.data());
     const auto own = own_copies ? own_source(matrix, operands.column_input) : Array<double>();
     const Sweep sweep{.kind = operands.kind,
                       .width = width,
                       .used = n_vectors,
                       .source = own_copies ? own.data() : shared.data(),
-                      .target = targets[part].data(),
+                      .target = target.data(),
                       .row_input = operands.row_input,
                       .row_output = operands.row_output,
                       .offsets = offsets,
                       .totals = &totals[part * kMostNarrow]};
     sweep_part(matrix, sweep, part, n_parts);
   });
-  if (operands.column_output) add_targets(matrix, targets, n_vectors, operands.column_output);
+  if (operands.column_output)
+    add_targets(matrix, targets.tables, n_vectors, operands.column_output);
   for (size_t c = 0; operands.totals && c < n_vectors; ++c) {
     operands.totals[c] = 0;
     for (size_t part = 0; part < n_parts; ++part)
