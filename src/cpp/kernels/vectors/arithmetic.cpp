@@ -4,8 +4,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/isa.hpp"
 #include "core/pool.hpp"
 #include "core/sums.hpp"
+#include "kernels/vectors/scans.hpp"
 
 namespace steepest::vectors {
 namespace {
@@ -96,16 +98,10 @@ void column_dots(Shape shape, Operand a, Operand b, double* sums) {
 }
 
 double absolute_sum(span<const double> values) {
-  constexpr size_t kSums = 16;
   std::vector<double> parts(count_parts(values.size(), kScanGrain));
   parallel_for(parts.size(), [&](size_t part) {
-    auto [k, end] = even_part(values.size(), part, parts.size());
-    double sums[kSums] = {}, rest = 0;
-    for (; k + kSums <= end; k += kSums) {
-      for (size_t s = 0; s < kSums; ++s) sums[s] += std::abs(values[k + s]);
-    }
-    for (; k < end; ++k) rest += std::abs(values[k]);
-    parts[part] = std::accumulate(sums, sums + kSums, rest);
+    const auto [begin, end] = even_part(values.size(), part, parts.size());
+    parts[part] = STEEPEST_DISPATCH(absolute_sum_of_run, values.data() + begin, end - begin);
   });
   return std::accumulate(parts.begin(), parts.end(), 0.0);
 }
@@ -121,21 +117,12 @@ void log_loss_terms(span<const double> scores, const double* targets, double* lo
   });
 }
 
-// Zero times a value is zero, unless the value is NaN or infinite.
 template <class T>
 bool all_finite(span<const T> values) {
-  constexpr size_t kSums = 128 / sizeof(T);
   std::atomic<bool> is_finite{true};
   parallel_ranges(values.size(), kScanGrain, [&](Range own) {
-    T sums[kSums] = {};
-    size_t k = own.begin;
-    for (; k + kSums <= own.end; k += kSums) {
-      for (size_t s = 0; s < kSums; ++s) sums[s] += 0 * values[k + s];
-    }
-    T total = 0;
-    for (; k < own.end; ++k) total += 0 * values[k];
-    for (T sum : sums) total += sum;
-    if (total != 0) is_finite = false;
+    const T* run = values.data() + own.begin;
+    if (!STEEPEST_DISPATCH(is_finite_run, run, own.end - own.begin)) is_finite = false;
   });
   return is_finite;
 }

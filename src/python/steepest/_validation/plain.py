@@ -12,7 +12,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from steepest._backends.vectors import all_finite
-from steepest._base.config import thread_count
 from steepest._base.types import AnyArray, Csr, Matrix
 
 if TYPE_CHECKING:
@@ -22,8 +21,8 @@ if TYPE_CHECKING:
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _INDICES = (np.dtype(np.int32), np.dtype(np.int64))
 _REAL_KINDS = "biuf"
-# So many values are worth scanning on so many threads. On fewer threads, NumPy's sum is quicker.
-_LONG_SCAN, _SCAN_THREADS = 1 << 17, 4
+# So many values repay the call of a kernel.
+_LONG_SCAN = 1 << 14
 
 
 class Table(NamedTuple):
@@ -33,7 +32,7 @@ class Table(NamedTuple):
 
 def has_finite_sum(values: AnyArray) -> bool:
     """True only if every value is finite. Unlike ``sum``, ``einsum`` overflows in silence."""
-    if values.size >= _LONG_SCAN and values.dtype in _FLOATS and thread_count() >= _SCAN_THREADS:
+    if values.size >= _LONG_SCAN and values.dtype in _FLOATS:
         flags = values.flags
         if flags.aligned and flags.forc:
             return all_finite(values.ravel("K"))
