@@ -19,6 +19,14 @@ void touch_pages(Array<T>& array) {
   });
 }
 
+// How many parts should each count the columns of some rows. A part is long enough to repay its
+// table of counts. Past a few parts, the tables take much less room than the matrix.
+inline size_t count_column_tables(size_t n_entries, size_t n_columns, size_t grain) {
+  constexpr size_t kFewParts = 16, kEntriesPerCount = 4;
+  const size_t n_affordable = std::max(kFewParts, n_entries / kEntriesPerCount / (n_columns + 1));
+  return std::min(count_parts(n_entries, std::max(kCsrGrain, grain)), n_affordable);
+}
+
 // A counting sort. Each part counts the columns of its rows, and so learns where its entries go.
 // A part has more entries than there are columns, so the counts take less room than the matrix.
 template <class Index>
@@ -30,7 +38,7 @@ class ColumnSort {
       : starts_(starts),
         columns_(columns),
         n_columns_(n_columns),
-        places_(count_parts(starts.back() - starts.front(), std::max(kCsrGrain, n_columns))) {
+        places_(count_column_tables(starts.back() - starts.front(), n_columns, n_columns)) {
     parallel_for(places_.size(), [&](size_t part) { count(part); });
   }
 

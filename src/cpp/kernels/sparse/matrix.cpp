@@ -13,7 +13,6 @@ namespace {
 
 constexpr size_t kGrain = 1 << 16;        // entries worth a thread
 constexpr size_t kColumnGrain = 1 << 13;  // columns worth one
-constexpr size_t kFewParts = 16;
 
 // Whether every value passes. A run has no branch, so that it can be tested in vector registers.
 template <class Value, class Test>
@@ -59,11 +58,9 @@ template <class Index>
 std::vector<PackedMatrix::Part> PackedMatrix::count_columns(span<const int64_t> starts,
                                                             span<const Index> columns,
                                                             size_t n_columns) {
-  // A part is long enough to repay its table of counts, and short enough for them to fit 32 bits.
-  // Past a few parts, the tables take no more room than the matrix's indices.
-  const size_t n_repaid = count_parts(columns.size(), std::max(kGrain, n_columns / 2));
-  const size_t n_affordable = std::max(kFewParts, columns.size() / (n_columns + 1));
-  const size_t n_parts = std::max(std::min(n_repaid, n_affordable), columns.size() / INT32_MAX + 1);
+  // A part is short enough for its counts to fit 32 bits.
+  const size_t n_repaid = linalg::count_column_tables(columns.size(), n_columns, n_columns / 2);
+  const size_t n_parts = std::max(n_repaid, columns.size() / INT32_MAX + 1);
   std::vector<Part> parts(n_parts);
   parallel_for(n_parts, [&](size_t p) {
     const Range rows =

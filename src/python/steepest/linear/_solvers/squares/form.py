@@ -205,14 +205,21 @@ def has_few_targets(shape: tuple[int, ...], y: Block) -> bool:
     return y.shape[1] <= max(_FEW_TARGETS, shape[1] // _COLUMNS_PER_TARGET)
 
 
-def least_squares(matrix: CentredMatrix, y: Block, weights: Vector) -> LeastSquares:
-    """``y`` has a column for each target. There is an intercept if the matrix is centred."""
-    matrix = matrix.reweighted(weights)
+def scaled_targets(
+    matrix: CentredMatrix, y: Block, weights: Vector, means: Vector
+) -> tuple[Block, Source]:
+    """Return y with each column divided by its size, and the source with these means of X."""
     y_sizes = power_below(np.abs(y).max(axis=0))
     y = np.divide(y, y_sizes, order="C")
     total = float(weights.sum())
     y_means = np.einsum("i,ij->j", weights, y) / total if matrix.is_centred else 0 * y_sizes
-    source = Source(matrix.means, y_means, y_sizes, total, matrix.n_rows, matrix.dtype)
+    return y, Source(means, y_means, y_sizes, total, matrix.n_rows, matrix.dtype)
+
+
+def least_squares(matrix: CentredMatrix, y: Block, weights: Vector) -> LeastSquares:
+    """``y`` has a column for each target. There is an intercept if the matrix is centred."""
+    matrix = matrix.reweighted(weights)
+    y, source = scaled_targets(matrix, y, weights, matrix.means)
     return LeastSquares(matrix, y, weights, source)
 
 

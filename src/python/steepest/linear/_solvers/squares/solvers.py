@@ -5,8 +5,9 @@ from typing import TypeGuard
 
 import numpy as np
 
+from steepest._backends.vectors import column_dots
 from steepest._base.monitor import Monitor
-from steepest._base.types import Vector
+from steepest._base.types import Block, Vector, contiguous
 from steepest._linalg.centred import SparseCentred
 from steepest.linear._losses.regression import Squared
 from steepest.linear._penalties.base import Penalty
@@ -18,7 +19,7 @@ from steepest.linear._solvers.dual.descent import DualDescent
 from steepest.linear._solvers.dual.targets import one_score
 from steepest.linear._solvers.squares.active_set import solve_positive
 from steepest.linear._solvers.squares.direct import solve_directly
-from steepest.linear._solvers.squares.form import RowSums, least_squares
+from steepest.linear._solvers.squares.form import RowSums, Source, least_squares, scaled_targets
 from steepest.linear._solvers.squares.iterative import solve_iteratively
 
 # By the smaller side of X: a factorisation is cheaper than iterating, or at least affordable.
@@ -170,12 +171,12 @@ class RidgeDualDescent(Solver):
     def solve(
         self, problem: Problem, settings: Settings, start: Solution | None, monitor: Monitor
     ) -> Solution | None:
-        squares = least_squares(problem.matrix, problem.targets, problem.weights)
-        matrix, alphas = squares.matrix, _alphas(problem)
+        matrix, alphas = problem.matrix, _alphas(problem)
         if not (isinstance(matrix, SparseCentred) and alphas.all()):
             return None
+        y, source = scaled_targets(matrix, problem.targets, problem.weights, matrix.origin)
         found = []
-        centred_targets = np.ascontiguousarray((squares.y - squares.source.y_means).T)
+        centred_targets = np.ascontiguousarray((y - source.y_means).T)
         for targets, alpha in zip(centred_targets, alphas, strict=True):
             descent = DualDescent(
                 matrix.packed,
@@ -193,5 +194,18 @@ class RidgeDualDescent(Solver):
             if not found[-1].converged:
                 return None
         coef, _, gaps, _, steps = map(np.array, zip(*found, strict=True))
-        solution = squares.source.solution(coef[:, 0].T).judged(self.name, 2 * alphas * gaps, steps)
-        return squares.source.unscaled(solution)
+        solution = _with_intercepts(coef[:, 0].T, matrix, problem.weights, source)
+        return source.unscaled(solution.judged(self.name, 2 * alphas * gaps, steps))
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _with_intercepts(
+    vectors: Block, matrix: SparseCentred, weights: Vector, source: Source
+) -> Solution:
+    """The means of the scores stand for those of X, which threads would need a copy of X to sum."""
+    if not matrix.is_centred:
+        return source.solution(vectors)
+    rounded = (vectors * source.y_sizes).astype(source.dtype) / source.y_sizes
+    scores = matrix.packed.multiply(contiguous(rounded, np.float64))
+    offsets = column_dots(scores, weights[:, None]) / source.total
+    return source._replace(y_means=source.y_means - offsets).solution(rounded)
