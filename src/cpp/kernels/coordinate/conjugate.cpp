@@ -11,7 +11,8 @@ constexpr size_t kStepsBeforeRows = 8, kStepsBeforeNeighbors = 16;
 // gain (Dostal, 1997).
 constexpr double kEnteringShare = 0.1;
 constexpr size_t kMostHalvings = 4;
-// Slopes are updated row by row if the unknowns that stopped are in at most one of this many rows.
+// Slopes are updated row by row if the unknowns that stopped are in at most one of this many rows,
+// for each thread that would otherwise find them again.
 constexpr size_t kRowsPerUpdate = 8;
 
 // A thread repays itself on so many unknowns, if their slopes are known.
@@ -30,6 +31,7 @@ ConjugateGradients::ConjugateGradients(Model& model)
   for (const Unknown& unknown : model.unknowns_) {
     const size_t m = unknown.member;
     starts_[m] = unknown.start;
+    slopes_[m] = unknown.slope + unknown.penalty.l2 * unknown.start;
     if (hessian_[m].curvature > 0) curvatures_[m] = model.curvature_of(unknown);
     step_work_ += 2 * hessian_.work_of(m);
   }
@@ -38,7 +40,7 @@ ConjugateGradients::ConjugateGradients(Model& model)
 }
 
 bool ConjugateGradients::run() {
-  has_slopes_ = false;
+  has_slopes_ = model_.n_sweeps_ == 0;  // nothing has moved from its start
   last_gain_ = INFINITY;
   for (size_t n = 0; n < (neighbors_ ? kRunWithNeighbors : kRun); ++n, ++model_.n_sweeps_) {
     if (model_.n_sweeps_ >= model_.aim_.max_sweeps || model_.work_ >= model_.work_to_form_) break;
@@ -187,13 +189,12 @@ double ConjugateGradients::saving_of(span<const Term> excesses, const Image& ima
 void ConjugateGradients::update_slopes(double length, span<const Term> excesses) {
   size_t n_entries = 0;
   for (const Term& excess : excesses) n_entries += hessian_[excess.member].copy.size;
-  has_slopes_ = rows_ && n_entries * kRowsPerUpdate < hessian_.n_rows();
+  const size_t n_threads = std::min<size_t>(slope_runs_.size(), thread_count());
+  has_slopes_ = rows_ && n_entries * kRowsPerUpdate * n_threads < hessian_.n_rows();
   if (!has_slopes_) return;
   add_scaled(product_, length, slopes_.data());
-  for (const auto [m, amount] : excesses) {
-    rows_->add_column(m, -amount, slopes_);
-    slopes_[m] -= model_.penalty_.l2 * amount;
-  }
+  rows_->subtract_columns(excesses, slopes_);
+  for (const auto [m, amount] : excesses) slopes_[m] -= model_.penalty_.l2 * amount;
 }
 
 }  // namespace steepest::coordinate

@@ -229,6 +229,7 @@ void newton_step(Hessian& hessian, std::vector<Place> places, MatrixView<const d
   }
   hessian.admit(places);
   std::vector<Unknown> unknowns;
+  unknowns.reserve(places.size());
   for (size_t m = 0; m < places.size(); ++m) {
     const auto [k, j] = places[m];
     const double slope = slopes.row(k)[j] - hessian[m].mean * slopes.row(k)[last];

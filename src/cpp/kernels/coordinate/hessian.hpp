@@ -9,9 +9,6 @@
 
 namespace steepest::coordinate {
 
-// The vector units read this many dense entries in the time of a sparse one.
-inline constexpr size_t kDenseSpeed = 4;
-
 // A coefficient of one score. The column after the last stands for the intercept.
 struct Place {
   size_t score, column;

@@ -134,19 +134,36 @@ double Lasso::trusted_slope(size_t j) const {
   return std::min(std::max(best, slopes_[j] - error), slopes_[j] + error);
 }
 
-// The lesser of two gaps. One shrinks the residuals until no slope is steeper than l1, and the
-// other leaves the excess to the squared term.
-Lasso::Certificate Lasso::certify() const {
+Lasso::GapTerms Lasso::gap_terms(span<const size_t> columns) const {
   const auto [l1, l2, positive] = penalty_;
-  double steepest = l1, pairing = 0, mismatches = 0, kinks = 0;
-  for (size_t j : contenders_) {
+  GapTerms terms;
+  for (size_t j : columns) {
     if (coef_[j] == 0 && std::abs(slopes_[j]) <= l1) continue;
     const double slope = trusted_slope(j), absorbed = penalty_.absorbed(-slope);
     const double mismatch = slope + absorbed + l2 * coef_[j];
-    steepest = std::max(steepest, positive ? -slope : std::abs(slope));
-    pairing += coef_[j] * slope;
-    mismatches += mismatch * mismatch;
-    kinks += l1 * std::abs(coef_[j]) - absorbed * coef_[j];
+    terms.steepest = std::max(terms.steepest, positive ? -slope : std::abs(slope));
+    terms.pairing += coef_[j] * slope;
+    terms.mismatches += mismatch * mismatch;
+    terms.kinks += l1 * std::abs(coef_[j]) - absorbed * coef_[j];
+  }
+  return terms;
+}
+
+// The lesser of two gaps. One shrinks the residuals until no slope is steeper than l1, and the
+// other leaves the excess to the squared term.
+Lasso::Certificate Lasso::certify() const {
+  std::vector<GapTerms> parts(count_parts(contenders_.size(), kItemGrain));
+  parallel_for(parts.size(), [&](size_t part) {
+    const auto [begin, end] = even_part(contenders_.size(), part, parts.size());
+    parts[part] = gap_terms(span(contenders_).subspan(begin, end - begin));
+  });
+  const double l1 = penalty_.l1, l2 = penalty_.l2;
+  double steepest = l1, pairing = 0, mismatches = 0, kinks = 0;
+  for (const GapTerms& part : parts) {
+    steepest = std::max(steepest, part.steepest);
+    pairing += part.pairing;
+    mismatches += part.mismatches;
+    kinks += part.kinks;
   }
   const double shrink = steepest > 0 ? l1 / steepest : 1;
   const double shrunk =
@@ -195,6 +212,7 @@ Lasso::WorkingSet Lasso::choose_working_set(uint64_t key) const {
 size_t Lasso::step(const WorkingSet& working, const Aim& aim) {
   std::vector<Place> newcomers;
   std::vector<Unknown> unknowns;
+  unknowns.reserve(working.columns.size());
   for (size_t j : working.columns) {
     if (members_[j] == kAbsent) {
       members_[j] = hessian_.size() + newcomers.size();

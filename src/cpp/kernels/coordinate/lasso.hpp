@@ -34,6 +34,10 @@ class Lasso {
     double gap;
     double shrink;  // the factor that makes the residuals a dual point
   };
+  // What the gaps need of some columns.
+  struct GapTerms {
+    double steepest = 0, pairing = 0, mismatches = 0, kinks = 0;
+  };
   struct WorkingSet {
     std::vector<size_t> columns;
     size_t n_entering;
@@ -50,6 +54,7 @@ class Lasso {
   void find_contenders();
   double objective() const;
   double trusted_slope(size_t j) const;
+  GapTerms gap_terms(span<const size_t> columns) const;
   Certificate certify() const;
   Outcome minimize(const Limits& limits);
   void screen(const Certificate& certificate);

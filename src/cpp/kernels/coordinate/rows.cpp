@@ -3,7 +3,7 @@
 #include <cfloat>
 #include <cmath>
 
-#include "linalg/tables.hpp"
+#include "kernels/vectors/arithmetic.hpp"
 
 namespace steepest::coordinate {
 namespace {
@@ -50,11 +50,11 @@ WorkingRows::WorkingRows(const Hessian& hessian, span<const size_t> members) : h
   for (size_t& m : sparse_) m = static_cast<uint16_t>(m);
   const size_t n_entries = count_sparse_entries(hessian, members);
   const size_t tile_entries = std::max(kTileEntries, kTileEntriesPerColumn * hessian.size());
-  n_parts_ = count_parts(n_entries, kGrain + hessian.size());
-  tiles_.resize(n_parts_ * (n_entries / n_parts_ / tile_entries + 1));
+  const size_t n_parts = count_parts(n_entries, kGrain + hessian.size());
+  tiles_.resize(n_parts * (n_entries / n_parts / tile_entries + 1));
   tile_rows_ = (hessian.n_rows() + tiles_.size() - 1) / tiles_.size();
-  parallel_for(n_parts_, [&](size_t part) {
-    const auto [begin, end] = even_part(tiles_.size(), part, n_parts_);
+  parallel_for(n_parts, [&](size_t part) {
+    const auto [begin, end] = even_part(tiles_.size(), part, n_parts);
     const auto first_row = static_cast<int32_t>(rows_of(begin).begin);
     std::vector<size_t> cursors;
     for (size_t m : sparse_) {
@@ -120,58 +120,62 @@ void WorkingRows::fill(size_t tile, span<size_t> cursors) {
   }
 }
 
-void WorkingRows::add_column(size_t member, double amount, span<double> product) const {
-  const Column& copy = hessian_[member].copy;
-  amount *= scales_[member];
-  const auto add = [&](size_t m, double cosine) { product[m] += amount * scales_[m] * cosine; };
-  for (size_t k = 0; k < copy.size; ++k) {
-    const double own = values_of(copy)[k];
-    const auto [members, values] = row(copy.rows[k]);
-    for (size_t at = 0; at < members.size() && members[at] < hessian_.size(); ++at) {
-      add(members[at], own * values[at]);
+void WorkingRows::subtract_columns(span<const Term> terms, span<double> product) const {
+  const auto subtract = [&](size_t m, double amount) { product[m] -= scales_[m] * amount; };
+  double along = 0;
+  for (const Term& term : terms) {
+    const Column& copy = hessian_[term.member].copy;
+    const double amount = term.amount * scales_[term.member];
+    along += amount * alongs_[term.member];
+    for (size_t k = 0; k < copy.size; ++k) {
+      const double own = amount * values_of(copy)[k];
+      const auto [members, values] = row(copy.rows[k]);
+      for (size_t at = 0; at < members.size() && members[at] < hessian_.size(); ++at) {
+        subtract(members[at], own * values[at]);
+      }
+      for (const WholeColumn& whole : whole_) {
+        subtract(whole.member, own * whole.values[copy.rows[k]]);
+      }
     }
-    for (const WholeColumn& whole : whole_) add(whole.member, own * whole.values[copy.rows[k]]);
   }
-  const double along = alongs_[member];
-  for (size_t m = 0; along != 0 && m < hessian_.size(); ++m) add(m, -along * alongs_[m]);
+  if (along == 0) return;
+  for (size_t m = 0; m < hessian_.size(); ++m) subtract(m, -along * alongs_[m]);
 }
 
-Image WorkingRows::multiply(span<const double> vector, span<double> product) const {
+Image WorkingRows::multiply(span<const double> vector, span<double> product) {
   const size_t size = hessian_.size();
-  double unit = DBL_MIN, along = 0;
-  for (size_t m = 0; m < size; ++m) {
-    const double amount = vector[m] * scales_[m];
-    unit = std::max(unit, std::abs(amount));
-    along += amount * alongs_[m];
-  }
+  Array<double> scaled(size);
+  for (size_t m = 0; m < size; ++m) scaled[m] = vector[m] * scales_[m];
+  const double unit = std::max(vectors::absolute_sum(scaled), DBL_MIN);
   std::vector<float> amounts(size + kRowGroup);
-  for (size_t m = 0; m < size; ++m) amounts[m] = vector[m] * scales_[m] * (1 / unit);
+  for (size_t m = 0; m < size; ++m) amounts[m] = scaled[m] * (1 / unit);
 
   Image image(hessian_.n_rows() + 1);
-  std::vector<Array<double>> totals(n_parts_);
-  parallel_for(n_parts_, [&](size_t part) {
-    totals[part].assign(size, 0.0);
-    Array<float> sums;
-    const auto [first, last] = even_part(tiles_.size(), part, n_parts_);
-    for (size_t t = first; t < last; ++t) {
-      const auto [begin, end] = rows_of(t);
-      const Storage& own = tiles_[t];
-      const Tile tile{
-          begin,         end - begin,  own.starts.data(), own.members.data(), own.values.data(),
-          whole_.data(), whole_.size()};
-      sums.assign(amounts.size(), 0.0f);
-      STEEPEST_DISPATCH(multiply_tile, tile, amounts.data(), image.data(), sums.data());
-      STEEPEST_DISPATCH(add, Column{nullptr, sums.data(), true, size}, unit, totals[part].data());
-      for (size_t i = begin; i < end; ++i) image[i] *= unit;
-      checkpoint();
-    }
+  parallel_for(tiles_.size(), [&](size_t t) {
+    const auto [begin, end] = rows_of(t);
+    Storage& own = tiles_[t];
+    const Tile tile{
+        begin,         end - begin,  own.starts.data(), own.members.data(), own.values.data(),
+        whole_.data(), whole_.size()};
+    own.sums.assign(amounts.size(), 0.0f);
+    STEEPEST_DISPATCH(multiply_tile, tile, amounts.data(), image.data(), own.sums.data());
+    for (size_t i = begin; i < end; ++i) image[i] *= unit;
+    checkpoint();
   });
-  image.back() = along;
-  linalg::add_tables(totals, totals[0].data());
-  for (size_t m = 0; m < size; ++m) {
-    product[m] = scales_[m] * (totals[0][m] - alongs_[m] * along);
-  }
+  image.back() = inner(scaled, alongs_.data());
+  add_up_tiles(unit, image.back(), product);
   return image;
+}
+
+void WorkingRows::add_up_tiles(double unit, double along, span<double> product) const {
+  parallel_ranges(product.size(), kVectorGrain / tiles_.size() + 1, [&](Range own) {
+    for (size_t m = own.begin; m < own.end; ++m) product[m] = -alongs_[m] * along;
+    for (const Storage& tile : tiles_) {
+      const Column sums{nullptr, tile.sums.data() + own.begin, true, own.end - own.begin};
+      STEEPEST_DISPATCH(add, sums, unit, product.data() + own.begin);
+    }
+    for (size_t m = own.begin; m < own.end; ++m) product[m] *= scales_[m];
+  });
 }
 
 }  // namespace steepest::coordinate

@@ -17,10 +17,10 @@ class WorkingRows {
   WorkingRows(const Hessian& hessian, span<const size_t> members);
 
   // Returns the image of a vector that is zero outside the members, and writes its product.
-  Image multiply(span<const double> vector, span<double> product) const;
+  Image multiply(span<const double> vector, span<double> product);
 
-  // product += amount * a sparse member's column of the Hessian. It reads only that member's rows.
-  void add_column(size_t member, double amount, span<double> product) const;
+  // product -= the Hessian times these terms, of sparse members. It reads only their rows.
+  void subtract_columns(span<const Term> terms, span<double> product) const;
 
   span<const WholeColumn> whole_columns() const { return whole_; }
 
@@ -37,16 +37,18 @@ class WorkingRows {
     Array<size_t> starts;
     Array<uint16_t> members;
     Array<float> values;
+    Array<float> sums;  // its part of the latest product
   };
 
   Range rows_of(size_t tile) const;
   void fill(size_t tile, span<size_t> cursors);
+  void add_up_tiles(double unit, double along, span<double> product) const;
 
   const Hessian& hessian_;
   std::vector<double> scales_, alongs_;  // those of the members, side by side
   std::vector<size_t> sparse_;
   std::vector<WholeColumn> whole_;
-  size_t n_parts_, tile_rows_;
+  size_t tile_rows_;
   std::vector<Storage> tiles_;
 };
 

@@ -12,7 +12,10 @@ namespace steepest::coordinate {
 
 inline constexpr size_t kGrain = 1 << 14;        // sparse entries worth a thread
 inline constexpr size_t kVectorGrain = 1 << 15;  // the same for a dense vector
-inline constexpr size_t kColumnOverhead = 16;    // reaching a column costs as much as these entries
+inline constexpr size_t kItemGrain = 1 << 11;    // and for columns that are only looked up
+// The vector units read this many dense entries in the time of a sparse one.
+inline constexpr size_t kDenseSpeed = 4;
+inline constexpr size_t kColumnOverhead = 16;  // reaching a column costs as much as these entries
 
 // Calls checkpoint() about once a millisecond.
 class Pacer {
@@ -82,8 +85,8 @@ void for_each_item(size_t n_items, const Work& work_of, const Task& task) {
 // size.
 template <class Work, class Add>
 void sum_items(size_t n_items, const Work& work_of, const Add& add_item, span<double> total) {
-  // Each run has a table of its own, which takes as much work to repay.
-  const std::vector<Range> runs = even_runs(n_items, work_of, kGrain + total.size());
+  // Each run has a table of its own, which is cleared and then added to the total.
+  const std::vector<Range> runs = even_runs(n_items, work_of, kGrain + total.size() / kDenseSpeed);
   // One block is kept from call to call, where many small ones would be mapped anew each time.
   const size_t size = total.size();
   Array<double> spare((runs.size() - 1) * size);
@@ -133,7 +136,6 @@ void sum_by_rows(size_t n_items, const ColumnOf& column_of, const AmountOf& amou
 // The results of find(item, found), which may add to `found`, for each item in order.
 template <class Found, class Find>
 std::vector<Found> collect(size_t n_items, const Find& find) {
-  constexpr size_t kItemGrain = 1 << 11;
   std::vector<std::vector<Found>> parts(count_parts(n_items, kItemGrain));
   parallel_for(parts.size(), [&](size_t part) {
     const auto [begin, end] = even_part(n_items, part, parts.size());
