@@ -1,5 +1,7 @@
 """Several threads start each working set with conjugate gradients, where one starts with sweeps."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -83,3 +85,70 @@ def test_ridge_by_conjugate_gradients_agrees_on_any_threads(rng):
     (first, _), *others = fits_on_threads(model, *problem(texts, rng))
     for coef, _ in others:
         np.testing.assert_allclose(coef, first, atol=1e-6)
+
+
+def awkward_tall(rng):
+    """Far from zero, with a constant column, a copy, a near copy, and units that differ."""
+    X = tall(rng)
+    X[:, 8] = X[:, 9]
+    X[:, 10] = X[:, 11] + 1e-7 * rng.normal(size=len(X))
+    X[:, 12] *= 1e-6
+    return X
+
+
+def objective(model, X, y, weights):
+    coef = model.coef_.astype(np.float64)
+    l1 = model.alpha * model.get_params().get("l1_ratio", 1)
+    errors = np.average((y - X @ coef - model.intercept_) ** 2, weights=weights)
+    return errors / 2 + l1 * np.abs(coef).sum() + (model.alpha - l1) * coef @ coef / 2
+
+
+@pytest.fixture
+def reducing(monkeypatch):
+    """Lets a matrix of a million entries be reduced to its Gram matrix."""
+    return lambda: monkeypatch.setattr("steepest.linear._lasso.tall._LEAST_ENTRIES", 0)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Lasso(2e-3),
+        Lasso(2e-3, positive=True),
+        Lasso(2e-3, tol=1e-13),
+        ElasticNet(4e-3, fit_intercept=False),
+    ],
+    ids=["lasso", "positive", "finer than the Gram matrix", "elastic"],
+)
+def test_a_fit_to_the_gram_matrix_is_within_its_gap_on_any_threads(model, reducing, rng):
+    X, y, weights = problem(awkward_tall, rng)
+    by_columns = objective(model.fit(X, y, weights), X, y, weights)
+    reducing()
+    (_, first), *others = fits_on_threads(model, X, y, weights)
+    for _, scores in others:
+        np.testing.assert_allclose(scores, first, atol=1e-3)
+    assert objective(model, X, y, weights) - by_columns <= model.dual_gap_ + 1e-12
+    assert model.dual_gap_ <= 1e-6 * by_columns
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_gram_matrix_serves_several_targets_with_no_copy_of_x(dtype, reducing, rng):
+    X, y, _ = problem(tall, rng)
+    X, targets = X.astype(dtype), np.c_[y, 1000 + X[:, 3]]
+    expected = Lasso(2e-3).fit(X, targets).predict(X)
+    reducing()
+    with steepest.config_context(backend="native"):
+        tracemalloc.start()
+        model = Lasso(2e-3).fit(X, targets)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 0.75 * X.nbytes
+    np.testing.assert_allclose(model.predict(X), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_ridge_by_dual_descent_leaves_residuals_of_mean_zero(dtype, rng):
+    X, y, weights = problem(texts, rng)
+    X = X.astype(dtype)
+    for _, scores in fits_on_threads(model := Ridge(300), X, y + 5, weights):
+        assert abs(np.average(y + 5 - scores, weights=weights)) < 100 * np.finfo(dtype).eps
+    assert model.solver_ == "dual_cd"

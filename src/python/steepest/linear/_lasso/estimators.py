@@ -23,6 +23,7 @@ from steepest.linear._lasso.paths import (
     shares_of,
     warn_unless_converged,
 )
+from steepest.linear._lasso.tall import reduced
 from steepest.linear._losses.regression import Squared
 from steepest.linear._penalties.elastic import Elastic
 from steepest.linear._problem import Problem, Solution
@@ -80,10 +81,16 @@ class ElasticModel(RegressorMixin, LinearPredictor):
     ) -> None:
         """Fit each target, and keep the results in scikit-learn's shapes."""
         found = []
-        for k, target in enumerate(y.reshape(len(y), -1).T):
+        targets = y.reshape(len(y), -1)
+        # With no penalty there is no gap, which would vouch for a fit to the Gram matrix.
+        few_rows = reduced(matrix, targets, shares) if penalty.l1 or penalty.l2 else None
+        for k, target in enumerate(targets.T):
             problem = Problem(matrix, target[:, None], shares, Squared(), penalty)
             start = None if starts is None else Solution(starts[k, None], np.zeros(1))
-            found.append(solve(problem, settings, start, Monitor()))
+            if few_rows is None:
+                found.append(solve(problem, settings, start, Monitor()))
+            else:
+                found.append(few_rows.solve(problem, k, settings, start))
         with np.errstate(over="ignore"):
             coef = np.concatenate([own.coef for own in found]).astype(matrix.X.dtype)
             intercept = np.concatenate([own.intercept for own in found]).astype(coef.dtype)
