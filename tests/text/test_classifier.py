@@ -8,6 +8,7 @@ from sklearn.metrics import balanced_accuracy_score, f1_score
 from sklearn.svm import LinearSVC
 
 from steepest._backends.sparse import pack
+from steepest.linear._solvers.dual.targets import one_against_rest
 from steepest.text import ReviewClassifier
 from steepest.text._reviews import label_search, margins, train_labels
 from steepest.text._reviews.counting import count_reviews
@@ -79,7 +80,8 @@ def test_the_margins_minimise_the_weighted_squared_hinge(n_classes, rng):
     packed = pack(examples.corpus.presence)
     (scaling,) = margins.learn_scalings(examples, packed, np.ones((1, 200), bool))
     problem = margins.MarginProblem(examples, scaling, packed, 0)
-    found, _ = problem.solve(2.0, margins.Effort(1e-8, 1000), margins.Start())
+    targets = one_against_rest(examples.labels[:, -examples.n_outputs :], examples.n_outputs)
+    found, _ = problem.solve(2.0, margins.Effort(1e-8, 1000), margins.Start(), targets)
     X = examples.corpus.presence.toarray() * scaling.emphasis
     X *= inverse_lengths(np.square(X).sum(axis=1))[:, None]
     peer = LinearSVC(C=1 / 4, dual=False, tol=1e-7, intercept_scaling=30, random_state=0)

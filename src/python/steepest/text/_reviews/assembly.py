@@ -12,6 +12,7 @@ from steepest._base.types import AnyArray, Block, Floats, Indices, Vector
 from steepest._predictor import Hashed, Listed, Predictor
 from steepest._predictor.index import columns_of
 from steepest.text._reviews.contract import Features, Trained
+from steepest.text._term_counts import gather
 
 # A model with no more weights than this is small as it is.
 _FEW_WEIGHTS = 1 << 17
@@ -45,7 +46,7 @@ def assemble(trained: Trained) -> Predictor:
         if len(kept) * (n_outputs + _TERM_BYTES) > _FEW_BYTES:
             kept, factor = _prune(features, weights, units.max())
         index = Listed(Vocabulary(index.vocabulary.terms.take(kept)))
-        emphasis, shares, rows = emphasis[kept], shares[kept], np.arange(len(kept))
+        emphasis, shares, rows = gather(emphasis, kept), gather(shares, kept), np.arange(len(kept))
     narrow, scales = _narrow(weights, units, kept, rows, index.n_columns, is_large)
     rounded = _as_halves if is_large else _as_singles
     return Predictor(
@@ -142,5 +143,9 @@ def _typical_length(features: Features, emphasis: Vector) -> float:
     index = features.columns
     if isinstance(index, Hashed):
         emphasis = emphasis[columns_of(index, index.vocabulary.terms.strings())]
-    square = np.einsum("i,i,i", features.shares, emphasis, emphasis, dtype=np.float64)
-    return float(np.sqrt(square)) or 1.0
+
+    def square(terms: slice) -> float:
+        own = emphasis[terms]
+        return float(np.einsum("i,i,i", features.shares[terms], own, own, dtype=np.float64))
+
+    return float(np.sqrt(sum(map_blocks(square, len(emphasis))))) or 1.0

@@ -66,15 +66,14 @@ def assign_folds(examples: Examples) -> Indices:
     return np.where(folds < n_fitted, folds, -1)
 
 
-def _output_groups(examples: Examples, n_folds: int) -> list[Targets]:
+def _panels(examples: Examples, n_folds: int) -> list[Targets]:
     """Cut the outputs into panels, if threads are better filled by all folds' panels at once."""
     n_outputs = examples.n_outputs
     firsts = range(0, n_outputs, _PANEL)
     has_idle_threads = 1 < len(firsts) < thread_count()
-    labels = examples.labels[:, -n_outputs:]
     if not (has_idle_threads and n_folds > 1 and n_folds * len(firsts) >= _TASKS_TO_PREFER):
-        return [one_against_rest(labels, n_outputs)]
-    panels = [labels[:, first : first + _PANEL] for first in firsts]
+        return []
+    panels = [examples.labels[:, first : first + _PANEL] for first in firsts]
     return [one_against_rest(panel, panel.shape[1]) for panel in panels]
 
 
@@ -106,7 +105,9 @@ class Folds:
             if examples.is_exclusive:
                 is_unseen = scaling.trains @ examples.labels == 0
                 self.is_fair[own] = ~self._labels[own][:, is_unseen].any(axis=1)
-        self._groups = _output_groups(examples, len(self._problems))
+        outputs = examples.labels[:, -examples.n_outputs :]
+        self.targets = one_against_rest(outputs, examples.n_outputs)
+        self._groups = _panels(examples, len(self._problems)) or [self.targets]
         self._starts: dict[tuple[int, int], Start] = {}  # by fold and group of outputs
 
     @property

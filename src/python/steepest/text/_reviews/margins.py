@@ -14,7 +14,7 @@ from steepest._base.parallel import map_blocks, parallel_map, thread_parts
 from steepest._base.types import Block, Indices, Mask, Vector
 from steepest.linear._losses.margin import SquaredHinge
 from steepest.linear._solvers.dual.descent import Descended, DualDescent
-from steepest.linear._solvers.dual.targets import Targets, one_against_rest
+from steepest.linear._solvers.dual.targets import Targets
 from steepest.text._reviews.counting import take_rows
 from steepest.text._reviews.emphasis import (
     inverse_lengths,
@@ -61,7 +61,7 @@ def learn_scalings(examples: Examples, presence: Packed, trains: Mask) -> list[S
     counts = presence.multiply_transposed(evidence)
     squares = _squared_emphasis(examples, evidence, counts, presence.multiply_transposed)
     row_factors = inverse_lengths(presence.multiply(squares).T)
-    term_shares = multiply(counts.T, 1 / evidence.sum(axis=0)[:, None])
+    term_shares = multiply(counts.T, 1 / np.einsum("ij->j", evidence)[:, None])
     emphasis = np.empty(term_shares.shape)
     map_blocks(lambda terms: np.sqrt(squares[terms].T, out=emphasis[:, terms]), *squares.shape)
     return list(map(Scaling, trains, emphasis, term_shares, row_factors))
@@ -80,24 +80,25 @@ class MarginProblem:
         evidence = examples.evidence * trains
         # With the weight of all the examples, a fold's margins are as large as the last fit's.
         self._weights = corpus.weights * trains * (examples.evidence.sum() / evidence.sum())
-        outputs = examples.labels[:, -examples.n_outputs :]
-        self._targets = one_against_rest(outputs, examples.n_outputs)
+        self._row_squares = (scaling.row_factors > 0).astype(np.float64)
 
     def solve(
-        self, alpha: float, effort: Effort, start: Start, targets: Targets | None = None
+        self, alpha: float, effort: Effort, start: Start, targets: Targets
     ) -> tuple[Descended, Start]:
         """Return the fit, and where it ended. The duals of ``start`` are used up.
 
-        ``targets`` may be those of only some of the outputs.
+        ``targets`` are those of all the outputs, or of some.
         """
         presence, duals = self._examples.corpus.presence, start.duals
-        targets = self._targets if targets is None else targets
         shape = len(self._weights), targets.n_scores
-        if duals is None and shape[0] * self._targets.n_scores <= _MOST_DUALS:
+        if duals is None and shape[0] * self._examples.n_outputs <= _MOST_DUALS:
             duals = np.zeros(shape)
         # The engine's penalty is half of the squared length.
         costs, size = self._costs(alpha) / 2, (*presence.shape, presence.nnz)
-        found = DualDescent(self._packed, size, targets, costs, SquaredHinge()).run(
+        descent = DualDescent(
+            self._packed, size, targets, costs, SquaredHinge(), row_squares=self._row_squares
+        )
+        found = descent.run(
             *effort,
             self._key,
             duals=duals,

@@ -12,6 +12,7 @@ from steepest._base.types import Block, Csr, Indices, Vector
 from steepest._base.warn import warn
 from steepest._predictor import Classes, LabelSets
 from steepest._validation.labels import class_factors
+from steepest.linear._solvers.dual.targets import Targets
 from steepest.text._reviews.calibration import (
     Calibrated,
     Evidence,
@@ -58,6 +59,7 @@ class _Tuned(NamedTuple):
     alpha: float  # for the corpus's weights
     calibrated: Calibrated
     problem: Callable[[], MarginProblem]  # sets up the last fit
+    targets: Targets
     start: Start
     held_out: HeldOut
 
@@ -83,7 +85,7 @@ def _fit(settings: Settings, task: _Task, columns: Columns, tuned: _Tuned, alpha
     with Monitor(settings.verbose, "solving", "epochs") as monitor:
         problem = tuned.problem()
         features = columns.features(problem.scaling.emphasis, problem.scaling.term_shares)
-        found, _ = problem.solve(tuned.alpha, _EFFORT, tuned.start)
+        found, _ = problem.solve(tuned.alpha, _EFFORT, tuned.start, tuned.targets)
         monitor.advance(found.n_iter)
     if not found.converged and settings.alpha is not None:
         warn("The fit stopped short of its minimum. Raise alpha.", ConvergenceWarning)
@@ -174,7 +176,9 @@ def _tune(
         margins = trial.evidence.margins + calibrated.shifts
         outputs = _for_each_row(margins, folds.texts, gathered, task, len(batch.texts))
         held_out = held_out._replace(outputs=outputs)
-    return _Tuned(trial.alpha, calibrated, folds.whole_problem, folds.start, held_out)
+    return _Tuned(
+        trial.alpha, calibrated, folds.whole_problem, folds.targets, folds.start, held_out
+    )
 
 
 def _honest_errors(settings: Settings, task: _Task, folds: Folds, evidence: Evidence) -> Vector:

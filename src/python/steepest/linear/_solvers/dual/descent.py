@@ -60,7 +60,8 @@ class DualDescent:
     """The problems of one or many scores on the rows of A.
 
     ``shape`` is (rows, columns, entries). Each intercept ``b`` costs
-    ``intercept_penalty * b^2 / 2``; with None there is none.
+    ``intercept_penalty * b^2 / 2``; with None there is none. ``row_squares``, the rows' squared
+    lengths, saves a pass over A.
     """
 
     def __init__(
@@ -74,10 +75,11 @@ class DualDescent:
         intercept_penalty: float | None = 0.0,
         l1: float = 0.0,
         positive: bool = False,
+        row_squares: Vector | None = None,
     ) -> None:
         self._A, self.shape, self._targets = A, shape, targets
         form, step = _FORMS[type(loss)], 0.0
-        squares = np.where(costs > 0, A.row_squares(), 0)
+        squares = np.where(costs > 0, A.row_squares() if row_squares is None else row_squares, 0)
         with np.errstate(all="ignore"):
             costs = form.cost_factor * costs
             if intercept_penalty is not None:
