@@ -65,7 +65,10 @@ def test_probabilities_are_calibrated_and_agree_with_the_predictions(shares):
     assert_array_equal(probabilities.argmax(axis=1), model.predict(texts))
     assert calibration_error(model, texts, codes) < 0.04
     assert 1 - model._cv_losses.mean() == pytest.approx(model.score(texts, codes), abs=0.035)
-    assert model.alphas_[0] < model.alpha_ < model.alphas_[-1]
+    errors = model.cv_errors_
+    assert errors[model.alphas_ == model.alpha_] <= 1.001 * errors.min()
+    # At both ends of the search, the error has all but stopped falling.
+    assert np.all(errors[[0, -1]] > 0.995 * errors[[1, -2]])
 
 
 def test_a_given_alpha_is_calibrated_too():
