@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import f1_score, recall_score
 
 from steepest.text import HashedReviewClassifier, HashedReviewScorer, ReviewClassifier, ReviewScorer
-from steepest.text._reviews.stream.rows import Rows, sort_by_hash
+from steepest.text._reviews.stream.rows import Rows
+from steepest.text._reviews.stream.sorting import sort_by_hash
 from tests.samples import reviews
 
 STREAM = "steepest.text._reviews.stream"
@@ -20,9 +21,11 @@ PAIRS = [(HashedReviewScorer, ReviewScorer), (HashedReviewClassifier, ReviewClas
 def little_memory(monkeypatch):
     """Limits that send a thousand texts down the paths that millions take."""
     monkeypatch.setattr("steepest.text._reviews.train_stream._SPOOLED_SIZE", 5000)
-    monkeypatch.setattr(f"{STREAM}.rows._SORTED_AT_ONCE", 60_000)
-    monkeypatch.setattr(f"{STREAM}.rows._DIGIT_BITS", 2)
-    monkeypatch.setattr(f"{STREAM}.rows._N_BUCKETS", 4)
+    monkeypatch.setattr("steepest.text._reviews.train_stream._SPOOLED_AT_ONCE", 3)
+    monkeypatch.setattr(f"{STREAM}.spool._GRAIN", 5000)
+    monkeypatch.setattr(f"{STREAM}.sorting._SORTED_AT_ONCE", 60_000)
+    monkeypatch.setattr(f"{STREAM}.sorting._DIGIT_BITS", 2)
+    monkeypatch.setattr(f"{STREAM}.sorting._N_BUCKETS", 4)
     monkeypatch.setattr(f"{STREAM}.terms._LONGEST_RUN", 3)
     monkeypatch.setattr(f"{STREAM}.sample._SAMPLE_TEXTS", 200)
     monkeypatch.setattr(f"{STREAM}.sample._MOST_ROWS", 20)
@@ -186,8 +189,8 @@ class TestPastTheSample:
 
     def test_memory_does_not_grow_with_the_texts(self, rng, monkeypatch):
         # Even the shorter stream reaches every limit, and the sort goes as deep for both.
-        monkeypatch.setattr(f"{STREAM}.rows._DIGIT_BITS", 4)
-        monkeypatch.setattr(f"{STREAM}.rows._N_BUCKETS", 16)
+        monkeypatch.setattr(f"{STREAM}.sorting._DIGIT_BITS", 4)
+        monkeypatch.setattr(f"{STREAM}.sorting._N_BUCKETS", 16)
         monkeypatch.setattr(f"{STREAM}.terms._COUNTED_TERMS", 1000)
         monkeypatch.setattr(f"{STREAM}.learner._EMPHASIS_TEXTS", 200)
         monkeypatch.setattr(f"{STREAM}.learner._HELD_OUT_TEXTS", 80)
@@ -207,7 +210,7 @@ class TestPastTheSample:
 
     def test_the_sort_on_disk_adds_up_copies(self, rng):
         hashes = rng.integers(0, 2**64, 2000, np.uint64)[rng.zipf(1.3, 9000) % 2000]
-        rows = Rows(np.full(9000, "", object), hashes, np.zeros(9000, int), np.ones(9000))
+        rows = Rows.of([""] * 9000, hashes, np.zeros(9000, int), np.ones(9000))
         parts = (rows.take(own) for own in np.array_split(np.arange(9000), 30))
         merged = Rows.stacked(sort_by_hash(parts, lambda targets: targets, None))
         distinct, counts = np.unique(hashes, return_counts=True)

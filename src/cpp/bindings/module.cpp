@@ -20,8 +20,8 @@ namespace steepest::bindings {
   each(agents) each(bellman) each(boltzmann) each(buffet) each(coordinate) each(dual)          \
       each(embedding) each(equations) each(gaussians) each(gram) each(graph) each(improvement) \
           each(kmeans) each(labels) each(logistic) each(manifold) each(markov) each(neural)    \
-              each(random) each(sgd) each(smooth) each(sparse) each(squares) each(text)        \
-                  each(topics) each(vectors)
+              each(random) each(sgd) each(smooth) each(sparse) each(squares) each(stream)      \
+                  each(text) each(topics) each(vectors)
 #define STEEPEST_DECLARE(family)     \
   namespace for_##family {           \
     void bind(py::module_ & module); \

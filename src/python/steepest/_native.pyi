@@ -32,9 +32,13 @@ from steepest._backends.sgd import (
 )
 from steepest._backends.smooth import Losses, Plan, Rows
 from steepest._backends.sparse import CsrArrays
+from steepest._backends.stream import Banding, Duals
+from steepest._backends.stream import Batch as StreamBatch
+from steepest._backends.stream import Model as StreamModel
+from steepest._backends.stream import Plan as StreamPlan
 from steepest._backends.text import Terms, Text
 from steepest._backends.topics import GibbsState, TreeArguments
-from steepest._base.types import Block, Floats, Indices, Integers, Mask, Vector
+from steepest._base.types import AnyArray, Block, Floats, Indices, Integers, Mask, Vector
 
 compiler: str
 c_api: object
@@ -430,6 +434,19 @@ def score_rows(indptr: Indices, indices: Indices, data: Vector, weights: Block, 
 def sparse_dot(
     a_indices: Indices, a_data: Vector, b_indices: Indices, b_data: Vector, /
 ) -> float: ...
+
+# stream
+
+def encode_strings(strings: tuple[str, ...], /) -> tuple[Indices, Indices]: ...
+def decode_strings(utf8: Indices, starts: Indices, /) -> list[str]: ...
+def find_signs(utf8: Indices, starts: Indices, signs: Indices, /) -> AnyArray: ...
+def cut_into_bands(
+    indptr: Indices, columns: Indices, order: Indices, banding: Banding, squares: Floats, /
+) -> tuple[Indices, Indices, Vector, Vector]: ...
+def step_on_bands(
+    model: StreamModel, batch: StreamBatch, plan: StreamPlan, duals: Duals, /
+) -> tuple[Indices, Indices, Vector, float]: ...
+def multiply_sums(model: StreamModel, indptr: Indices, columns: Indices, /) -> Block: ...
 
 # vectors
 

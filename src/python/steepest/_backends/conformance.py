@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         smooth,
         sparse,
         squares,
+        stream,
         text,
         topics,
         vectors,
@@ -61,6 +62,7 @@ if TYPE_CHECKING:
     from steepest._backends.sparse import jit as sparse_jit
     from steepest._backends.sparse import reference as sparse_reference
     from steepest._backends.squares import reference as squares_reference
+    from steepest._backends.stream import reference as stream_reference
     from steepest._backends.text import reference as text_reference
     from steepest._backends.topics import reference as topics_reference
     from steepest._backends.vectors import reference as vectors_reference
@@ -84,6 +86,7 @@ if TYPE_CHECKING:
     _smooth: list[smooth.Kernels] = [smooth_reference, _native]
     _sparse: list[sparse.Kernels] = [sparse_reference, sparse_jit, _native]
     _squares: list[squares.Kernels] = [squares_reference, _native]
+    _stream: list[stream.Kernels] = [stream_reference, _native]
     _topics: list[topics.Kernels] = [topics_reference, _native]
     _vectors: list[vectors.Kernels] = [vectors_reference, _native]
 

@@ -101,7 +101,7 @@ def sort_reviews(given: Given, settings: Settings, task: Task) -> Reviews:
     # The task has taken note of these targets already.
     stored = own_copy(task).store(targets, weights, given.first_row)
     hashes = [hash_texts(settings.reading, part, settings.key) for part in inputs.chunks(texts)]
-    rows = Rows(np.fromiter(texts, object), np.concatenate(hashes), stored, weights)
+    rows = Rows.of(texts, np.concatenate(hashes), stored, weights)
     rows = rows.take(weights > 0)
     return Reviews(merge_copies(rows, task.groups) if len(rows.texts) else rows)
 

@@ -28,7 +28,8 @@ from steepest.text._reviews.contract import (
 from steepest.text._reviews.copies import typical_weight
 from steepest.text._reviews.stream.labels import ClassTask, LabelSetTask
 from steepest.text._reviews.stream.learner import Learner
-from steepest.text._reviews.stream.rows import Rows, hash_texts, rebatch, sort_by_hash
+from steepest.text._reviews.stream.row_files import RowSpool
+from steepest.text._reviews.stream.rows import Rows, hash_texts, rebatch
 from steepest.text._reviews.stream.sample import (
     Representatives,
     Scanning,
@@ -37,10 +38,12 @@ from steepest.text._reviews.stream.sample import (
     search_sample,
 )
 from steepest.text._reviews.stream.scores import ScoreTask
-from steepest.text._reviews.stream.spool import Folder, Spool
+from steepest.text._reviews.stream.sorting import sort_by_hash
+from steepest.text._reviews.stream.spool import Folder, Tape
 from steepest.text._reviews.stream.task import Task
 
 _SPOOLED_SIZE = 1 << 19  # characters
+_SPOOLED_AT_ONCE = 16  # parts
 # The floor of alpha, in typical weights, grows with the number of texts up to a limit.
 _LEAST_ALPHA_PER_TEXT, _HIGHEST_FLOOR = 5e-6, 1.0
 
@@ -64,7 +67,8 @@ def train_stream(settings: Settings, limits: StreamLimits, batches: Iterable[Bat
     first = next(batches)
     task = task_for(first.targets, settings)
     parts = _read(settings, task, itertools.chain([first], batches))
-    with Spool[Rows](limits.spool_folder) as spool:
+    with Tape(limits.spool_folder) as tape:
+        spool = RowSpool(tape)
         stream = _sort(task, parts, spool, limits.spool_folder, settings.verbose)
         sample, scanning = scan_sample(settings, stream, task.n_outputs)
         sample = search_sample(sample, scanning, task.n_outputs)
@@ -74,7 +78,8 @@ def train_stream(settings: Settings, limits: StreamLimits, batches: Iterable[Bat
             return found
         del sample
         scanning = scanning._replace(reading=found.reading)
-        learner = Learner(settings, limits, task, stream, scanning, found.alpha)
+        means = task.mean_targets(spool.without_texts())
+        learner = Learner(settings, limits, task, stream, scanning, found.alpha, means)
         trained = with_predictions(learner.learn(), task, learner.held_out, settings.key)
     return found.reported_in(trained)
 
@@ -129,7 +134,7 @@ def _read(settings: Settings, task: Task, batches: Iterable[Batch]) -> Iterator[
                 raise ValueError("sample_weight sums to more than a float holds. Scale it down.")
             stored = task.store(targets, weights, n_rows)
             hashes = hash_texts(settings.reading, texts, settings.key)
-            yield Rows(np.fromiter(texts, object), hashes, stored, weights).take(weights > 0)
+            yield Rows.of(texts, hashes, stored, weights).take(weights > 0)
             n_rows += len(texts)
             monitor.advance(len(texts))
     if total_weight == 0:
@@ -137,12 +142,14 @@ def _read(settings: Settings, task: Task, batches: Iterable[Batch]) -> Iterator[
 
 
 def _sort(
-    task: Task, parts: Iterable[Rows], spool: Spool[Rows], folder: Folder, verbose: bool
+    task: Task, parts: Iterable[Rows], spool: RowSpool, folder: Folder, verbose: bool
 ) -> Stream:
     representatives = Representatives()
     with Monitor(verbose, "sorting", "texts") as monitor:
-        for rows in rebatch(sort_by_hash(parts, task.groups, folder), _SPOOLED_SIZE):
-            spool.append(rows)
+        parts = rebatch(sort_by_hash(parts, task.groups, folder), _SPOOLED_SIZE)
+        while block := list(itertools.islice(parts, _SPOOLED_AT_ONCE)):
+            rows = Rows.stacked(block)
+            spool.append(rows, [len(part.texts) for part in block])
             representatives.add(rows, task.strata(rows.targets))
             monitor.advance(len(rows.firsts()))
     return Stream(spool, representatives.rows(), monitor.count)

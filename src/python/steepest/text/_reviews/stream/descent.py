@@ -1,35 +1,43 @@
-"""Dual coordinate descent on batches that lie on disk, for all the outputs together."""
+"""Dual coordinate descent on batches that lie on disk, for all the outputs together.
 
-import itertools
-import operator
-from collections.abc import Callable, Iterable, Iterator
+Most of the time goes to rare terms, whose weights miss the cache, and which texts seldom share. So
+the texts step in rounds. One thread follows the common, or hot, terms from text to text. The other
+terms are cut into bands, whose weights threads read before a round and write after it.
+"""
+
+import math
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy.sparse as sp
 
-from steepest._backends.dual import DualState
-from steepest._backends.sparse import Packed, pack
-from steepest._base.blocks import row_blocks
+from steepest._backends import stream as kernels
+from steepest._backends.stream import Banding, Batch, Duals, Model, Plan
 from steepest._base.config import thread_count
 from steepest._base.monitor import Monitor
-from steepest._base.parallel import parallel_map
-from steepest._base.types import Block, Csr, Indices, Vector, contiguous
+from steepest._base.parallel import map_blocks
+from steepest._base.types import Block, Indices, Vector
 from steepest.linear._losses.base import Loss
-from steepest.linear._solvers.dual.descent import step_on_batch
+from steepest.linear._losses.margin import SquaredHinge
 from steepest.linear._solvers.dual.targets import Targets
-from steepest.text._reviews.counting import presence_of
-from steepest.text._reviews.emphasis import scale_to_features
+from steepest.text._reviews.contract import Features
+from steepest.text._reviews.emphasis import inverse_lengths
 from steepest.text._reviews.stream.spool import Folder, Spool
 
 # The square of the intercept's column, beside rows of unit length. One label among many has far to
 # move its intercept, and few texts to move it.
 _INTERCEPT_STEP, _INTERCEPT_STEP_AMONG_MANY = 0.03, 0.1
-# Packing a batch takes up to so many times as long as the steps on it, so more would only wait.
-_MOST_PACKED_AT_ONCE = 5
-# The steps for up to so many outputs keep one thread busy, and leave the others free to pack.
-_OUTPUTS_PER_THREAD = 8
+# A round has so many rows for each cold band, within limits.
+_ROWS_PER_BAND, _LEAST_ROUND_ROWS, _MOST_ROUND_ROWS = 32, 256, 512
+# A term is hot if more than so many rows of a round hold it.
+_HOT_ROWS = 6
+# A typical row has at least so many terms in each cold band.
+_LEAST_BAND_TERMS = 8
+_SAMPLED_TERMS = 1 << 12  # whose shares decide the bands
+# A row's crowded length bounds the curvature, however the rows of its round overlap. Steps of up to
+# twice the length that the bound gives still gain, so only a row that is very crowded is held back.
+_MOST_OVERSHOOT = 1.7
 
 
 class Examples(NamedTuple):
@@ -41,38 +49,39 @@ class Examples(NamedTuple):
     costs: Vector
 
 
-class _Ready(NamedTuple):
-    """A batch that waits for its steps."""
-
-    number: int
-    features: Packed
-    targets: Targets
-    costs: Vector
-    duals: Csr
-
-
-def as_presence(indptr: Indices, columns: Indices, n_columns: int) -> Csr:
-    return presence_of((indptr, columns, np.ones(len(columns), bool)), n_columns)
+def choose_bands(shares: Vector, n_panels: int) -> Banding:
+    """``shares`` is of the texts that hold each term. It falls, roughly."""
+    n_terms, n_threads = len(shares), thread_count()
+    n_cold = 1 if n_panels >= n_threads else n_threads // math.gcd(n_threads, n_panels)
+    round_rows = min(max(_ROWS_PER_BAND * n_cold, _LEAST_ROUND_ROWS), _MOST_ROUND_ROWS)
+    n_hot = int(np.count_nonzero(shares > _HOT_ROWS / round_rows))
+    stride = n_terms // _SAMPLED_TERMS + 1
+    terms_before = np.r_[0, np.add.reduceat(shares, np.arange(n_hot, n_terms, stride)).cumsum()]
+    n_cold = min(n_cold, int(terms_before[-1] / _LEAST_BAND_TERMS))
+    if n_cold < 2:
+        return Banding(np.array([0, n_terms]), np.iinfo(np.int32).max)
+    firsts = np.searchsorted(terms_before, terms_before[-1] * np.arange(n_cold) / n_cold)
+    return Banding(np.r_[0, np.minimum(n_hot + stride * firsts, n_terms), n_terms], round_rows)
 
 
 class Descent:
     """Keeps the weights in memory, and the examples and their duals on disk."""
 
     def __init__(
-        self, emphasis: Vector, intercepts: Vector, loss: Loss, folder: Folder, key: int
+        self, features: Features, intercepts: Vector, loss: Loss, folder: Folder, key: int
     ) -> None:
-        self.weights: Block = np.zeros((len(intercepts), len(emphasis)), np.float32)
         self.intercepts = intercepts
+        self._model = Model.without_weights(intercepts, features.emphasis)
+        self._banding = choose_bands(features.shares, len(self._model.sums))
         self._centres = intercepts.copy()  # towards which the intercepts are drawn
         self._intercept_step = (
             _INTERCEPT_STEP_AMONG_MANY if len(intercepts) > 1 else _INTERCEPT_STEP
         )
-        self._emphasis = emphasis
-        self._loss = loss
+        self._is_hinged = isinstance(loss, SquaredHinge)
         self._folder = folder
         self._generator = np.random.default_rng(key)
-        self._batches = Spool[Examples](folder)
-        self._duals = Spool[Csr](folder)
+        self._batches = Spool[Batch](folder)
+        self._duals = Spool[Duals](folder)
         self._places: dict[int, int] = {}  # of each batch's duals in their spool
 
     def __enter__(self) -> Self:
@@ -84,37 +93,48 @@ class Descent:
 
     def add(self, batches: Iterable[Examples]) -> float:
         """Keep new batches, and step once on each of their examples. Return the gain."""
-
-        def keep(batch: Examples) -> Callable[[], _Ready]:
+        gain = 0.0
+        for batch in map(self._prepare, batches):
             self._batches.append(batch)
-            duals = sp.csr_array((len(batch.costs), len(self.intercepts)))
-            return partial(self._prepare, len(self._batches) - 1, batch, duals)
-
-        return self._run(map(keep, batches))
+            gain += self._step(len(self._batches) - 1, batch, Duals.zeros(len(self.intercepts)))
+        return gain
 
     def sweep(self, monitor: Monitor) -> float:
         """Step once on every example, a batch at a time in a random order. Return the gain."""
-
-        def load(number: int) -> Callable[[], _Ready]:
-            batch = self._batches[number]
-            monitor.advance(len(batch.costs))
-            return partial(self._prepare, number, batch, old_duals[self._places[number]])
-
         self._recentre()
+        gain = 0.0
         # Sparse duals change in size, so each sweep writes them to a new file.
         with self._duals as old_duals:
-            self._duals = Spool[Csr](self._folder)
-            return self._run(map(load, self._generator.permutation(len(self._batches)).tolist()))
+            self._duals = Spool[Duals](self._folder)
+            for number in self._generator.permutation(len(self._batches)).tolist():
+                batch = self._batches[number]
+                gain += self._step(number, batch, old_duals[self._places[number]])
+                monitor.advance(len(batch.costs))
+        return gain
 
-    def outputs(self, presence: Csr) -> Block:
+    def outputs(self, indptr: Indices, columns: Indices) -> Block:
         """Return a row of outputs for each text."""
-        features = pack(presence)
-        scale_to_features(features, self._emphasis)
-        columns = [
-            features.multiply(contiguous(self.weights[block].T, np.float64))
-            for block in row_blocks(*self.weights.shape)
-        ]
-        return np.hstack(columns) + self.intercepts
+        squares = self._model.squares
+        ones = Model(np.ones((1, len(squares), 1), np.float32), np.zeros(1), squares)
+        scales = inverse_lengths(kernels.multiply_sums(ones, indptr, columns))
+        return scales * kernels.multiply_sums(self._model, indptr, columns) + self.intercepts
+
+    def take_weights(self) -> Block:
+        """Return a row for each term. They take the place of the sums, so the descent is over."""
+        sums, _, squares = self._model
+        n_panels, n_terms, width = sums.shape
+        weights, panel = sums.reshape(n_panels, width, n_terms), np.empty_like(sums[0])
+
+        def weigh(number: int, terms: slice) -> None:
+            np.multiply(sums[number, terms], np.sqrt(squares[terms, None]), out=panel[terms])
+
+        def put(number: int, terms: slice) -> None:
+            weights[number, :, terms] = panel[terms].T
+
+        for number in range(n_panels):
+            map_blocks(partial(weigh, number), n_terms)
+            map_blocks(partial(put, number), n_terms)
+        return weights.reshape(-1, n_terms)[: len(self.intercepts)].T
 
     def _recentre(self) -> None:
         """Centre the intercepts' penalty on their latest values, so that in the end it is none.
@@ -126,43 +146,29 @@ class Descent:
         self._centres += distances
         self.intercepts += distances
 
-    def _prepare(self, number: int, batch: Examples, duals: Csr) -> _Ready:
-        features = pack(as_presence(batch.indptr, batch.columns, len(self._emphasis)))
-        scale_to_features(features, self._emphasis)
-        return _Ready(number, features, batch.targets, batch.costs, duals)
-
-    def _run(self, preparations: Iterator[Callable[[], _Ready]]) -> float:
-        """Step on the batches in turn, while other threads pack the next few. Return the gain."""
-        n_threads = thread_count()
-        n_at_once = min(2 * n_threads - 1, _MOST_PACKED_AT_ONCE)
-        overlaps = n_threads > 1 and len(self.intercepts) <= _OUTPUTS_PER_THREAD
-        gains: list[float] = []
-        waiting: list[_Ready] = []
-
-        def step_on_waiting() -> None:
-            while waiting:
-                gains.append(self._step(waiting.pop(0)))
-
-        while group := list(itertools.islice(preparations, n_at_once)):
-            tasks = [step_on_waiting, *group] if waiting else group
-            waiting.extend(filter(None, parallel_map(operator.call, tasks)))
-            del tasks, group  # the packed batches take their place in memory
-            if not overlaps:
-                step_on_waiting()
-        step_on_waiting()
-        return sum(gains)
-
-    def _step(self, batch: _Ready) -> float:
-        duals = batch.duals.toarray()
-        gain = step_on_batch(
-            batch.features,
-            batch.targets,
-            batch.costs,
-            self._loss,
-            DualState(self.weights, self.intercepts, duals),
-            intercept_step=self._intercept_step,
-            key=int(self._generator.integers(2**63)),
+    def _prepare(self, examples: Examples) -> Batch:
+        """Near copies are neighbours. The rows are shuffled, so that they seldom share a round."""
+        indptr, columns, targets, costs = examples
+        order = self._generator.permutation(len(costs))
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        starts, columns, lengths, crowded_lengths = kernels.cut_into_bands(
+            indptr, columns, order, self._banding, self._model.squares
         )
-        self._places[batch.number] = len(self._duals)
-        self._duals.append(sp.csr_array(duals))
+        scales = inverse_lengths(lengths)
+        curvatures = np.maximum(lengths, crowded_lengths / _MOST_OVERSHOOT) * scales**2
+        curvatures += self._intercept_step
+        # The kernel's loss is half a square, and the squared hinge is a whole one.
+        costs = costs[order] * (2 if self._is_hinged else 1)
+        positives = targets.starts, places[targets.rows]
+        return Batch(starts, columns, scales, curvatures, costs, targets.values[order], *positives)
+
+    def _step(self, number: int, batch: Batch, duals: Duals) -> float:
+        n_rows, round_rows = len(batch.costs), self._banding.round_rows
+        rounds = self._generator.permutation(math.ceil(n_rows / round_rows))
+        visits = self._generator.permutation(min(round_rows, n_rows))
+        plan = Plan(self._banding, rounds, visits, self._intercept_step, self._is_hinged)
+        duals, gain = kernels.step_on_bands(self._model, batch, plan, duals)
+        self._places[number] = len(self._duals)
+        self._duals.append(duals)
         return gain

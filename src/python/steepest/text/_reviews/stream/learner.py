@@ -8,7 +8,8 @@ from typing import TypeAlias
 
 from steepest._backends.text import Terms
 from steepest._base.monitor import Monitor
-from steepest._base.types import Vector
+from steepest._base.types import Indices, Vector
+from steepest._predictor.reading import Review
 from steepest.text._reviews.contract import Features, Settings, StreamLimits, Trained
 from steepest.text._reviews.stream.descent import Descent, Examples
 from steepest.text._reviews.stream.rows import ROW_SIZE, Rows, rebatch
@@ -17,14 +18,13 @@ from steepest.text._reviews.stream.task import Fit, Task
 from steepest.text._reviews.stream.terms import (
     choose_terms,
     count_stream,
-    find_terms,
     learn_features,
 )
 
 # These bound the memory. A size is in characters, and an entry is a term in a text.
 _MAX_WEIGHTS = 1 << 26  # terms times outputs
 _OUTPUTS_AT_ONCE = 1 << 22  # texts times outputs
-_BATCH_SIZE, _BATCH_ENTRIES = 1 << 23, 1 << 21
+_BATCH_SIZE, _BATCH_ENTRIES = 1 << 23, 1 << 22
 _EMPHASIS_TEXTS, _EMPHASIS_SIZE, _EMPHASIS_ENTRIES = 300_000, 1 << 26, 1 << 24
 _HELD_OUT_TEXTS, _HELD_OUT_SIZE, _HELD_OUT_ENTRIES = 10_000, 1 << 24, 1 << 22
 _HELD_OUT_SHARE = 0.2
@@ -62,6 +62,10 @@ def sample_features(
     return features, next(parts, None) is None
 
 
+def _find(features: Features, texts: list[Review]) -> tuple[Indices, Indices]:
+    return features.columns.find(features.reading.analyzer, features.reading.items(texts))
+
+
 class Learner:
     def __init__(
         self,
@@ -71,6 +75,7 @@ class Learner:
         stream: Stream,
         scanning: Scanning,
         alpha: float,
+        mean_targets: Vector,
     ) -> None:
         self._settings = settings
         self._limits = limits
@@ -78,7 +83,7 @@ class Learner:
         self._stream = stream
         self._scanning = scanning
         self._alpha = alpha
-        self._mean_targets = task.mean_targets(stream.spool)
+        self._mean_targets = mean_targets
         most_terms = min(limits.n_features, _MAX_WEIGHTS // task.n_outputs)
         with self._monitor("counting terms") as monitor:
             counts = count_stream(scanning.reading, stream.spool, most_terms, monitor)
@@ -90,7 +95,7 @@ class Learner:
         features, is_short = self._features(self._training)
         with self._descent(features) as descent:
             self._descend(descent, features, self._training, max_iter - 1)
-            outputs = descent.outputs(find_terms(features.reading, features.columns, self.held_out))
+            outputs = descent.outputs(*_find(features, self.held_out.distinct_texts()))
             if not is_short:
                 self._add(descent, features, [self.held_out], Monitor())
             if not is_short and max_iter > 1:
@@ -102,7 +107,7 @@ class Learner:
             features, _ = self._features(self._task.usable)
             with self._descent(features) as descent:
                 self._descend(descent, features, self._task.usable, max_iter)
-        fit = Fit(features, descent.weights.T, descent.intercepts, self._alpha)
+        fit = Fit(features, descent.take_weights(), descent.intercepts, self._alpha)
         return self._task.finish(fit, self.held_out, outputs)
 
     def _monitor(self, task: str) -> Monitor:
@@ -116,7 +121,7 @@ class Learner:
 
     def _descent(self, features: Features) -> Descent:
         folder, key = self._limits.spool_folder, self._settings.key
-        return Descent(features.emphasis, self._mean_targets.copy(), self._task.loss, folder, key)
+        return Descent(features, self._mean_targets.copy(), self._task.loss, folder, key)
 
     def _descend(
         self, descent: Descent, features: Features, select: Selection, most_passes: int
@@ -139,8 +144,7 @@ class Learner:
 
         def read(batch: Rows) -> Examples:
             rows, targets, costs = self._task.examples(batch, self._alpha)
-            items = features.reading.items(rows.texts.tolist())
-            indptr, columns = features.columns.find(features.reading.analyzer, items)
+            indptr, columns = _find(features, rows.texts.tolist())
             monitor.advance(len(batch.firsts()))
             return Examples(indptr, columns, targets, costs.clip(*COSTS))
 

@@ -1,4 +1,4 @@
-"""Rows of a stream, and their external sort by hash, which shuffles them and merges copies."""
+"""Rows of a stream, and the hashes that give their order and tell their copies."""
 
 import itertools
 import zlib
@@ -8,25 +8,21 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from steepest._backends.stream import find_signs
 from steepest._backends.text import Terms, Text, count_hashed, count_terms
-from steepest._base.parallel import parallel_map, thread_parts
+from steepest._base.parallel import map_blocks
 from steepest._base.types import AnyArray, Indices, Mask, Vector
 from steepest._predictor.reading import Reading, Review, joined_all
 from steepest.text._reviews.copies import roles_of
 from steepest.text._reviews.counting import term_kinds
-from steepest.text._reviews.stream.spool import Folder, Spool
 
 # What a row takes in memory beside its text, in characters.
 ROW_SIZE = 100
-# Rows of this size in all are sorted in memory.
-_SORTED_AT_ONCE = 1 << 23
-_HASH_BITS, _DIGIT_BITS = 64, 8
-_N_BUCKETS = 1 << _DIGIT_BITS
-_SIGNS = "#$%&+/<=>"  # which tell "A+" from "A", though they make no word
+HASH_BITS = 64
+_SIGNS = b"#$%&+/<=>"  # which tell "A+" from "A", though they make no word
 _N_CODES = 2**31 - 1  # among which terms are hashed
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # Knuth's multiplier
 _FLAG = np.dtype(bool)
-_ENTRIES_PER_THREAD = 1 << 16
 # These bits of a hash tell near copies apart. The higher ones come from their wording.
 _OWN_BITS = np.uint64(2**40 - 1)
 
@@ -36,6 +32,14 @@ class Rows(NamedTuple):
     hashes: AnyArray  # uint64, and equal among the copies of a text
     targets: AnyArray  # in the form that the task stores
     weights: Vector  # positive
+    lengths: Indices  # in characters: of the text, or of the longest copy that it stands for
+
+    @classmethod
+    def of(
+        cls, texts: list[Review], hashes: AnyArray, targets: AnyArray, weights: Vector
+    ) -> "Rows":
+        lengths = np.fromiter(map(len, joined_all(texts)), np.int64, len(texts))
+        return cls(np.fromiter(texts, object, len(texts)), hashes, targets, weights, lengths)
 
     @classmethod
     def stacked(cls, parts: Iterable["Rows"]) -> "Rows":
@@ -45,7 +49,7 @@ class Rows(NamedTuple):
         return Rows(*(column[places] for column in self))
 
     def sizes(self, row_size: int = ROW_SIZE) -> Indices:
-        return np.fromiter(map(len, joined_all(self.texts)), np.int64, len(self.texts)) + row_size
+        return self.lengths + row_size
 
     def firsts(self) -> Indices:
         """Return the first row of each distinct text. The rows of a text are neighbours."""
@@ -92,9 +96,7 @@ def _hash_contents(reading: Reading, items: list[Text], texts: list[Review], key
     """Hash each text's set of words, phrases and signs, or the text itself if it has no word."""
     indptr, codes, _ = count_hashed(reading.analyzer, items, _N_CODES, False, _FLAG)
     hashes = _row_sums(indptr, codes, lambda own: _scrambled(own, key))
-    strings = list(joined_all(texts))
-    for number, sign in enumerate(_SIGNS):
-        hashes[np.array([sign in string for string in strings])] += np.uint64(1 << number)
+    hashes += find_signs(joined_all(texts), _SIGNS)
     wordless = np.flatnonzero(np.diff(indptr) == 0)
     checksums = [zlib.crc32(ascii(texts[row]).encode()) for row in wordless]
     hashes[wordless] = np.array(checksums, np.uint64)
@@ -113,15 +115,14 @@ def _row_sums(
         return np.diff(running[starts - starts[0]])
 
     n_rows = len(indptr) - 1
-    grain = _ENTRIES_PER_THREAD * n_rows // max(len(columns), 1)
-    return np.concatenate(parallel_map(sums_in, thread_parts(n_rows, grain)))
+    return np.concatenate(map_blocks(sums_in, n_rows, len(columns) // n_rows + 1))
 
 
 def _scrambled(numbers: AnyArray, key: int) -> AnyArray:
     bits = numbers.astype(np.uint64) + np.uint64(key)
     for _ in range(2):
         bits *= _GOLDEN_RATIO
-        bits ^= bits >> np.uint64(_HASH_BITS // 2)
+        bits ^= bits >> np.uint64(HASH_BITS // 2)
     return bits
 
 
@@ -143,22 +144,9 @@ def merge_copies(rows: Rows, grouping: Grouping) -> Rows:
         # A mean of departures leaves equal scores exactly as they are.
         departures = (rows.targets - targets[own]) * (rows.weights / weights[own])
         targets = targets + np.add.reduceat(departures, firsts)
-    return Rows(np.minimum.reduceat(rows.texts, firsts), rows.hashes[firsts], targets, weights)
-
-
-def _gather(parts: Iterable[Rows]) -> Iterator[Rows]:
-    """Join neighbouring parts until there is enough to sort. No result is empty."""
-    held, total = [], 0
-    for part in parts:
-        if not len(part.texts):
-            continue
-        held.append(part)
-        total += int(part.sizes().sum())
-        if total >= _SORTED_AT_ONCE:
-            yield Rows.stacked(held)
-            held, total = [], 0
-    if held:
-        yield Rows.stacked(held)
+    texts = np.minimum.reduceat(rows.texts, firsts)
+    lengths = np.maximum.reduceat(rows.lengths, firsts)
+    return Rows(texts, rows.hashes[firsts], targets, weights, lengths)
 
 
 def rebatch(parts: Iterable[Rows], size: int, row_size: int = ROW_SIZE) -> Iterator[Rows]:
@@ -180,39 +168,3 @@ def rebatch(parts: Iterable[Rows], size: int, row_size: int = ROW_SIZE) -> Itera
 
     for _, pieces in itertools.groupby(numbered_pieces(), itemgetter(0)):
         yield Rows.stacked(piece for _, piece in pieces)
-
-
-def sort_by_hash(
-    parts: Iterable[Rows], grouping: Grouping, folder: Folder, shift: int = _HASH_BITS
-) -> Iterator[Rows]:
-    """Yield the merged rows in order. All of ``parts`` is read before ``grouping`` is called.
-
-    This is a radix sort: rows go to buckets on disk by the digit of their hash below the bit
-    ``shift``, and each bucket is sorted in turn.
-    """
-    parts = _gather(parts)
-    leading = list(itertools.islice(parts, 2))
-    if len(leading) < 2 or shift == 0:
-        if leading:
-            yield merge_copies(Rows.stacked([*leading, *parts]), grouping)
-        return
-    shift -= _DIGIT_BITS
-    with Spool[Rows](folder) as spool:
-        while leading:
-            _distribute(leading.pop(), shift, spool)
-        for rows in parts:
-            _distribute(rows, shift, spool)
-        for digit in range(_N_BUCKETS):
-            pieces = (spool[number] for number in range(digit, len(spool), _N_BUCKETS))
-            # Merging first shrinks a bucket that is full of one text, which no digit would split.
-            merged = (merge_copies(rows, grouping) for rows in _gather(pieces))
-            yield from sort_by_hash(merged, grouping, folder, shift)
-
-
-def _distribute(rows: Rows, shift: int, spool: Spool[Rows]) -> None:
-    """Append a piece, which may be empty, for each value of the digit above the bit ``shift``."""
-    digits = (rows.hashes >> np.uint64(shift)) % _N_BUCKETS
-    order = np.argsort(digits)
-    bounds = np.searchsorted(digits[order], np.arange(_N_BUCKETS + 1))
-    for first, last in itertools.pairwise(bounds):
-        spool.append(rows.take(order[first:last]))

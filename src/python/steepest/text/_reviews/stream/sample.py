@@ -11,8 +11,8 @@ from steepest._base.types import Csr, Indices
 from steepest._predictor import Reading
 from steepest.text._reviews.characters import choose_reading
 from steepest.text._reviews.contract import Settings
+from steepest.text._reviews.stream.row_files import RowSpool
 from steepest.text._reviews.stream.rows import Rows
-from steepest.text._reviews.stream.spool import Spool
 from steepest.text._reviews.stream.terms import count_terms, repeated
 
 # The rows that stand for the strata are at most about so many, of so many characters.
@@ -30,7 +30,7 @@ _SAMPLE_OUTPUTS = 1 << 22  # texts times outputs
 class Stream(NamedTuple):
     """The distinct texts, in the order of their hashes."""
 
-    spool: Spool[Rows] | list[Rows]
+    spool: RowSpool | list[Rows]
     representatives: Rows
     n_texts: int
 
@@ -127,16 +127,18 @@ def draw_sample(
     """Return the representatives, and then the first other texts of the stream, to either limit."""
     parts = [representatives]
     n_texts, size = len(representatives.firsts()), int(representatives.sizes().sum())
+    taken = np.sort(representatives.hashes)
     for rows in stream:
         if n_texts >= most_texts or size >= most_size:
             break
-        parts.append(rows.take(~np.isin(rows.hashes, representatives.hashes)))
+        is_new = taken.searchsorted(rows.hashes) == taken.searchsorted(rows.hashes, "right")
+        parts.append(rows.take(is_new))
         n_texts += len(parts[-1].firsts())
         size += int(parts[-1].sizes().sum())
     return _first_texts(Rows.stacked(parts), most_texts, most_size)
 
 
-def last_texts(stream: Spool[Rows] | list[Rows], most_texts: int, most_size: int) -> Rows:
+def last_texts(stream: RowSpool | list[Rows], most_texts: int, most_size: int) -> Rows:
     """Return the last texts of the stream, to either limit."""
     backwards = (
         stream[number].take(slice(None, None, -1)) for number in reversed(range(len(stream)))

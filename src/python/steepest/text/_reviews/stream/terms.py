@@ -16,9 +16,8 @@ from steepest._predictor.reading import Review
 from steepest.text._reviews.contract import Features
 from steepest.text._reviews.copies import typical_weight
 from steepest.text._reviews.corpus import Corpus, are_few_entries
-from steepest.text._reviews.counting import term_kinds
+from steepest.text._reviews.counting import presence_of, term_kinds
 from steepest.text._reviews.emphasis import FACTORS
-from steepest.text._reviews.stream.descent import as_presence
 from steepest.text._reviews.stream.rows import Rows
 from steepest.text._reviews.stream.task import Task
 from steepest.text._term_counts import NO_TERMS, TermCounts
@@ -132,7 +131,7 @@ def _largest(worth: Vector, limit: int) -> Mask:
 def find_terms(reading: Reading, index: Index, rows: Rows) -> Csr:
     """Return the presence of the terms in each distinct text of the rows, which may be many."""
     indptr, columns = index.find(reading.analyzer, reading.items(rows.distinct_texts()))
-    return as_presence(indptr, columns, index.n_columns)
+    return presence_of((indptr, columns, np.ones(len(columns), bool)), index.n_columns)
 
 
 def learn_features(
