@@ -8,6 +8,7 @@ namespace steepest::stream {
 namespace {
 
 constexpr size_t kEntriesPerCheck = 1 << 20;
+constexpr size_t kRun = 8;
 constexpr size_t kLineColumns = 16, kMostLinesAhead = 32;
 
 // A float for each output of a panel. The passes wait for memory, so 16-byte vectors suffice.
@@ -61,10 +62,17 @@ struct Sums {
     if (std::all_of(changes, changes + Width, [](float change) { return change == 0; })) return;
     const auto lanes = Lanes<Width>::at(changes);
     float* const all = sums;
-#pragma GCC unroll 4
-    for (const int32_t column : row) {
+    const auto add_to = [&](size_t column) {
       Lanes<Width>::at(all + column * Width).add(1, lanes).put(all + column * Width);
+    };
+    // Where a load may not pass a store whose address is unknown, columns are best read in runs.
+    size_t k = 0;
+    for (; k + kRun <= row.size(); k += kRun) {
+      size_t columns[kRun];
+      for (size_t j = 0; j < kRun; ++j) columns[j] = row[k + j];
+      for (const size_t column : columns) add_to(column);
     }
+    for (; k < row.size(); ++k) add_to(row[k]);
   }
 };
 

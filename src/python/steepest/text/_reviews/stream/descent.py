@@ -28,13 +28,14 @@ from steepest.text._reviews.stream.spool import Folder, Spool
 # The square of the intercept's column, beside rows of unit length. One label among many has far to
 # move its intercept, and few texts to move it.
 _INTERCEPT_STEP, _INTERCEPT_STEP_AMONG_MANY = 0.03, 0.1
-# A round has so many rows for each cold band, within limits.
-_ROWS_PER_BAND, _LEAST_ROUND_ROWS, _MOST_ROUND_ROWS = 32, 256, 512
-# A term is hot if more than so many rows of a round hold it.
-_HOT_ROWS = 6
+# Rounds are the same for any number of threads, so that the rows step in the same order.
+_ROUND_ROWS = 256
+# Terms are hot until a typical row's overlap with the rest of its round, in the other terms, is at
+# most this share of its squared length.
+_COLD_OVERLAP = 0.5
 # A typical row has at least so many terms in each cold band.
 _LEAST_BAND_TERMS = 8
-_SAMPLED_TERMS = 1 << 12  # whose shares decide the bands
+_SAMPLED_TERMS = 1 << 14  # whose shares decide the bands
 # A row's crowded length bounds the curvature, however the rows of its round overlap. Steps of up to
 # twice the length that the bound gives still gain, so only a row that is very crowded is held back.
 _MOST_OVERSHOOT = 1.7
@@ -49,19 +50,22 @@ class Examples(NamedTuple):
     costs: Vector
 
 
-def choose_bands(shares: Vector, n_panels: int) -> Banding:
-    """``shares`` is of the texts that hold each term. It falls, roughly."""
-    n_terms, n_threads = len(shares), thread_count()
-    n_cold = 1 if n_panels >= n_threads else n_threads // math.gcd(n_threads, n_panels)
-    round_rows = min(max(_ROWS_PER_BAND * n_cold, _LEAST_ROUND_ROWS), _MOST_ROUND_ROWS)
-    n_hot = int(np.count_nonzero(shares > _HOT_ROWS / round_rows))
+def choose_bands(features: Features, n_panels: int) -> Banding:
+    """The commonest terms come first. Each cold band has an even share of a typical row's terms."""
+    n_terms, n_threads = len(features.shares), thread_count()
     stride = n_terms // _SAMPLED_TERMS + 1
-    terms_before = np.r_[0, np.add.reduceat(shares, np.arange(n_hot, n_terms, stride)).cumsum()]
+    shares = features.shares[::stride]
+    lengths = shares * features.emphasis[::stride] ** 2
+    overlaps = np.cumsum((_ROUND_ROWS * shares * lengths)[::-1])
+    n_hot = np.count_nonzero(overlaps > _COLD_OVERLAP * lengths.sum())
+    terms_before = stride * np.r_[0, shares[n_hot:].cumsum()]
+    # The panels times the bands give each thread as many tasks.
+    n_cold = 1 if n_panels >= n_threads else n_threads // math.gcd(n_threads, n_panels)
     n_cold = min(n_cold, int(terms_before[-1] / _LEAST_BAND_TERMS))
     if n_cold < 2:
-        return Banding(np.array([0, n_terms]), np.iinfo(np.int32).max)
-    firsts = np.searchsorted(terms_before, terms_before[-1] * np.arange(n_cold) / n_cold)
-    return Banding(np.r_[0, np.minimum(n_hot + stride * firsts, n_terms), n_terms], round_rows)
+        return Banding(np.array([0, n_terms]), _ROUND_ROWS)
+    firsts = n_hot + np.searchsorted(terms_before, terms_before[-1] * np.arange(n_cold) / n_cold)
+    return Banding(np.r_[0, np.minimum(stride * firsts, n_terms), n_terms], _ROUND_ROWS)
 
 
 class Descent:
@@ -72,7 +76,7 @@ class Descent:
     ) -> None:
         self.intercepts = intercepts
         self._model = Model.without_weights(intercepts, features.emphasis)
-        self._banding = choose_bands(features.shares, len(self._model.sums))
+        self._banding = choose_bands(features, len(self._model.sums))
         self._centres = intercepts.copy()  # towards which the intercepts are drawn
         self._intercept_step = (
             _INTERCEPT_STEP_AMONG_MANY if len(intercepts) > 1 else _INTERCEPT_STEP
