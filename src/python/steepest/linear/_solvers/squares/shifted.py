@@ -14,7 +14,7 @@ import numpy as np
 from steepest._backends.vectors import column_dots, combine
 from steepest._base.monitor import Monitor
 from steepest._base.parallel import parallel_map, thread_parts
-from steepest._base.types import Block, Indices, Mask, Vector
+from steepest._base.types import Block, Floats, Indices, Mask, Vector
 from steepest._linalg.conjugate import ConjugateGradients, Shifts, ratio
 from steepest.linear._problem import require_finite_squares
 
@@ -35,56 +35,63 @@ class HeldOut(NamedTuple):
 
 
 class _Answers:
-    """Something linear in one problem's duals, at each alpha, which therefore steps with them.
+    """Something linear in each problem's duals, at each alpha, which therefore steps with them.
 
-    Between two passes, only the multiples of the last pass's directions and of the new residuals
-    are kept up to date. The first column of a block of multiples is for the directions.
+    The problems' answers, of these ``sizes``, lie end to end. Between two passes, only the
+    multiples of the last pass's directions and of the new residuals are kept up to date. Those have
+    a block for each problem, whose first column is for the directions.
     """
 
-    def __init__(self, n_alphas: int, size: int) -> None:
-        self._values, self._directions = np.zeros((2, n_alphas, size))
-        self._previous: Vector = np.zeros(size)
-        self._residuals: Block = np.empty((_STEPS_AT_ONCE, size))
-        self._restart(n_alphas)
+    def __init__(self, n_alphas: int, sizes: list[int]) -> None:
+        self._sizes, self._cuts = sizes, np.cumsum(sizes)[:-1]
+        self._values, self._directions = np.zeros((2, n_alphas, sum(sizes)))
+        self._previous: Vector = np.zeros(sum(sizes))
+        self._residuals: Block = np.empty((_STEPS_AT_ONCE, sum(sizes)))
+        self._restart(np.ones((len(sizes), n_alphas), bool))
 
-    def _restart(self, n_open: int) -> None:
-        self._in_values, self._in_directions = np.zeros((2, n_open, _STEPS_AT_ONCE + 1))
-        self._in_directions[:, 0] = 1
-        self._n_steps = 0
+    def _restart(self, is_open: Mask) -> None:
+        self._in_values, self._in_directions = np.zeros((2, *is_open.shape, _STEPS_AT_ONCE + 1))
+        self._in_directions[..., 0] = 1
+        self._n_open, self._n_steps = is_open.sum(axis=1), 0
 
-    def step(self, image: Vector, momentum: float, shifts: Shifts, place: int, n_open: int) -> None:
-        """``image`` is that of the run's direction. Only the first alphas are still open."""
+    def step(self, image: Vector, momentum: Vector, shifts: Shifts, is_open: Mask) -> None:
+        """``image`` is that of the run's directions. A problem's open alphas are its first ones."""
         if self._n_steps == _STEPS_AT_ONCE:
-            self._update_values()
-            self._directions[: len(self._in_directions)] *= self._in_directions[:, :1]
-            self._add_residuals(self._directions, self._in_directions)
-            self._restart(n_open)
-        combine(image, 1.0, self._previous, -momentum, out=self._residuals[self._n_steps])
+            self._update(self._values, 1.0, self._in_values)
+            self._update(self._directions, 0.0, self._in_directions)
+            self._restart(is_open)
+        factors = np.repeat(-momentum, self._sizes)
+        combine(image, 1.0, self._previous, factors, out=self._residuals[self._n_steps])
         self._previous = image
         self._n_steps += 1
-        directions = self._in_directions[:n_open]
-        directions *= shifts.momentum[place, :n_open, None]
-        directions[:, self._n_steps] = shifts.previous_shrinkage[place, :n_open]
-        self._in_values[:n_open] += shifts.length[place, :n_open, None] * directions
+        directions = self._in_directions[..., : self._n_steps + 1]
+        directions *= (shifts.momentum * is_open)[..., None]
+        directions[..., -1] = shifts.previous_shrinkage * is_open
+        self._in_values[..., : self._n_steps + 1] += shifts.length[..., None] * directions
 
-    def finish(self) -> Block:
-        self._update_values()
-        return self._values
+    def finish(self) -> list[Block]:
+        self._update(self._values, 1.0, self._in_values)
+        return self._by_problem(self._values)
 
-    def _update_values(self) -> None:
-        n_open = len(self._in_values)
-        values = self._values[:n_open]
-        combine(values, 1.0, self._directions[:n_open], self._in_values[:, :1], out=values)
-        self._add_residuals(values, self._in_values)
+    def _by_problem(self, block: Block) -> list[Block]:
+        return np.split(block, self._cuts, axis=1)
 
-    def _add_residuals(self, totals: Block, multiples: Block) -> None:
-        multiples, residuals = multiples[:, 1 : self._n_steps + 1], self._residuals[: self._n_steps]
+    def _update(self, totals: Block, kept: float, multiples: Floats) -> None:
+        """Add multiples of the directions and residuals to ``kept`` times the open totals."""
+        blocks = map(self._by_problem, (totals, self._directions, self._residuals[: self._n_steps]))
+        for n_open, own, sums, directions, residuals in zip(
+            self._n_open, multiples, *blocks, strict=True
+        ):
+            combine(sums[:n_open], kept, directions[:n_open], own[:n_open, :1], out=sums[:n_open])
+            _add_product(sums[:n_open], own[:n_open, 1 : self._n_steps + 1], residuals)
 
-        def add(part: slice) -> None:
-            totals[: len(multiples), part] += np.einsum("as,si->ai", multiples, residuals[:, part])
 
-        grain = _PRODUCTS_PER_THREAD // max(multiples.size, 1)
-        parallel_map(add, thread_parts(totals.shape[1], grain))
+def _add_product(sums: Block, multiples: Block, residuals: Block) -> None:
+    def add(part: slice) -> None:
+        sums[:, part] += np.einsum("as,si->ai", multiples, residuals[:, part])
+
+    grain = _PRODUCTS_PER_THREAD // max(multiples.size, 1)
+    parallel_map(add, thread_parts(sums.shape[1], grain))
 
 
 class DualRidge:
@@ -131,35 +138,35 @@ class DualRidge:
         the folds there may be one more problem, the whole, which stops when they do.
         """
         n_folds, n_problems = len(rows), len(self._right)
+        entries = np.arange(self._right.size).reshape(self._right.shape)
+        held_out = np.concatenate([*map(np.take, entries, rows)])
         images: list[Vector] = []
 
         def product(duals: Block) -> Block:
             scores = self._scores(duals)
-            images[:] = [*map(np.take, scores, rows), *duals[n_folds:].copy()]
+            images[:] = [np.concatenate([scores.take(held_out), *duals[n_folds:]])]
             return combine(self._roots, scores, duals, alphas[0], out=scores)
 
         run = ConjugateGradients(product, self._right, layout="rows")
         shifts = Shifts(alphas - alphas[0], n_problems)
-        sizes = [*map(len, rows), *map(len, self._right[n_folds:])]
-        answers = [_Answers(len(alphas), size) for size in sizes]
+        answers = _Answers(len(alphas), [*map(len, rows), *map(len, self._right[n_folds:])])
         dual_values = np.zeros((n_problems, len(alphas)))
         gaps = np.ones_like(dual_values)
-        n_open = len(alphas)
+        n_open, is_open = len(alphas), np.ones(gaps.shape, bool)
         while n_open and run.n_steps < max_iter:
             run.step(gaps[:, 0] >= _SOLVED)
             require_finite_squares(run.curvature)
             shifts.follow(run)
-            for place, own in enumerate(answers):
-                n_moving = n_open if place < n_folds else len(alphas)
-                own.step(images[place], run.momentum[place], shifts, place, n_moving)
+            answers.step(images[0], run.momentum, shifts, is_open)
             squares_before = shifts.previous_shrinkage**2 * run.previous_size[:, None]
             dual_values += alphas * shifts.length * squares_before
             squares = shifts.shrinkage**2 * run.size[:, None]
             gaps[:, :n_open] = ratio(squares, dual_values)[:, :n_open]
             unfinished = np.flatnonzero((gaps[:n_folds] > tol**2).any(axis=0))
             n_open = unfinished[-1] + 1 if unfinished.size else 0
+            is_open[:n_folds, n_open:] = False
             monitor.advance()
-        values = [own.finish() for own in answers]
+        values = answers.finish()
         predictions = list(map(np.add, values[:n_folds], self._y_means))
         whole = values[-1] if n_problems > n_folds else None
         return HeldOut(predictions, gaps[:n_folds] <= tol**2, run.n_steps, whole)
