@@ -9,7 +9,7 @@ from steepest.linear import LogisticRegression
 from steepest.linear._losses.margin import Hinge, Logistic, SquaredHinge
 from steepest.linear._losses.regression import Squared
 from steepest.linear._solvers.dual import descent, sharing
-from steepest.linear._solvers.dual.targets import one_against_rest
+from steepest.linear._solvers.dual.targets import one_against_rest, one_score
 
 N_ROWS, N_COLUMNS, GOAL = 3000, 4000, 1e-7
 
@@ -89,6 +89,23 @@ def test_descents_repeat_and_agree(make, loss, n_scores, intercept_penalty, sche
         # The objective exceeds its minimum by at least half the squared distance from it.
         assert np.linalg.norm(found.coef - alone.coef) <= 2 * np.sqrt(2 * max(found.gap, alone.gap))
         assert_array_equal(solved(n_threads).coef, found.coef)
+
+
+@pytest.mark.parametrize("make", [words, categories])
+@pytest.mark.parametrize("cost", [0.1, 10])
+def test_two_replicas_take_about_the_epochs_of_one_thread(make, cost, schedules, monkeypatch, rng):
+    monkeypatch.setattr(sharing, "_MIN_REPLICA_ENTRIES", 2**12)
+    X = make(rng)
+    scores = X @ rng.normal(size=X.shape[1]) + rng.normal(size=N_ROWS) / 3
+    targets, costs = one_score(np.sign(scores - scores.mean())), np.full(N_ROWS, float(cost))
+    problem = descent.DualDescent(pack(X), (*X.shape, X.nnz), targets, costs, Logistic())
+    found = []
+    for n_threads in (1, 2):
+        with steepest.config_context(n_threads=n_threads):
+            found.append(problem.run(GOAL, 200, 0))
+    assert schedules[-1].share_rows
+    assert found[1].converged
+    assert found[1].n_iter <= 1.1 * found[0].n_iter + 2
 
 
 def test_dense_softmax_fits_repeat_and_agree(rng):

@@ -23,13 +23,18 @@ constexpr double kLagFall = 0.7;
 constexpr size_t kLaggingSweeps = 3;
 
 constexpr size_t kLineSlots = 16;  // that have one owner, so that no two write to a cache line
-constexpr size_t kMergeBlock = 256;
-constexpr size_t kAhead = 4;  // rows
+constexpr size_t kRowsAhead = 4;
+constexpr uintptr_t kPostBytesAhead = 128;
 
 // Multiples of the golden ratio spread any run of lines evenly, whose use falls with their number.
 size_t owner_of(uint32_t slot, size_t n_parts) {
   const uint32_t turn = slot / uint32_t{kLineSlots} * 0x9E3779B9u;
   return turn * uint64_t{n_parts} >> 32;
+}
+
+Range hot_slots_of(size_t owner, size_t n_parts, size_t n_hot) {
+  const Range lines = even_part((n_hot + kLineSlots - 1) / kLineSlots, owner, n_parts);
+  return {std::min(lines.begin * kLineSlots, n_hot), std::min(lines.end * kLineSlots, n_hot)};
 }
 
 // The least curvature of a dual's own term in the objective, times its cost.
@@ -60,6 +65,7 @@ Batches<T, Width>::Batches(Panel& panel, const SplitRows<T>& matrix, Array<T> su
     part.hot_sums.resize(withheld_.size());
     part.posts.resize(parts_.size());
   });
+  for (const Part& part : parts_) hot_sums_.push_back(part.hot_sums.data());
 }
 
 template <class T, size_t Width>
@@ -76,8 +82,8 @@ void Batches<T, Width>::wake_rows() {
 
 template <class T, size_t Width>
 size_t Batches<T, Width>::work_of(size_t row) const {
-  const auto &hot = matrix_.hot.starts, &cold = matrix_.cold.starts;
-  return hot[row + 1] - hot[row] + cold[row + 1] - cold[row] + kRowWork;
+  const RowHead& head = matrix_.heads[row];
+  return head.hot.n_entries + head.cold.n_entries + kRowWork;
 }
 
 template <class T, size_t Width>
@@ -100,15 +106,14 @@ void Batches<T, Width>::step(Part& part, double progress, double slack) {
   const auto rows = span(part.active).subspan(first, part.n_done - first);
   part.changes.resize(rows.size() * Width);
   std::ranges::fill(part.hot_sums, 0);
-  PerScore intercepts = panel_.intercepts();
-  const Share<T> share{.rows = rows.data(),
-                       .n_rows = rows.size(),
-                       .slack = slack,
-                       .weights = weights_.data(),
-                       .sums = part.hot_sums.data(),
-                       .intercepts = intercepts.data(),
-                       .changes = part.changes.data()};
-  if (!rows.empty()) STEEPEST_DISPATCH(take_steps, matrix_.layout(), rows_, share, part.tally);
+  const BatchShare<T> share{.rows = rows.data(),
+                            .n_rows = rows.size(),
+                            .slack = slack,
+                            .weights = weights_.data(),
+                            .intercepts = panel_.intercepts().data(),
+                            .hot_sums = part.hot_sums.data(),
+                            .changes = part.changes.data()};
+  if (!rows.empty()) STEEPEST_DISPATCH(step_together, matrix_.view(), rows_, share, part.tally);
   post(part, rows);
   if (progress < 1) return;
   std::erase_if(part.active, [&](int64_t row) {
@@ -120,14 +125,13 @@ void Batches<T, Width>::step(Part& part, double progress, double slack) {
 template <class T, size_t Width>
 void Batches<T, Width>::post(Part& part, span<const int64_t> rows) {
   for (auto& posts : part.posts) posts.clear();
-  const auto cold = matrix_.cold.view();
-  const T* values = matrix_.cold.values.data();
   const size_t n_parts = parts_.size();
   std::vector<Post>* posts = part.posts.data();
   Steps steps;
   for (size_t k = 0; k < rows.size(); ++k) {
     const size_t row = rows[k];
-    if (k + kAhead < rows.size()) __builtin_prefetch(&matrix_.projections[rows[k + kAhead]]);
+    if (k + kRowsAhead < rows.size())
+      __builtin_prefetch(&matrix_.projections[rows[k + kRowsAhead]]);
     std::array<T, Width> changes;
     double square = 0;
     for (size_t c = 0; c < Width; ++c) {
@@ -140,47 +144,18 @@ void Batches<T, Width>::post(Part& part, span<const int64_t> rows) {
     if (changes == std::array<T, Width>{}) continue;
     steps.alone += square * rows_.curvatures[row];
     steps.damping += square / rows_.costs[row];
-    for (auto e = cold.starts[row], end = cold.starts[row + 1]; e < end; ++e) {
-      const uint32_t slot = cold.slots[e];
-      Post& post = posts[owner_of(slot, n_parts)].emplace_back();
-      post.slot = slot;
-      for (size_t c = 0; c < Width; ++c) post.changes[c] = values[e] * changes[c];
+    const Extent cold = matrix_.heads[row].cold;
+    const auto* blocks = matrix_.cold.data() + cold.first_block;
+    for (size_t e = 0; e < cold.n_entries; ++e) {
+      const auto& block = blocks[e / kBlockEntries];
+      Post post{block.slots[e % kBlockEntries], changes};
+      for (T& change : post.changes) change *= block.values[e % kBlockEntries];
+      const Post& sent = posts[owner_of(post.slot, n_parts)].emplace_back(post);
+      // There are too many short lists for the hardware to see them coming.
+      sparse::fetch_element(reinterpret_cast<const char*>(&sent), kPostBytesAhead);
     }
   }
   part.steps = steps;
-}
-
-// `pull` is the projection on the axis of the round's change and of what is released.
-template <class T, size_t Width>
-void Batches<T, Width>::move_hot(size_t owner, const Lanes& pull, double release) {
-  const size_t n_hot = metric_.n_hot();
-  const Range lines = even_part((n_hot + kLineSlots - 1) / kLineSlots, owner, parts_.size());
-  const size_t end = std::min(lines.end * kLineSlots, n_hot);
-  Moves moves;
-  for (size_t first = lines.begin * kLineSlots; first < end; first += kMergeBlock) {
-    const size_t size = std::min(kMergeBlock, end - first) * Width;
-    T changes[kMergeBlock * Width];
-    std::fill_n(changes, size, 0);
-    for (const Part& part : parts_) {
-      const T* own = &part.hot_sums[first * Width];
-      for (size_t k = 0; k < size; ++k) changes[k] += own[k];
-    }
-    for (size_t s = first; s < first + size / Width; ++s) {
-      const double scale = metric_.scales[s], axis = metric_.axis[s];
-      for (size_t c = 0; c < Width; ++c) {
-        const double change = changes[(s - first) * Width + c];
-        const T before = weights_[s * Width + c];
-        double& withheld = withheld_[s * Width + c];
-        const T after = before + (scale * (change + release * withheld) - axis * pull[c]);
-        weights_[s * Width + c] = after;
-        withheld += change - (double{after} - before);
-        moves.projection[c] += axis * withheld;
-        moves.lag[c] += withheld * withheld;
-        moves.square += c < rows_.n_scores ? scale * change * change : 0;
-      }
-    }
-  }
-  parts_[owner].moves = moves;
 }
 
 template <class T, size_t Width>
@@ -207,7 +182,7 @@ void Batches<T, Width>::move_cold(size_t owner) {
       }
     }
   }
-  for (size_t c = 0; c < rows_.n_scores; ++c) own.moves.square += squares[c];
+  for (size_t c = 0; c < Width; ++c) own.moves.square[c] += squares[c];
 }
 
 // Moves the model by the round's steps, and returns their overlap.
@@ -220,27 +195,36 @@ double Batches<T, Width>::merge(double release) {
     steps.alone += part.steps.alone;
     steps.damping += part.steps.damping * damping_of(rows_.loss);
   }
-  Lanes pull;
+  HotMerge<T> hot{.width = Width,
+                  .sums = hot_sums_.data(),
+                  .n_parts = parts_.size(),
+                  .scales = metric_.scales.data(),
+                  .axis = metric_.axis.data(),
+                  .release = release,
+                  .pull = {},
+                  .weights = weights_.data(),
+                  .withheld = withheld_.data()};
   double square = 0;
   for (size_t c = 0; c < Width; ++c) {
     const double total = steps.total[c], projection = steps.projection[c];
     const double released = release * panel_.intercept_pull(c);
-    pull[c] = projection + release * moves_.projection[c] + metric_.intercept_axis * released;
+    hot.pull[c] = projection + release * moves_.projection[c] + metric_.intercept_axis * released;
     panel_.intercepts()[c] +=
-        metric_.intercept_scale * (total + released) - metric_.intercept_axis * pull[c];
+        metric_.intercept_scale * (total + released) - metric_.intercept_axis * hot.pull[c];
     panel_.totals()[c] += total;
     if (c < rows_.n_scores)
       square += metric_.intercept_scale * total * total - projection * projection;
   }
   parallel_for(parts_.size(), [&](size_t owner) {
-    move_hot(owner, pull, release);
+    const Range slots = hot_slots_of(owner, parts_.size(), metric_.n_hot());
+    parts_[owner].moves = STEEPEST_DISPATCH(move_hot, hot, slots);
     move_cold(owner);
   });
   moves_ = {};
   for (const Part& part : parts_) {
     for (size_t c = 0; c < Width; ++c) moves_.projection[c] += part.moves.projection[c];
     for (size_t c = 0; c < Width; ++c) moves_.lag[c] += part.moves.lag[c];
-    square += part.moves.square;
+    for (size_t c = 0; c < rows_.n_scores; ++c) square += part.moves.square[c];
   }
   return steps.alone > 0 ? (square + steps.damping) / (steps.alone + steps.damping) : 0;
 }
@@ -248,7 +232,7 @@ double Batches<T, Width>::merge(double release) {
 template <class T, size_t Width>
 Tally Batches<T, Width>::sweep(double slack) {
   const double n_rows = n_active_rows(), most_rows = panel_.schedule().batch_rows;
-  const Lanes last_lag = moves_.lag;
+  const Moves last = moves_;
   for (double done = 0; done < 1;) {
     const double n_rounds = std::ceil((1 - done) * n_rows / batch_rows_);
     const double share = (1 - done) / n_rounds, progress = n_rounds > 1 ? done + share : 1;
@@ -270,7 +254,7 @@ Tally Batches<T, Width>::sweep(double slack) {
   bool lags = false;
   for (size_t c = 0; c < Width; ++c) {
     const double lag = moves_.lag[c];
-    lags |= lag > kMostLag * tally.estimate[c] && lag > kLagFall * last_lag[c];
+    lags |= lag > kMostLag * tally.estimate[c] && lag > kLagFall * last.lag[c];
     tally.estimate[c] += lag / 2;
   }
   n_lagging_sweeps_ = lags ? n_lagging_sweeps_ + 1 : 0;

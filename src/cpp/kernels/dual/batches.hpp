@@ -44,12 +44,6 @@ class Batches {
     double damping = 0;  // what the losses add to it
   };
 
-  // Sums over the weights after a round.
-  struct Moves {
-    Lanes projection{}, lag{};  // of what is withheld: on the axis, and its square
-    double square = 0;          // of the round's change, by the scales
-  };
-
   struct alignas(64) Part {
     std::vector<int64_t> weighted, active;
     bool wakes = true;
@@ -67,7 +61,6 @@ class Batches {
   void begin_sweep(size_t number);
   void step(Part& part, double progress, double slack);
   void post(Part& part, span<const int64_t> rows);
-  void move_hot(size_t owner, const Lanes& pull, double release);
   void move_cold(size_t owner);
   double merge(double release);
 
@@ -79,6 +72,7 @@ class Batches {
   Array<double> withheld_;  // from the hot weights: the sums less the weights
   Moves moves_;
   std::vector<Part> parts_;
+  std::vector<const T*> hot_sums_;  // of each part
   double batch_rows_;
   size_t n_lagging_sweeps_ = 0;
 };

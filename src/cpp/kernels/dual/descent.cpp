@@ -20,34 +20,6 @@ constexpr size_t kMeasureEpochs = 50;
 // Rounding to float32 shows in a relative gap this small. A hinge's gap is of first order in it.
 constexpr double kSingleFloor = 1e-10;
 constexpr double kSingleHingeFloor = 1e-6;
-constexpr size_t kGrain = 1 << 16;
-
-// A layout that shares a matrix's slots, and has its values in float32.
-class RoundedValues {
- public:
-  RoundedValues(const sparse::PackedMatrix& matrix, bool is_needed) : layout_(matrix.layout()) {
-    if (!is_needed || layout_.kind != sparse::ValueKind::float64) return;
-    layout_.kind = sparse::ValueKind::float32;
-    round(layout_.hot, matrix.n_rows(), hot_);
-    if (layout_.cold.starts != nullptr) round(layout_.cold, matrix.n_rows(), cold_);
-  }
-
-  sparse::Layout layout() const { return layout_; }
-
- private:
-  template <class Slot>
-  static void round(sparse::Segments<Slot>& segments, size_t n_rows, Array<float>& rounded) {
-    const auto* values = static_cast<const double*>(segments.values);
-    rounded.resize(segments.starts[n_rows]);
-    parallel_ranges(rounded.size(), kGrain, [&](Range own) {
-      std::copy(values + own.begin, values + own.end, rounded.data() + own.begin);
-    });
-    segments.values = rounded.data();
-  }
-
-  sparse::Layout layout_;
-  Array<float> hot_, cold_;
-};
 
 // Why a descent has stopped.
 enum class End { done, needs_doubles, batches_failed };
@@ -139,7 +111,7 @@ size_t count_panels(const Problem& problem) {
 
 template <class T>
 End run_replicas(Panel& panel, Descent& descent) {
-  Replicas<T> replicas(panel, panel.implied_sums<T>());
+  Replicas<T> replicas(panel, panel.implied_sums<T>(), true);
   return descent.run(replicas);
 }
 
@@ -167,7 +139,8 @@ void solve_by_batches(const sparse::PackedMatrix& packed, const Problem& problem
   std::optional<SplitRows<float>> rounded;
   std::optional<SplitRows<double>> exact;
   if (schedule.single) rounded.emplace(packed, problem, metric);
-  const Matrix matrix{packed, rounded ? rounded->layout() : packed.layout()};
+  Matrix matrix(packed);
+  if (schedule.single && !schedule.exact) matrix.round();
   for (size_t first = 0; first < problem.n_scores(); first += panel_width(problem)) {
     Panel panel(matrix, problem, schedule, state, first);
     Descent descent(panel, schedule, problem.loss);
@@ -177,6 +150,7 @@ void solve_by_batches(const sparse::PackedMatrix& packed, const Problem& problem
       if (!exact) exact.emplace(packed, problem, metric);
       end = run_batches(panel, descent, *exact);
     }
+    if (single) matrix.round();
     if (end != End::done) finish_by_replicas(panel, descent, single);
     descent.report(outcome, first);
   }
@@ -198,8 +172,8 @@ std::vector<int64_t> weighted_rows(const Problem& problem, size_t n_rows) {
 void solve(const sparse::PackedMatrix& packed, const Problem& problem, const Schedule& schedule,
            const State& state, const Outcome& outcome) {
   if (schedule.batch_rows > 0) return solve_by_batches(packed, problem, schedule, state, outcome);
-  const RoundedValues rounded(packed, schedule.single);
-  const Matrix matrix{packed, rounded.layout()};
+  Matrix matrix(packed);
+  if (schedule.single) matrix.round();
   parallel_for(count_panels(problem), [&](size_t number) {
     const size_t first_score = number * panel_width(problem);
     Panel panel(matrix, problem, schedule, state, first_score);
@@ -211,13 +185,13 @@ void solve(const sparse::PackedMatrix& packed, const Problem& problem, const Sch
 
 double run_epochs(const sparse::PackedMatrix& packed, const Problem& problem,
                   const Schedule& schedule, const State& state) {
-  const RoundedValues rounded(packed, state.holds_floats);
-  const Matrix matrix{packed, rounded.layout()};
+  Matrix matrix(packed);
+  if (state.holds_floats) matrix.round();
   std::vector<double> gains(count_panels(problem), 0);
   parallel_for(gains.size(), [&](size_t number) {
     Panel panel(matrix, problem, schedule, state, number * panel_width(problem));
     const auto run = [&]<class T>(T) {
-      Replicas<T> replicas(panel, panel.load_sums<T>());
+      Replicas<T> replicas(panel, panel.load_sums<T>(), false);
       for (size_t epoch = 0; epoch < schedule.max_epochs; ++epoch) {
         gains[number] = replicas.step_on_rows(INFINITY).gain;
       }

@@ -73,23 +73,6 @@ Moments sample_moments(const sparse::PackedMatrix& matrix, const Problem& proble
   return std::move(all);
 }
 
-// Copies the entries that `is_wanted` picks, until the row is full. Each entry is written, and kept
-// only if it is wanted, which takes no branch.
-template <class Stored, class Slot, class Storage, class Wanted>
-int64_t copy_entries(const sparse::Segments<Slot> from, size_t row, Storage& to, int64_t place,
-                     const Wanted& is_wanted) {
-  const int64_t last = from.starts[row + 1], full = to.starts[row + 1];
-  auto* slots = to.slots.data();
-  auto* values = to.values.data();
-  for (int64_t k = from.starts[row]; k < last && place < full; ++k) {
-    const Slot slot = from.slots[k];
-    slots[place] = slot;
-    values[place] = sparse::value_at<Stored>(from.values, k);
-    place += is_wanted(slot);
-  }
-  return place;
-}
-
 }  // namespace
 
 Metric::Metric(const sparse::PackedMatrix& matrix, const Problem& problem, const Schedule& schedule)
@@ -121,79 +104,102 @@ Metric::Metric(const sparse::PackedMatrix& matrix, const Problem& problem, const
 template <class T>
 SplitRows<T>::SplitRows(const sparse::PackedMatrix& matrix, const Problem& problem,
                         const Metric& given)
-    : metric(given), curvatures(matrix.n_rows()), projections(matrix.n_rows()) {
-  find_starts(matrix, problem.costs);
-  const auto make_room = [](auto& storage) {
-    storage.slots.resize(storage.starts.back());
-    storage.values.resize(storage.starts.back());
-  };
-  make_room(hot);
-  make_room(cold);
-  const sparse::Layout source = matrix.layout();
+    : metric(given),
+      heads(matrix.n_rows()),
+      curvatures(matrix.n_rows()),
+      projections(matrix.n_rows()) {
   const size_t n_parts = count_parts(matrix.n_entries(), kGrain) * kCopiesPerThread;
+  std::vector<Room> starts(n_parts);
   parallel_for(n_parts, [&](size_t part) {
-    const auto [begin, end] = balanced_part(matrix.n_rows(), part, n_parts, [&](size_t row) {
-      return hot.starts[row] + cold.starts[row] + row;
-    });
+    starts[part] = count_entries(matrix, problem.costs, matrix.row_part(part, n_parts));
+  });
+  Room total;
+  for (Room& start : starts) {
+    const Room own = std::exchange(start, total);
+    total = {total.hot + own.hot, total.cold + own.cold};
+  }
+  hot.resize(total.hot);
+  cold.resize(total.cold);
+  const sparse::Layout source = matrix.layout();
+  parallel_for(n_parts, [&](size_t part) {
     sparse::with_stored_type(source.kind, [&]<class Stored>(Stored*) {
-      for (size_t row = begin; row < end; ++row) {
-        copy_row<Stored>(source, row);
-        measure_row(row);
-        if (row % kCheckRows == 0) checkpoint();
-      }
+      copy_rows<Stored>(source, matrix.row_part(part, n_parts), starts[part]);
     });
   });
 }
 
 template <class T>
-void SplitRows<T>::find_starts(const sparse::PackedMatrix& matrix, const double* costs) {
-  const size_t n_rows = matrix.n_rows(), n_parts = count_parts(matrix.n_entries(), kGrain);
+auto SplitRows<T>::count_entries(const sparse::PackedMatrix& matrix, const double* costs,
+                                 Range rows) -> Room {
   const sparse::Segments<uint16_t> source = matrix.layout().hot;
-  const auto n_hot = static_cast<uint16_t>(metric.n_hot());
-  hot.starts.resize(n_rows + 1);
-  cold.starts.resize(n_rows + 1);
-  parallel_for(n_parts, [&](size_t part) {
-    const auto [begin, end] = matrix.row_part(part, n_parts);
-    for (size_t row = begin; row < end; ++row) {
-      uint32_t count = 0;
-      for (auto k = source.starts[row]; k < source.starts[row + 1]; ++k) {
-        count += source.slots[k] < n_hot;
-      }
-      const size_t length = matrix.entries_before(row + 1) - matrix.entries_before(row);
-      hot.starts[row + 1] = costs[row] > 0 ? count : 0;
-      cold.starts[row + 1] = costs[row] > 0 ? length - count : 0;
+  const auto n_hot_slots = static_cast<uint16_t>(metric.n_hot());
+  Room room;
+  for (size_t row = rows.begin; row < rows.end; ++row) {
+    RowHead& head = heads[row] = {};
+    if (!(costs[row] > 0)) continue;
+    uint32_t count = 0;
+    for (auto k = source.starts[row]; k < source.starts[row + 1]; ++k) {
+      count += source.slots[k] < n_hot_slots;
     }
-  });
-  int64_t n_hot_entries = hot.starts[0] = 0, n_cold_entries = cold.starts[0] = 0;
-  for (size_t row = 1; row <= n_rows; ++row) {
-    hot.starts[row] = n_hot_entries += hot.starts[row];
-    cold.starts[row] = n_cold_entries += cold.starts[row];
+    head.hot.n_entries = count;
+    head.cold.n_entries = matrix.entries_before(row + 1) - matrix.entries_before(row) - count;
+    room = {room.hot + head.hot.n_blocks(), room.cold + head.cold.n_blocks()};
   }
+  return room;
 }
 
 template <class T>
 template <class Stored>
-void SplitRows<T>::copy_row(const sparse::Layout& source, size_t row) {
-  const auto is_hot = [n_hot = metric.n_hot()](size_t slot) { return slot < n_hot; };
-  const auto is_cold = [=](size_t slot) { return !is_hot(slot); };
-  copy_entries<Stored>(source.hot, row, hot, hot.starts[row], is_hot);
-  const int64_t place = copy_entries<Stored>(source.hot, row, cold, cold.starts[row], is_cold);
-  if (source.cold.starts != nullptr) copy_entries<Stored>(source.cold, row, cold, place, is_cold);
+void SplitRows<T>::copy_rows(const sparse::Layout& source, Range rows, Room start) {
+  const size_t n_hot_slots = metric.n_hot();
+  Array<Entry> spare;
+  for (size_t row = rows.begin; row < rows.end; ++row) {
+    RowHead& head = heads[row];
+    head.hot.first_block = std::exchange(start.hot, start.hot + head.hot.n_blocks());
+    head.cold.first_block = std::exchange(start.cold, start.cold + head.cold.n_blocks());
+    const size_t n_padded = head.hot.n_blocks() * kBlockEntries;
+    const size_t end = n_padded + head.cold.n_entries;
+    if (spare.size() < end + kBlockEntries) spare.resize(end + kBlockEntries);
+    Entry* const entries = spare.data();
+    std::fill_n(entries + head.hot.n_entries, kBlockEntries, Entry{});
+    std::fill_n(entries + end, kBlockEntries, Entry{});
+    if (end > 0) {
+      // Arithmetic picks the place, since a branch would be guessed wrong.
+      size_t next_hot = 0, next_cold = n_padded;
+      sparse::each_in_row<Stored>(source, row, [&](size_t slot, double value) {
+        const size_t is_hot = slot < n_hot_slots;
+        entries[next_cold + (-is_hot & (next_hot - next_cold))] = {uint32_t(slot), T(value)};
+        next_hot += is_hot;
+        next_cold += 1 - is_hot;
+      });
+    }
+    keep_row(row, entries);
+    if (row % kCheckRows == 0) checkpoint();
+  }
 }
 
+// Stores and measures a row. `entries` has the hot ones and then the cold, each in whole blocks.
 template <class T>
-void SplitRows<T>::measure_row(size_t row) {
-  double square = metric.intercept_scale, projection = metric.intercept_axis;
-  for (auto k = hot.starts[row]; k < hot.starts[row + 1]; ++k) {
-    const double value = hot.values[k];
-    square += metric.scales[hot.slots[k]] * value * value;
-    projection += metric.axis[hot.slots[k]] * value;
-  }
-  for (auto k = cold.starts[row]; k < cold.starts[row + 1]; ++k) {
-    square += double{cold.values[k]} * cold.values[k];
-  }
-  curvatures[row] = std::max(square - projection * projection, 0.0);
-  projections[row] = projection;
+void SplitRows<T>::keep_row(size_t row, const Entry* entries) {
+  const auto fill = [&](auto& blocks, Extent extent, const auto& measure) {
+    for (auto& block : span(blocks).subspan(extent.first_block, extent.n_blocks())) {
+      for (size_t k = 0; k < kBlockEntries; ++k, ++entries) {
+        block.slots[k] = entries->slot;
+        block.values[k] = entries->value;
+        measure(k % 2, entries->slot, entries->value);
+      }
+    }
+  };
+  // Two sums of each kind halve the wait for an addition.
+  double squares[2] = {metric.intercept_scale}, along[2] = {metric.intercept_axis};
+  fill(hot, heads[row].hot, [&](size_t lane, size_t slot, double value) {
+    squares[lane] += metric.scales[slot] * value * value;
+    along[lane] += metric.axis[slot] * value;
+  });
+  fill(cold, heads[row].cold,
+       [&](size_t lane, size_t, double value) { squares[lane] += value * value; });
+  projections[row] = along[0] + along[1];
+  curvatures[row] = std::max(squares[0] + squares[1] - projections[row] * projections[row], 0.0);
 }
 
 template class SplitRows<float>;

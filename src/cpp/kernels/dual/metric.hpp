@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/dual/descent.hpp"
+#include "kernels/dual/round.hpp"
 
 namespace steepest::dual {
 
@@ -18,37 +19,36 @@ struct Metric {
   double intercept_scale, intercept_axis;
 };
 
-// The rows with a cost, with their values in T, and cut anew into a hot and a cold segment.
+// The rows with a cost, with their values in T, and their hot entries apart from the cold.
 template <class T>
 class SplitRows {
  public:
   SplitRows(const sparse::PackedMatrix& matrix, const Problem& problem, const Metric& metric);
 
-  sparse::Layout layout() const {
-    const auto kind = sizeof(T) == 4 ? sparse::ValueKind::float32 : sparse::ValueKind::float64;
-    return {kind, hot.view(), cold.view()};
-  }
-
-  template <class Slot>
-  struct Storage {
-    Array<int64_t> starts;
-    Array<Slot> slots;
-    Array<T> values;
-
-    sparse::Segments<Slot> view() const { return {starts.data(), slots.data(), values.data()}; }
-  };
+  SplitView<T> view() const { return {heads.data(), hot.data(), cold.data()}; }
 
   const Metric& metric;
-  Storage<uint16_t> hot;
-  Storage<uint32_t> cold;
+  Array<RowHead> heads;
+  Array<Block<T, uint16_t>> hot;
+  Array<Block<T, uint32_t>> cold;
   Array<double> curvatures;   // each row's squared length in the metric
   Array<double> projections;  // of each row on the axis
 
  private:
-  void find_starts(const sparse::PackedMatrix& matrix, const double* costs);
+  // Some blocks: how many there are, or where they start.
+  struct Room {
+    size_t hot = 0, cold = 0;
+  };
+
+  struct Entry {
+    uint32_t slot;
+    T value;
+  };
+
+  Room count_entries(const sparse::PackedMatrix& matrix, const double* costs, Range rows);
   template <class Stored>
-  void copy_row(const sparse::Layout& source, size_t row);
-  void measure_row(size_t row);
+  void copy_rows(const sparse::Layout& source, Range rows, Room start);
+  void keep_row(size_t row, const Entry* entries);
 };
 
 }  // namespace steepest::dual

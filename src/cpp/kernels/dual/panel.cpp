@@ -72,7 +72,24 @@ SumPairs penalty_terms(const T* weights, const T* implied, Range slots, const Ro
   return {squares, drifts};
 }
 
+template <class Slot>
+void round_values(sparse::Segments<Slot>& segments, size_t n_rows, Array<float>& rounded) {
+  const auto* values = static_cast<const double*>(segments.values);
+  rounded.resize(segments.starts[n_rows]);
+  parallel_ranges(rounded.size(), kFillGrain, [&](Range own) {
+    std::copy(values + own.begin, values + own.end, rounded.data() + own.begin);
+  });
+  segments.values = rounded.data();
+}
+
 }  // namespace
+
+void Matrix::round() {
+  if (rounded_.kind != sparse::ValueKind::float64) return;
+  rounded_.kind = sparse::ValueKind::float32;
+  round_values(rounded_.hot, packed.n_rows(), hot_values_);
+  if (rounded_.cold.starts != nullptr) round_values(rounded_.cold, packed.n_rows(), cold_values_);
+}
 
 size_t Matrix::rows_per_check() const {
   return std::max<size_t>(kCheckEntries / (packed.n_entries() / (packed.n_rows() + 1) + 64), 1);
@@ -278,11 +295,14 @@ Array<T> Panel::audit(const T* weights, const DualScales& scales, Measurement& f
   const size_t n_affordable = kAuditBytes * matrix_.packed.n_entries() / sizeof(T) / (size + 1);
   const size_t n_parts = std::min(schedule_.n_parts, std::max<size_t>(n_affordable, 2));
   const size_t period = matrix_.rows_per_check();
-  std::vector<Array<T>> sums(n_parts);
+  // One block comes in huge pages and is kept for reuse, where small ones would each be mapped
+  // anew.
+  Array<T> sums(size), further((n_parts - 1) * size);
   std::vector<Audit<T>> audits(n_parts);
   parallel_for(n_parts, [&](size_t part) {
-    sums[part].assign(size, 0);
-    Audit<T> own{{}, weights, intercepts_.data(), scales, sums[part].data()};
+    T* const own_sums = part == 0 ? sums.data() : further.data() + (part - 1) * size;
+    std::fill_n(own_sums, size, 0);
+    Audit<T> own{{}, weights, intercepts_.data(), scales, own_sums};
     const auto [begin, end] = matrix_.packed.row_part(part, n_parts);
     for (size_t i = begin; i < end; i += period) {
       own.rows = {i, std::min(i + period, end)};
@@ -299,10 +319,10 @@ Array<T> Panel::audit(const T* weights, const DualScales& scales, Measurement& f
   }
   parallel_ranges(size, kGrain, [&](Range own) {
     for (size_t part = 1; part < n_parts; ++part) {
-      for (size_t s = own.begin; s < own.end; ++s) sums[0][s] += sums[part][s];
+      for (size_t s = own.begin; s < own.end; ++s) sums[s] += audits[part].sums[s];
     }
   });
-  return std::move(sums[0]);
+  return sums;
 }
 
 template <class Exact, class T>

@@ -24,15 +24,25 @@ struct Measurement {
 };
 
 // A matrix, and the same with its values in float32 if any pass needs that.
-struct Matrix {
-  const sparse::PackedMatrix& packed;
-  sparse::Layout rounded;
+class Matrix {
+ public:
+  explicit Matrix(const sparse::PackedMatrix& given) : packed(given), rounded_(given.layout()) {}
+  Matrix(const Matrix&) = delete;
+
+  // Call this before any pass in float32. Only the values are copied, and only once.
+  void round();
 
   template <class T>
   sparse::Layout layout() const {
-    return sizeof(T) == sizeof(float) ? rounded : packed.layout();
+    return sizeof(T) == sizeof(float) ? rounded_ : packed.layout();
   }
   size_t rows_per_check() const;  // between two looks for Ctrl-C
+
+  const sparse::PackedMatrix& packed;
+
+ private:
+  sparse::Layout rounded_;
+  Array<float> hot_values_, cold_values_;
 };
 
 inline size_t panel_width(const Problem& problem) {

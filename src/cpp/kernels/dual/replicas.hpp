@@ -1,4 +1,4 @@
-// Sweeps in which each step sees the one before it, on one copy of the model for each part.
+// Sweeps in which each step sees the one before it, on the model or on one of two copies.
 // _backends/dual/replicas.py defines them.
 #pragma once
 
@@ -9,7 +9,7 @@ namespace steepest::dual {
 template <class T>
 class Replicas {
  public:
-  Replicas(Panel& panel, Array<T> sums);
+  Replicas(Panel& panel, Array<T> sums, bool may_share);
 
   const Array<T>& sums() const { return replicas_[0]; }
   size_t n_active_rows() const { return active_.size(); }
@@ -24,15 +24,28 @@ class Replicas {
   bool has_failed() const { return false; }
 
  private:
-  std::vector<std::vector<int64_t>> deal(size_t n_parts);
-  void replicate(size_t n_parts);
+  static constexpr size_t kParts = 2;
+  using Hands = std::array<Array<int64_t>, kParts>;
+
+  bool shares_rows() const;
+  bool is_split() const { return !offsets_.empty(); }
+  void split();
+  void join();
+  PerScore merge(double release);
+  Hands deal();
+  void step(span<const int64_t> rows, double slack, Array<T>& replica, PerScore& intercepts,
+            Tally& tally) const;
+  Tally step_alone(double slack);
+  Tally step_in_rounds(double slack);
 
   Panel& panel_;
-  std::vector<Array<T>> replicas_;  // between sweeps the first is current
+  bool may_share_;
+  std::array<Array<T>, kParts> replicas_;  // the second counts only while they are split
+  Array<T> offsets_;  // what the duals give, less both replicas at the start of a round
   std::vector<int64_t> active_;
-  size_t max_parts_, n_current_replicas_ = 1;
   uint64_t n_draws_ = 0;
   double last_gain_ = INFINITY;
+  double fall_;  // the latest ratio of a sweep's gain to that of the one before
 };
 
 }  // namespace steepest::dual

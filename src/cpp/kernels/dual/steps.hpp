@@ -53,13 +53,9 @@ template <class T>
 struct Share {
   const int64_t* rows;
   size_t n_rows;
-  double amplification = 1;
   double slack;
-  const T* weights;  // `width` for each slot, before any dead zone
-  T* sums;           // gain the steps, and may be the weights
+  T* sums;  // `width` for each slot: the weights before any dead zone
   double* intercepts;
-  // If not null, receives `width` changes of duals for each row, and `sums` has the hot slots only.
-  double* changes = nullptr;
 };
 
 template <class Target, class T>

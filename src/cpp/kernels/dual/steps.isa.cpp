@@ -1,6 +1,6 @@
 #include "kernels/dual/steps.hpp"
 
-#include "kernels/dual/losses.hpp"
+#include "kernels/dual/row_step.hpp"
 #include "kernels/sparse/rows.hpp"
 
 namespace steepest::STEEPEST_ISA {
@@ -8,35 +8,6 @@ namespace {
 
 using dual::kPanel;
 using dual::Loss;
-
-// A number for each score of a panel, in as few registers as hold them.
-template <class T, size_t Width>
-struct Scores {
-  static constexpr size_t kStep = Width < kLanes<T> ? Width : kLanes<T>;
-  static constexpr size_t kParts = Width / kStep;
-  std::conditional_t<Width == 1, T, Vector<T, kStep>> parts[kParts] = {};
-
-  STEEPEST_INLINE static Scores at(const T* from) {
-    Scores scores;
-    if constexpr (Width == 1) {
-      scores.parts[0] = *from;
-    } else {
-      for (size_t p = 0; p < kParts; ++p) scores.parts[p] = load<T, kStep>(from + p * kStep);
-    }
-    return scores;
-  }
-  STEEPEST_INLINE void put(T* to) const {
-    if constexpr (Width == 1) {
-      *to = parts[0];
-    } else {
-      for (size_t p = 0; p < kParts; ++p) store(to + p * kStep, parts[p]);
-    }
-  }
-  STEEPEST_INLINE Scores& add(T scale, const Scores& other) {
-    for (size_t p = 0; p < kParts; ++p) parts[p] += scale * other.parts[p];
-    return *this;
-  }
-};
 
 // `read` gives the weights of a slot.
 template <class T, size_t Width, class Matrix, class Ahead, class Read>
@@ -58,59 +29,12 @@ STEEPEST_INLINE void score_row(const Matrix& matrix, size_t row, Ahead&& ahead, 
 template <class T, size_t Width, class Matrix, class Ahead>
 STEEPEST_INLINE void add_row(const Matrix& matrix, size_t row, Ahead&& ahead,
                              const double* multiples, T* sums) {
-  T rounded[Width];
-  bool any = false;
-  for (size_t c = 0; c < Width; ++c) rounded[c] = static_cast<T>(multiples[c]);
-  for (size_t c = 0; c < Width; ++c) any |= multiples[c] != 0;
-  if (!any) return;
-  const auto scale = Scores<T, Width>::at(rounded);
+  Scores<T, Width> scale;
+  if (!scale.round_from(multiples)) return;
   matrix.template each<8>(row, ahead, [&](size_t, size_t slot, auto value) {
     T* const place = sums + slot * Width;
     Scores<T, Width>::at(place).add(static_cast<T>(value), scale).put(place);
   });
-}
-
-template <size_t Width>
-STEEPEST_INLINE DualTerm term_of(const dual::Rows& rows, size_t row, size_t c, double score) {
-  const double target = rows.targets[row * Width + c], factor = rows.factors[c];
-  return {target, rows.costs[row] * (target > 0 ? factor : 1), score, rows.duals[row * Width + c]};
-}
-
-// Steps on each of a row's duals. `values` holds the scores, and receives the changes.
-template <Loss kLoss, size_t Width>
-void step_row(const dual::Rows& rows, size_t row, double slack, double* __restrict values,
-              dual::Tally& __restrict tally) {
-  const double curvature = rows.curvatures[row];
-  double duals[Width], gains[Width], leeways[Width];
-#pragma GCC unroll 1
-  for (size_t c = 0; c < Width; ++c) {
-    const DualTerm term = term_of<Width>(rows, row, c, values[c]);
-    DualStep step;
-    if constexpr (kLoss == Loss::logistic) {
-      step = logistic_step(term, curvature, rows.margins[row * Width + c]);
-    } else {
-      step = quadratic_step<kLoss>(term, curvature);
-    }
-    const double change = step.dual - term.dual;
-    duals[c] = step.dual;
-    values[c] = change;
-    leeways[c] = step.leeway;
-    gains[c] = change * (change * (curvature + inverse_or_zero(term.cost)));
-    tally.estimate[c] += step.estimate;
-    tally.total[c] += change;
-    tally.size[c] += change * term.target;
-  }
-  double leeway = leeways[0], move = 0, gain = 0;
-  for (size_t c = 0; c < Width; ++c) {
-    rows.duals[row * Width + c] = duals[c];
-    leeway = smaller(leeway, leeways[c]);
-    move = larger(move, __builtin_fabs(values[c]));
-    gain += c < rows.n_scores ? gains[c] : 0;
-  }
-  tally.gain += gain;
-  tally.largest_move = larger(tally.largest_move, move * curvature);
-  // A write would take the cache line from the other parts.
-  if (leeway > slack) rows.is_idle[row] = true;
 }
 
 // Adds up a row's losses and gaps. `values` holds the scores, and receives the scaled duals.
@@ -130,41 +54,29 @@ void audit_row(const dual::Rows& rows, size_t row, const dual::DualScales& scale
 
 // In the order of Loss.
 template <size_t Width>
-constexpr decltype(&step_row<Loss::squared, Width>) kStepRow[] = {
-    step_row<Loss::squared, Width>, step_row<Loss::logistic, Width>, step_row<Loss::hinge, Width>,
-    step_row<Loss::squared_hinge, Width>};
-template <size_t Width>
 constexpr decltype(&audit_row<Loss::squared, Width>) kAuditRow[] = {
     audit_row<Loss::squared, Width>, audit_row<Loss::logistic, Width>,
     audit_row<Loss::hinge, Width>, audit_row<Loss::squared_hinge, Width>};
 
 template <size_t Width, bool kHasDeadZone, class Matrix, class T>
-[[gnu::noinline]] void step_rows(const Matrix matrix, const Matrix written, const dual::Rows& rows,
+[[gnu::noinline]] void step_rows(const Matrix matrix, const dual::Rows& rows,
                                  const dual::Share<T> own, dual::Tally& tally) {
   const auto step = kStepRow<Width>[static_cast<int>(rows.loss)];
   [[maybe_unused]] const auto zone = rows.dead_zone;
   const auto read = [=](size_t slot) {
-    auto weights = Scores<T, Width>::at(own.weights + slot * Width);
+    auto weights = Scores<T, Width>::at(own.sums + slot * Width);
     if constexpr (kHasDeadZone) weights.parts[0] = zone.weight(weights.parts[0]);
     return weights;
   };
   for (size_t k = 0; k < own.n_rows; ++k) {
     Upcoming ahead = matrix.after(own.rows, k, own.n_rows);
     const size_t row = own.rows[k], later = own.rows[k + 2 < own.n_rows ? k + 2 : k];
-    __builtin_prefetch(rows.costs + later);
-    __builtin_prefetch(rows.curvatures + later);
-    __builtin_prefetch(rows.targets + later * Width);
-    __builtin_prefetch(rows.duals + later * Width);
-    if (rows.loss == Loss::logistic) __builtin_prefetch(rows.margins + later * Width);
+    fetch_terms<Width>(rows, later);
     double values[Width];
     score_row<T, Width>(matrix, row, ahead, read, own.intercepts, values);
     step(rows, row, own.slack, values, tally);
-    if (own.changes != nullptr) {
-      for (size_t c = 0; c < Width; ++c) own.changes[k * Width + c] = values[c];
-    }
-    for (size_t c = 0; c < Width; ++c) values[c] *= own.amplification;
     for (size_t c = 0; c < Width; ++c) own.intercepts[c] += values[c] * rows.intercept_step;
-    add_row<T, Width>(written, row, ahead, values, own.sums);
+    add_row<T, Width>(matrix, row, ahead, values, own.sums);
     ahead.finish();
   }
 }
@@ -207,13 +119,10 @@ using namespace STEEPEST_ISA;
 template <class Target, class T>
 void take_steps(const sparse::Layout& layout, const Rows& rows, const Share<T>& share,
                 Tally& tally) {
-  sparse::Layout summed = layout;
-  if (share.changes != nullptr) summed.cold.starts = nullptr;
-  with_rows_for<T>(layout, [&]<class Matrix>(const Matrix& matrix) {
-    const Matrix written(summed);
-    if (rows.width == kPanel) return step_rows<kPanel, false>(matrix, written, rows, share, tally);
-    if (rows.dead_zone.is_empty()) return step_rows<1, false>(matrix, written, rows, share, tally);
-    step_rows<1, true>(matrix, written, rows, share, tally);
+  with_rows_for<T>(layout, [&](const auto& matrix) {
+    if (rows.width == kPanel) return step_rows<kPanel, false>(matrix, rows, share, tally);
+    if (rows.dead_zone.is_empty()) return step_rows<1, false>(matrix, rows, share, tally);
+    step_rows<1, true>(matrix, rows, share, tally);
   });
 }
 

@@ -34,7 +34,7 @@ class Schedule(NamedTuple):
     key: int
     max_epochs: int
     n_parts: int = 1  # that share the rows of a sweep
-    share_rows: int = 0  # that a replica visits between two averagings; zero for one replica
+    share_rows: int = 0  # that a replica visits between two merges; zero for one replica
     goal: float = 0.0  # for the ratio of each score's gap to its objective
     single: bool = False  # a backend may step in float32 for as long as that helps
     exact: bool = True  # if not, it may measure the gap in float32 as well

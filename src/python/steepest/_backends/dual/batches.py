@@ -111,7 +111,7 @@ class Batches:
         withheld = np.vstack([self._withheld, panel.intercept_pulls()])
         old = rows.duals[batch]
         csr = panel.A.indptr, panel.A.indices, panel.A.data
-        panel.take_steps(csr, rows, batch, 0, slack, panel.sums, panel.intercepts)
+        panel.take_steps(csr, rows, batch, False, slack, panel.sums, panel.intercepts)
         changes = rows.duals[batch] - old
         sums = self._X[batch].T @ changes
         pulls = sums + release * withheld

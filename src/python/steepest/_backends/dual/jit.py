@@ -18,7 +18,7 @@ def _take_steps(
     csr: CsrArrays,
     rows: Rows,
     chosen: Indices,
-    amplification: int,
+    moves_model: bool,
     slack: float,
     sums: Block,
     intercepts: Vector,
@@ -45,9 +45,11 @@ def _take_steps(
                 continue
             rows.progress[0] += change**2 * (rows.curvatures[i] + 1 / rows.costs[i, c])
             rows.progress[1] = max(rows.progress[1], abs(change) * rows.curvatures[i])
+            if not moves_model:
+                continue
             for k in range(indptr[i], indptr[i + 1]):
-                sums[indices[k], c] += amplification * change * data[k]
-            intercepts[c] += amplification * change * rows.intercept_step
+                sums[indices[k], c] += change * data[k]
+            intercepts[c] += change * rows.intercept_step
         rows.is_idle[i] = least_leeway > slack
 
 

@@ -42,8 +42,8 @@ class Rows(NamedTuple):
     progress: Vector  # a sweep's gain, and the largest move of a score in it
 
 
-# Steps on the chosen rows, given the amplification, the slack, the sums and the intercepts.
-TakeSteps: TypeAlias = Callable[[CsrArrays, Rows, Indices, int, float, Block, Vector], None]
+# Steps on the chosen rows, given whether the model moves, the slack, and its sums and intercepts.
+TakeSteps: TypeAlias = Callable[[CsrArrays, Rows, Indices, bool, float, Block, Vector], None]
 
 
 def panels_of(problem: DualProblem) -> list[range]:

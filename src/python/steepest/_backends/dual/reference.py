@@ -36,7 +36,7 @@ def take_steps(
     csr: CsrArrays,
     rows: Rows,
     chosen: Indices,
-    amplification: int,
+    moves_model: bool,
     slack: float,
     sums: Block,
     intercepts: Vector,
@@ -57,9 +57,10 @@ def take_steps(
             if change := dual - old[c]:
                 rows.progress[0] += change**2 * (rows.curvatures[i] + 1 / rows.costs[i, c])
                 rows.progress[1] = max(rows.progress[1], abs(change) * rows.curvatures[i])
-        changes = amplification * (rows.duals[i] - old)
-        sums[columns] += np.outer(values, changes)
-        intercepts += rows.intercept_step * changes
+        if moves_model:
+            changes = rows.duals[i] - old
+            sums[columns] += np.outer(values, changes)
+            intercepts += rows.intercept_step * changes
         rows.is_idle[i] = leeways.min() > slack
 
 
@@ -143,7 +144,7 @@ def dual_epochs(
     gain = 0.0
     for scores in panels_of(problem):
         panel = Panel(A, problem, schedule, state, scores, steps)
-        replicas = Replicas(panel)
+        replicas = Replicas(panel, may_share=False)
         for _ in range(schedule.max_epochs):
             replicas.step_on_rows(math.inf)
         gain += float(panel.rows.progress[0])

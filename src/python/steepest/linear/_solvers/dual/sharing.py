@@ -7,19 +7,19 @@ import numpy as np
 from steepest._backends.dual import PANEL_WIDTH, DualProblem, Schedule
 from steepest._base.config import thread_count
 
-# Entries that a replica visits between two averagings: for each weight, and at least.
+# Entries that a replica visits between two merges: for each weight, and at least.
 _REPLICA_WORK, _MIN_REPLICA_ENTRIES = 4, 2**15
 _MIN_REPLICA_ROWS = 64
 _MIN_REPLICA_SHARES = 4
-# Batches take more work than single steps. So many parts beat one thread, and two replicas.
-_PARTS_TO_BEAT_ONE, _PARTS_TO_BEAT_TWO = 4, 6
+# Batches take more work than single steps. So many parts beat those, on one thread or on two.
+_LEAST_PARTS_PER_PANEL = 4
 # With fewer batches than this, an epoch gains much less than one of single steps.
 _MIN_BATCHES = 12
 # A part's work in a batch, in entries: enough to repay two barriers, and enough to hide them.
 _MIN_PART_WORK, _AMPLE_PART_WORK = 12_000, 2**16
 _ROW_WORK = 32
 # A part clears and merges each hot column in each batch, so it has this much work for each.
-_WORK_PER_HOT_COLUMN = 4
+_WORK_PER_HOT_COLUMN = 2
 _MAX_HOT_COLUMNS = 2**14
 
 
@@ -35,7 +35,7 @@ def shared_among_threads(
         if _MIN_REPLICA_SHARES * share_rows <= n_rows:
             schedule = schedule._replace(n_parts=n_threads, share_rows=share_rows)
     n_panels = math.ceil(n_scores / PANEL_WIDTH)
-    least_parts = _PARTS_TO_BEAT_TWO if schedule.share_rows else _PARTS_TO_BEAT_ONE * n_panels
+    least_parts = _LEAST_PARTS_PER_PANEL * n_panels
     # The metric takes no dead zone, and could overflow on data beyond float32's range.
     if problem.lower or problem.upper or not schedule.single or n_threads < least_parts:
         return schedule
