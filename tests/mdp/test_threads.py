@@ -32,6 +32,8 @@ KINDS = {
     "plateaus": lambda: models.frozen_lake(130)._replace(discount=0.9),
     "batches": lambda: models.queues(0.95, 160),
     "shared rows": lambda: models.sailing(40),
+    "many actions": lambda: models.savings(100),
+    "equations": lambda: models.queues(0.9999, 70),
     "one long row": with_a_restart,
 }
 
@@ -62,10 +64,11 @@ def test_threads_find_the_same_distinct_rows(n_threads):
 
 @pytest.mark.parametrize("n_threads", [7, 16, 64])
 @pytest.mark.parametrize("reach", [1, 300, 2000])
-def test_sweeps_in_batches_are_the_sweeps_of_the_policy(reach, n_threads, rng):
+@pytest.mark.parametrize("n_alike", [1, 100])
+def test_sweeps_in_batches_are_the_sweeps_of_the_policy(n_alike, reach, n_threads, rng):
     """The chain mixes so slowly that the one evaluation takes all the sweeps that it may."""
     n_states = 50_003
-    steps = rng.integers(-reach, reach + 1, (n_states, 1, 3))
+    steps = rng.integers(-reach, reach + 1, (n_states, 1, 3))[np.arange(n_states) // n_alike]
     successors = np.clip(np.arange(n_states)[:, None, None] + steps, 0, n_states - 1)
     rewards = np.arange(n_states)[:, None] + rng.random((n_states, 1))
     model = MDP.from_pairs(*models.with_every_action(successors, 1 / 3, rewards, 0.999))._model

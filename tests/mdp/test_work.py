@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import steepest
 from benchmarks import decision_models as models
 from steepest._backends.bellman.model import GAPS
 from steepest.mdp import MDP, _gauss_seidel, solve
@@ -96,7 +97,9 @@ def test_gauss_seidel_starts_below_the_optimum_and_needs_few_passes(kind, rng, m
 @pytest.mark.parametrize("make", [KINDS["growth"], KINDS["savings"], many_random_actions])
 def test_pairs_that_the_bound_rules_out_are_dropped_and_the_answer_stays(make, rng):
     mdp = MDP.from_pairs(*make(rng))
-    run = finished_run(mdp, "modified_policy_iteration")
+    # Threads change the stretches between backups, and a run may end before it has dropped any.
+    with steepest.config_context(n_threads=1):
+        run = finished_run(mdp, "modified_policy_iteration")
     assert len(run.model.rewards) < len(mdp._model.rewards) / 4
     whole = solve(mdp, "value_iteration", 1e-10)
     found = solve(mdp, "modified_policy_iteration", TOL)

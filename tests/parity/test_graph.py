@@ -80,13 +80,29 @@ def test_lanes_give_the_same_values_at_once_as_in_turn(rng):
     assert_parity(call)
 
 
+@shapes
+@pytest.mark.parametrize("discount", [0.9, 1.0])
+def test_sweep_in_order(discount, shape, rng):
+    model = random_model(rng, 41, *shape)._replace(discount=discount)
+    start, order = rng.normal(size=41), rng.permutation(41).astype(np.int32)
+
+    def call():
+        values = start.copy()
+        graph.sweep_in_order(model, values, order)
+        return values
+
+    assert_parity(call)
+
+
 def test_one_round_of_gauss_seidel_is_a_triangular_solve(rng):
     model, values = random_model(rng, 30, [1], [4], None), rng.normal(size=30)
     P = 0.9 * model.transitions.toarray()
     expected = np.linalg.solve(np.eye(30) - np.tril(P), model.rewards + np.triu(P, 1) @ values)
     window = Window(30, np.array([1]), np.array([0, 30]), 1, 1, 0, 0, 0)
-    assert graph.gauss_seidel(model, values, np.arange(30, dtype=np.int32), window) == 1
-    np.testing.assert_allclose(values, expected)
+    order, swept = np.arange(30, dtype=np.int32), values.copy()
+    assert graph.gauss_seidel(model, values, order, window) == 1
+    graph.sweep_in_order(model, swept, order)
+    np.testing.assert_allclose([values, swept], [expected, expected])
 
 
 @shapes

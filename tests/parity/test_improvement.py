@@ -3,12 +3,23 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
+from benchmarks.decision_models import with_every_action
 from examples.decisions import slippery_moves
 from steepest._backends import bellman, improvement
 from steepest._backends.bellman.model import CHOICES, GAPS
 from steepest.mdp import MDP
 from tests.parity.harness import assert_parity
 from tests.parity.test_bellman import random_model
+
+
+def runs_of_rows(rng):
+    """A ring whose stretches differ in their chances or their steps, and switch actions apart."""
+    stretch = np.sort(rng.integers(120, size=9001))
+    steps = np.array([[[1, -1], [2, 40]], [[1, -2], [2, 40]]])[stretch // 2 % 2]
+    chances = np.array([[0.3, 0.7], [0.6, 0.4]])[(stretch + 1) // 2 % 2, None]
+    successors = (np.arange(9001)[:, None, None] + steps) % 9001
+    rewards = rng.random((120, 2))[stretch]
+    return MDP.from_pairs(*with_every_action(successors, chances, rewards, 0.9))._model
 
 
 def model_of_kind(kind, rng):
@@ -20,6 +31,8 @@ def model_of_kind(kind, rng):
         return random_model(rng, 1, [3], [2])
     if kind == "shifted":
         return MDP(slippery_moves(97, 101), rng.random((97 * 101, 1)) + np.eye(4)[0], 0.9)._model
+    if kind == "runs":
+        return runs_of_rows(rng)
     if kind == "aligned":
         rows = rng.dirichlet(np.ones(45), (2, 45))
         return MDP(list(map(sp.csr_array, rows)), rng.random((45, 2)), 0.9)._model
@@ -40,6 +53,7 @@ kinds = pytest.mark.parametrize(
         "ragged, with terminal states",
         "one state",
         "shifted",
+        "runs",
         "aligned",
         "short shared rows",
         "long shared rows",
@@ -48,12 +62,14 @@ kinds = pytest.mark.parametrize(
 
 
 @kinds
-@pytest.mark.parametrize(("detail", "n_backups"), [(CHOICES, 0), (CHOICES, 4), (GAPS, 4)])
-def test_rounds(kind, detail, n_backups, rng):
+@pytest.mark.parametrize(
+    ("detail", "n_backups", "effort"), [(CHOICES, 0, 1), (CHOICES, 4, 0.3), (GAPS, 4, 1)]
+)
+def test_rounds(kind, detail, n_backups, effort, rng):
     model = model_of_kind(kind, rng)
     values = np.where(model.terminal, 0, rng.normal(size=model.n_states))
     step = bellman.backup(model, values, detail)
-    limits = improvement.Limits(0.1, 1e-3, n_backups * improvement.backup_work(model))
+    limits = improvement.Limits(0.1, 1e-3, n_backups * improvement.backup_work(model), effort)
 
     def rounds():
         found = improvement.policy_rounds(model, values, step, limits)

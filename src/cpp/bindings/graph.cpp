@@ -54,10 +54,19 @@ py::tuple search_backward(const py::tuple& arrays, const py::array& usable, cons
   const Model model = model_of(arrays);
   const bool* mask = sized<const bool>(usable, model.n_pairs);
   const auto first = indices_below(seeds, model.n_states);
-  const auto rule = name == "all" ? all : name == "cover" ? cover : any;
+  const auto rule = name == "all" ? all : any;
   auto found = without_gil([&] { return graph::search_backward(model, mask, first, share, rule); });
-  return py::make_tuple(to_numpy(std::move(found.order)), to_numpy(std::move(found.pairs)),
-                        to_numpy(std::move(found.level_starts)));
+  return py::make_tuple(to_numpy(std::move(found.order)), to_numpy(std::move(found.pairs)));
+}
+
+py::tuple search_by_levels(const py::tuple& arrays, const py::array& usable, const py::array& seeds,
+                           double share) {
+  const Model model = model_of(arrays);
+  const bool* mask = sized<const bool>(usable, model.n_pairs);
+  const auto first = indices_below(seeds, model.n_states);
+  auto found = without_gil([&] { return graph::search_by_levels(model, mask, first, share); });
+  return py::make_tuple(to_numpy(std::move(found.order)), to_numpy(std::move(found.starts)),
+                        found.n_seeded);
 }
 
 py::tuple strong_components(const py::tuple& arrays, const std::optional<py::array>& usable,
@@ -77,6 +86,14 @@ void solve_components(const py::tuple& arrays, const py::array& values, const py
   const auto cuts = indices_below(starts, model.n_states + 1);
   require(std::ranges::is_sorted(cuts), "the starts fall");
   without_gil([&] { graph::solve_components(model, own, states, cuts); });
+}
+
+// The order is trusted too: it comes from a search.
+void sweep_in_order(const py::tuple& arrays, const py::array& values, const py::array& order) {
+  const Model model = model_of(arrays);
+  double* own = sized<double>(values, model.n_states);
+  const int32_t* states = sized<const int32_t>(order, model.n_states);
+  without_gil([&] { graph::sweep_in_order(model, own, {states, model.n_states}); });
 }
 
 py::array search_forward(const py::tuple& arrays, size_t widest) {
@@ -109,8 +126,10 @@ py::tuple keep_states(const py::tuple& arrays, const py::array& inside) {
 void bind(py::module_& module) {
   module.def("gauss_seidel", gauss_seidel);
   module.def("search_backward", search_backward);
+  module.def("search_by_levels", search_by_levels);
   module.def("strong_components", strong_components);
   module.def("solve_components", solve_components);
+  module.def("sweep_in_order", sweep_in_order);
   module.def("search_forward", search_forward);
   module.def("permute_states", permute_states);
   module.def("keep_states", keep_states);

@@ -18,4 +18,7 @@ Components strong_components(const bellman::Model& model, const bool* usable, si
 void solve_components(const bellman::Model& model, double* values, const int32_t* order,
                       span<const int64_t> starts);
 
+// Updates some states in place, one after another.
+void sweep_in_order(const bellman::Model& model, double* values, span<const int32_t> order);
+
 }  // namespace steepest::graph

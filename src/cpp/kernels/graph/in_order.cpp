@@ -43,15 +43,24 @@ class Solver {
 
   void solve(span<const int32_t> states) {
     if (states.size() == 1) {
-      solve_state(states[0]);
+      solve_state(states[0], kForEver);
     } else {
       iterate_policies(states);
     }
     count(states.size());
   }
 
+  void sweep(span<const int32_t> states) {
+    for (size_t i = 0; i < states.size(); ++i) {
+      prefetch(states.subspan(i));
+      solve_state(states[i], kNever);
+      count(1);
+    }
+  }
+
  private:
-  static constexpr size_t kForEver = SIZE_MAX;
+  static constexpr size_t kNever = 0, kForEver = SIZE_MAX;  // rounds
+  static constexpr size_t kAhead = 4;                       // states
 
   struct Expectation {
     double elsewhere;  // the sum of chance times value
@@ -63,6 +72,18 @@ class Solver {
     if (work_ < bellman::kCheckPeriod) return;
     checkpoint();
     work_ = 0;
+  }
+
+  // Each array leads to the next, so it is fetched a step sooner.
+  void prefetch(span<const int32_t> coming) const {
+    if (coming.size() <= 3 * kAhead || model_.rows) return;
+    __builtin_prefetch(model_.first_pair + coming[3 * kAhead]);
+    const int64_t pair = model_.first_pair[coming[2 * kAhead]];
+    __builtin_prefetch(model_.first_entry + pair);
+    __builtin_prefetch(model_.rewards + pair);
+    const int64_t entry = model_.first_entry[model_.first_pair[coming[kAhead]]];
+    __builtin_prefetch(model_.successors + entry);
+    __builtin_prefetch(model_.probabilities + entry);
   }
 
   // A shared row that cannot lead to `state` is remembered until the given round.
@@ -86,11 +107,11 @@ class Solver {
     return sums;
   }
 
-  void solve_state(int32_t s) {
+  void solve_state(int32_t s, size_t last_round) {
     const int64_t first = model_.first_pair[s], last = model_.first_pair[s + 1];
     double best = first == last ? 0 : -INFINITY;
     for (int64_t pair = first; pair < last; ++pair) {
-      const auto [elsewhere, stay] = expect(pair, s, kForEver);
+      const auto [elsewhere, stay] = expect(pair, s, last_round);
       const double q = model_.rewards[pair] + model_.discount * elsewhere;
       if (stay == 0) {
         best = std::max(best, q);
@@ -176,6 +197,10 @@ void solve_components(const Model& model, double* values, const int32_t* order,
   Solver solver(model, values);
   for (size_t c = 0; c + 1 < starts.size(); ++c)
     solver.solve({order + starts[c], order + starts[c + 1]});
+}
+
+void sweep_in_order(const Model& model, double* values, span<const int32_t> order) {
+  Solver(model, values).sweep(order);
 }
 
 }  // namespace steepest::graph

@@ -9,7 +9,7 @@ namespace {
 
 using bellman::Model;
 
-constexpr size_t kAhead = 8;  // states of the queue
+constexpr size_t kAhead = 16;  // states of the queue
 constexpr size_t kStatesPerCheck = 1 << 12;
 constexpr size_t kShardsPerPart = 4;  // at most, and at least half as many
 
@@ -105,42 +105,46 @@ class Groups {
 class Search {
  public:
   Search(const Model& model, const bool* usable, double share, Rule rule)
-      : model_(model), usable_(usable), share_(share), rule_(rule), marks_(model.n_states, kNew) {
-    if (model.rows) {
-      rows_into_.fill(model.n_states, model.n_rows, [&](size_t row, const auto& add) {
-        for_successors(row, [&](int32_t successor) { add(successor, int32_t(row)); });
-      });
-      edges_.fill(model.n_rows, model.n_states, [&](size_t s, const auto& add) {
-        for_edges(s, [&](Edge edge) { add(model.rows[edge.pair], edge); });
-      });
-    } else {
-      edges_.fill(model.n_states, model.n_states,
-                  [&](size_t s, const auto& add) { for_distinct_moves(s, add); });
-    }
-    found_.order.resize(model.n_states);
-    found_.pairs.resize(model.n_states);
-    if (model.rows || rule == Rule::all) spent_.resize(model.n_rows, false);
-    if (rule == Rule::all) missing_.resize(model.n_states);
-    parallel_ranges(model.n_states, bellman::kGrain, [&](Range states) {
-      std::fill(found_.pairs.data() + states.begin, found_.pairs.data() + states.end, -1);
-      for (size_t s = states.begin; rule == Rule::all && s < states.end; ++s) {
+      : model_(model),
+        usable_(usable),
+        share_(share),
+        rule_(rule),
+        marks_(model.n_states, kNew),
+        order_(model.n_states),
+        spent_(model.rows || rule == Rule::all ? model.n_rows : 0, false) {}
+
+  Found find_pairs(span<const int64_t> seeds) && {
+    list_edges();
+    pairs_.resize(model_.n_states);
+    missing_.resize(rule_ == Rule::all ? model_.n_states : 0);
+    parallel_ranges(model_.n_states, bellman::kGrain, [&](Range states) {
+      std::fill(pairs_.data() + states.begin, pairs_.data() + states.end, -1);
+      for (size_t s = states.begin; rule_ == Rule::all && s < states.end; ++s) {
         missing_[s] =
-            std::count(usable + model.first_pair[s], usable + model.first_pair[s + 1], true);
+            std::count(usable_ + model_.first_pair[s], usable_ + model_.first_pair[s + 1], true);
       }
     });
+    for (int64_t seed : seeds) add(seed, -1);
+    spread([&](Range places) { take_edges_into(places); });
+    order_.resize(n_found_);
+    return {std::move(order_), std::move(pairs_)};
   }
 
-  Found run(span<const int64_t> seeds) && {
+  Levels find_levels(span<const int64_t> seeds) && {
+    model_.rows ? list_edges() : list_sources();
+    const auto take = [&](Range places) {
+      model_.rows ? take_edges_into(places) : take_sources_of(places);
+    };
     for (int64_t seed : seeds) add(seed, -1);
-    spread();
-    for (size_t start = 0; rule_ == Rule::cover && n_found_ < model_.n_states; ++start) {
+    spread(take);
+    const size_t n_seeded = level_starts_.size();
+    for (size_t start = 0; n_found_ < model_.n_states; ++start) {
       size_t s = start;
       for (; marks_[s] == kNew; s = following(s)) marks_[s] = kOnPath;
       add(s, -1);
-      spread();
+      spread(take);
     }
-    found_.order.resize(n_found_);
-    return std::move(found_);
+    return {std::move(order_), std::move(level_starts_), n_seeded};
   }
 
  private:
@@ -149,6 +153,27 @@ class Search {
     int32_t state;
     int32_t pair;
   };
+
+  void list_edges() {
+    if (!model_.rows) {
+      edges_.fill(model_.n_states, model_.n_states,
+                  [&](size_t s, const auto& add) { for_distinct_moves(s, add); });
+      return;
+    }
+    rows_into_.fill(model_.n_states, model_.n_rows, [&](size_t row, const auto& add) {
+      for_successors(row, [&](int32_t successor) { add(successor, int32_t(row)); });
+    });
+    edges_.fill(model_.n_rows, model_.n_states, [&](size_t s, const auto& add) {
+      for_edges(s, [&](Edge edge) { add(model_.rows[edge.pair], edge); });
+    });
+  }
+
+  // Threads cannot share the queue, and it waits on memory. Without their pairs, edges take half.
+  void list_sources() {
+    sources_.fill(model_.n_states, model_.n_states, [&](size_t s, const auto& add) {
+      for_distinct_moves(s, [&](int32_t successor, Edge edge) { add(successor, edge.state); });
+    });
+  }
 
   template <class Visit>
   void for_edges(size_t s, const Visit& visit) const {
@@ -195,8 +220,8 @@ class Search {
 
   void add(size_t s, int64_t pair) {
     if (std::exchange(marks_[s], kFound) == kFound) return;
-    found_.order[n_found_++] = s;
-    found_.pairs[s] = pair;
+    order_[n_found_++] = s;
+    if (!pairs_.empty()) pairs_[s] = pair;
   }
 
   void take(Edge edge) {
@@ -216,17 +241,40 @@ class Search {
     }
   }
 
-  void spread() {
-    const int32_t* queue = found_.order.data();
-    for (size_t level_end = next_; next_ < n_found_; ++next_) {
+  void take_edges_into(Range places) {
+    for (size_t i = places.begin; i < places.end; ++i) {
+      if (!model_.rows && i + 2 * kAhead < n_found_)
+        edges_.prefetch(order_[i + kAhead], order_[i + 2 * kAhead]);
+      take_edges_into(order_[i]);
+    }
+  }
+
+  void take_sources_of(Range places) {
+    int32_t* const queue = order_.data();
+    Mark* const marks = marks_.data();
+    size_t n_found = n_found_;
+    for (size_t i = places.begin; i < places.end; ++i) {
+      if (i + 2 * kAhead < n_found) sources_.prefetch(queue[i + kAhead], queue[i + 2 * kAhead]);
+      for (const int32_t s : sources_[queue[i]]) {
+        if (marks[s] == kFound) continue;
+        marks[s] = kFound;
+        queue[n_found++] = s;
+      }
+    }
+    n_found_ = n_found;
+  }
+
+  // take(places) adds the states that lead to those at some places of the order.
+  template <class Take>
+  void spread(const Take& take) {
+    for (size_t level_end = next_; next_ < n_found_;) {
       if (next_ % kStatesPerCheck == 0) checkpoint();
       if (next_ == level_end) {
-        found_.level_starts.resize(found_.level_starts.size() + 1, next_);
+        level_starts_.resize(level_starts_.size() + 1, next_);
         level_end = n_found_;
       }
-      if (!model_.rows && next_ + 2 * kAhead < n_found_)
-        edges_.prefetch(queue[next_ + kAhead], queue[next_ + 2 * kAhead]);
-      take_edges_into(queue[next_]);
+      const size_t end = std::min(level_end, (next_ / kStatesPerCheck + 1) * kStatesPerCheck);
+      take(Range{std::exchange(next_, end), end});
     }
   }
 
@@ -236,10 +284,13 @@ class Search {
   const Rule rule_;
   Groups<Edge> edges_;         // by successor, or by row if rows are shared
   Groups<int32_t> rows_into_;  // each state, if rows are shared
+  Groups<int32_t> sources_;    // of the edges into each state, where no pair is wanted
   Array<Mark> marks_;
+  Array<int32_t> order_;
   Array<uint8_t> spent_;    // of each row
   Array<int32_t> missing_;  // pairs of each state
-  Found found_;
+  Array<int64_t> pairs_;    // that have found the states, if they are wanted
+  Array<int64_t> level_starts_;
   size_t next_ = 0;
   size_t n_found_ = 0;
 };
@@ -248,7 +299,12 @@ class Search {
 
 Found search_backward(const Model& model, const bool* usable, span<const int64_t> seeds,
                       double share, Rule rule) {
-  return Search(model, usable, share, rule).run(seeds);
+  return Search(model, usable, share, rule).find_pairs(seeds);
+}
+
+Levels search_by_levels(const Model& model, const bool* usable, span<const int64_t> seeds,
+                        double share) {
+  return Search(model, usable, share, Rule::any).find_levels(seeds);
 }
 
 }  // namespace steepest::graph

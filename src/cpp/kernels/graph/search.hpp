@@ -5,15 +5,23 @@
 
 namespace steepest::graph {
 
-enum class Rule { any, all, cover };
+enum class Rule { any, all };
 
 struct Found {
   Array<int32_t> order;
   Array<int64_t> pairs;
-  Array<int64_t> level_starts;
+};
+
+struct Levels {
+  Array<int32_t> order;
+  Array<int64_t> starts;
+  size_t n_seeded;  // levels, which come first
 };
 
 Found search_backward(const bellman::Model& model, const bool* usable, span<const int64_t> seeds,
                       double share, Rule rule);
+
+Levels search_by_levels(const bellman::Model& model, const bool* usable, span<const int64_t> seeds,
+                        double share);
 
 }  // namespace steepest::graph

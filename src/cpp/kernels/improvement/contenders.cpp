@@ -5,6 +5,7 @@
 #include "core/isa.hpp"
 #include "core/pool.hpp"
 #include "kernels/bellman/sweep.hpp"
+#include "kernels/improvement/ranges.hpp"
 
 namespace steepest::improvement {
 namespace {
@@ -212,11 +213,13 @@ Contenders::Improvement Contenders::improve(const double* values, double* best, 
     const size_t renewal = renewed ? follow(part, values, best) : 0;
     part.last = compare(part, values, best);
     part.last.work += renewal;
+    part.last.changes = range_of_changes(part.states, values, best);
   });
   is_listed_ = true;
   for (const Part& part : parts_) {
     all.n_switched += part.last.n_switched;
     all.work += part.last.work;
+    all.changes = hull(all.changes, part.last.changes);
   }
   return all;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/bellman/model.hpp"
+#include "kernels/improvement/slices.hpp"
 
 namespace steepest::improvement {
 
@@ -13,6 +14,7 @@ class Contenders {
   struct Improvement {
     size_t n_switched = 0;
     size_t work = 0;
+    Interval changes;  // from the values to the best
   };
 
   // Drops the pairs that were over `margin` behind when last compared, and compares the others.

@@ -5,6 +5,7 @@
 #include "core/isa.hpp"
 #include "core/pool.hpp"
 #include "core/subnormals.hpp"
+#include "kernels/improvement/ranges.hpp"
 
 namespace steepest::improvement {
 namespace {
@@ -15,12 +16,8 @@ constexpr int64_t kLongRow = 8;     // entries
 
 // Entries and rows that are worth a thread: to copy, and to multiply.
 constexpr size_t kPackGrain = bellman::kGrain / 2, kProductGrain = 2 * bellman::kGrain;
-constexpr size_t kLongestBatch = 8, kShortestBatch = 3;  // products
+constexpr size_t kLongestBatch = 12, kShortestBatch = 3;  // products
 constexpr size_t kFewTasks = 3;  // whose gain would not repay finding the reach
-
-Interval hull_of(const std::vector<Interval>& ranges) {
-  return std::accumulate(ranges.begin(), ranges.end(), Interval{}, hull);
-}
 
 bool shares_long_rows(const bellman::Model& model) {
   for (size_t row = 0; model.rows && row < model.n_rows; ++row) {
@@ -110,6 +107,25 @@ void SlicedRows::pack(Part& part, size_t index) {
   }
 }
 
+// The later slices of the part must have their counts.
+uint8_t SlicedRows::count_alike(const Part& part, size_t index) const {
+  const Slice& own = slices_[index];
+  if (own.shape != Shape::shifted) return 0;
+  const float* weights = part.weights.data();
+  for (size_t k = own.first; k < own.first + own.width * kSlice; k += kSlice) {
+    if (std::count(weights + k, weights + k + kSlice, weights[k]) != kSlice) return 0;
+  }
+  if (index + 1 == part.slices.end) return 1;
+  const Slice& next = slices_[index + 1];
+  if (next.n_alike == 0 || next.width != own.width) return 1;
+  for (size_t k = 0; k < own.width; ++k) {
+    const int32_t step = part.successors[next.first + k] - part.successors[own.first + k];
+    if (step != kSlice || weights[next.first + k * kSlice] != weights[own.first + k * kSlice])
+      return 1;
+  }
+  return std::min<size_t>(next.n_alike + 1, kRun);
+}
+
 void SlicedRows::widen_reach(Part& part, size_t slice) const {
   int32_t lowest = slice * kSlice, highest = lowest;
   for (size_t i = slice * kSlice; i < (slice + 1) * kSlice; ++i) {
@@ -139,6 +155,7 @@ void SlicedRows::assign(const int32_t* rows) {
   const bool may_batch = (!is_assigned_ || batch_.n_products > 1) && plan_batch().n_products > 1;
   parallel_for(parts_.size(), [&](size_t p) {
     Part& part = parts_[p];
+    Range changed{part.slices.end, part.slices.begin};
     for (size_t slice = part.slices.begin; slice < part.slices.end; ++slice) {
       if (!is_assigned_) {
         slices_[slice] = {};
@@ -149,9 +166,14 @@ void SlicedRows::assign(const int32_t* rows) {
         const int32_t row = rows[std::min(i, size_ - 1)];
         differs |= std::exchange(rows_[i], row) ^ row;
       }
-      if (differs) pack(part, slice);
-      if (differs && may_batch) widen_reach(part, slice);
+      if (!differs) continue;
+      pack(part, slice);
+      if (may_batch) widen_reach(part, slice);
+      changed = {std::min(changed.begin, slice), slice + 1};
     }
+    const size_t first = std::max(changed.begin, part.slices.begin + kRun) - kRun;
+    for (size_t slice = changed.end; slice-- > first;)
+      slices_[slice].n_alike = count_alike(part, slice);
   });
   is_assigned_ = true;
   batch_ = may_batch ? plan_batch() : Batch{};
@@ -195,8 +217,14 @@ Interval SlicedRows::multiply_in_turn(size_t n_products, float* even, float* odd
       range = multiply(slices_at(i * batch_.reach), i % 2 ? odd : even, i % 2 ? even : odd, sums);
     return range;
   };
+  // The first task and the last lose a margin on one side only, so they start narrower.
+  const size_t mean_margin = (n_products - 1) * batch_.reach / 2;
+  const auto cut_before = [&](size_t task) {
+    const size_t cut = even_part(n_slices + 2 * mean_margin, task, n_tasks).begin;
+    return std::clamp(cut, mean_margin, n_slices + mean_margin) - mean_margin;
+  };
   parallel_for(n_tasks, [&](size_t task) {
-    const auto [begin, end] = even_part(n_slices, task, n_tasks);
+    const size_t begin = cut_before(task), end = cut_before(task + 1);
     ranges[task] = in_turn([begin, end, n_slices](size_t margin) {
       return Range{begin == 0 ? begin : begin + margin, end == n_slices ? end : end - margin};
     });
@@ -204,7 +232,7 @@ Interval SlicedRows::multiply_in_turn(size_t n_products, float* even, float* odd
   const size_t wedge_work = work_ / n_slices * batch_.reach * n_products * n_products;
   parallel_ranges(n_tasks - 1, kProductGrain / (wedge_work + 1) + 1, [&](Range wedges) {
     for (size_t wedge = wedges.begin; wedge < wedges.end; ++wedge) {
-      const size_t cut = even_part(n_slices, wedge, n_tasks).end;
+      const size_t cut = cut_before(wedge + 1);
       ranges[n_tasks + wedge] =
           in_turn([cut](size_t margin) { return Range{cut - margin, cut + margin}; });
     }

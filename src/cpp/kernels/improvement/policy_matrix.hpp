@@ -11,10 +11,6 @@ namespace steepest::improvement {
 
 inline size_t padded(size_t size) { return (size + kSlice - 1) / kSlice * kSlice; }
 
-inline Interval hull(Interval a, Interval b) {
-  return {std::min(a.least, b.least), std::max(a.most, b.most)};
-}
-
 // Some rows of a CSR matrix, scaled. The padding repeats the last of them.
 class SlicedRows {
  public:
@@ -55,6 +51,7 @@ class SlicedRows {
   Range entries(int32_t row) const;
   Shape shape_of(const Range* rows, size_t width, size_t n_entries) const;
   void pack(Part& part, size_t slice);
+  uint8_t count_alike(const Part& part, size_t slice) const;
   void widen_reach(Part& part, size_t slice) const;
   Batch plan_batch() const;
   Interval multiply(Range slices, const float* vector, float* product, float* sums) const;

@@ -1,11 +1,11 @@
 #include "kernels/improvement/rounds.hpp"
 
 #include <cmath>
-#include <numeric>
 
 #include "core/pool.hpp"
 #include "kernels/improvement/contenders.hpp"
 #include "kernels/improvement/policy_matrix.hpp"
+#include "kernels/improvement/ranges.hpp"
 
 namespace steepest::improvement {
 namespace {
@@ -16,25 +16,9 @@ constexpr double kLeastEffort = 0.25, kBusyEffort = 1.5, kUsualEffort = 3, kSett
 constexpr double kBusy = 0.1, kSettled = 0.001;
 constexpr double kLoosest = 0.1, kTightest = 1e-6;
 constexpr double kCalm = 0.05, kSlow = 0.25;
-constexpr size_t kSample = 4096;
+constexpr size_t kSample = 1024;
 constexpr double kDrift = 0x1p-21;
 constexpr double kLeastSpread = 1e-300, kLargestMargin = 1e37;
-
-double spread_of(Interval range) { return range.most - range.least; }
-
-// Keeps several ranges, so that a comparison need not wait for the last one.
-template <class Element>
-Interval range_of(Range states, const Element& element) {
-  constexpr size_t kRanges = 4;
-  Interval ranges[kRanges];
-  const auto include = [&](Interval& range, double x) { range = hull(range, {x, x}); };
-  size_t s = states.begin;
-  for (; s + kRanges <= states.end; s += kRanges) {
-    for (size_t i = 0; i < kRanges; ++i) include(ranges[i], element(s + i));
-  }
-  for (; s < states.end; ++s) include(ranges[0], element(s));
-  return std::accumulate(ranges, ranges + kRanges, Interval{}, hull);
-}
 
 template <class Real>
 void copy_part(const Real* from, Range states, Array<Real>& to) {
@@ -68,20 +52,21 @@ class Rounds {
         sums_(term_.size()),
         ranges_(count_parts(model.n_states, bellman::kGrain)) {
     std::fill(sums_.begin() + model.n_states, sums_.end(), 0.0f);
-    in_parts([&](size_t, Range states) {
+    in_parts([&](size_t p, Range states) {
       copy_part(start.values, states, values_);
       copy_part(start.best, states, best_);
+      ranges_[p] = range_of_changes(states, start.values, start.best);
     });
   }
 
   Outcome run() && {
-    Contenders::Improvement step{model_.n_states, model_.first_entry[model_.n_rows] +
-                                                      2 * (model_.n_pairs + model_.n_states)};
+    const size_t backup_work =
+        model_.first_entry[model_.n_rows] + 2 * (model_.n_pairs + model_.n_states);
+    Contenders::Improvement step{model_.n_states, backup_work, hull_of(ranges_)};
     for (bool is_first = true;; is_first = false) {
-      const Interval changes = measure();
-      const double spread = spread_of(changes);
+      const double spread = spread_of(step.changes);
       if (!(spread > std::max(is_first ? 0 : limits_.goal, kLeastSpread))) break;
-      const double left = evaluate(changes, step);
+      const double left = evaluate(step);
       if (work_ >= limits_.max_work) break;
       const bool renewed = drift_ > std::max(left, limits_.goal);
       if (renewed) drift_ = 0;
@@ -100,18 +85,11 @@ class Rounds {
                  [&](size_t p) { task(p, even_part(model_.n_states, p, ranges_.size())); });
   }
 
-  Interval measure() {
-    in_parts([&](size_t p, Range states) {
-      ranges_[p] = range_of(states, [&](size_t s) { return best_[s] - values_[s]; });
-    });
-    return std::accumulate(ranges_.begin(), ranges_.end(), Interval{}, hull);
-  }
-
   // Sweeps the policy on the changes alone, centred and scaled so that float32 keeps their
   // differences. Leaves the last two sweeps' values, and returns the spread between them.
-  double evaluate(Interval changes, const Contenders::Improvement& step) {
-    const double spread = spread_of(changes);
-    double centre = contenders_.has_terminal() ? 0 : changes.least + spread / 2;
+  double evaluate(const Contenders::Improvement& step) {
+    const double spread = spread_of(step.changes);
+    double centre = contenders_.has_terminal() ? 0 : step.changes.least + spread / 2;
     if (step.n_switched > 0) matrix_.assign(contenders_.rows());
     in_parts([&, centre, scale = 1 / spread](size_t, Range states) {
       for (size_t s = states.begin; s < states.end; ++s) {
@@ -136,7 +114,8 @@ class Rounds {
     const double switched = double(step.n_switched) / model_.n_states;
     const double sweep_work =
         (contenders_.n_policy_entries() + model_.n_states) / kSweepSaving + kSweepOverhead;
-    const size_t most = 2 * std::ceil(most_effort(switched) * step.work / sweep_work / 2);
+    const double unit = (switched < kCalm ? 1 : limits_.effort) * step.work;
+    const size_t most = 2 * std::ceil(most_effort(switched) * unit / sweep_work / 2);
     const size_t n_late = (most + 2) / 4 * 2;
     const bool is_calm = switched < kCalm && model_.discount < 1;
     Series series;
@@ -148,7 +127,8 @@ class Rounds {
         marked = series.left;
       }
       const size_t pause = is_calm && count < n_early ? n_early : most;
-      const size_t batch = std::min(matrix_.longest_batch(), pause - count);
+      const size_t n_batches = (pause - count - 1) / matrix_.longest_batch() + 1;
+      const size_t batch = (pause - count) / n_batches;
       series.total += batch * series.left;
       series.left = spread_of(matrix_.sweep(batch, term_, next_, sums_.data()));
       for (const size_t end = count + batch; count < end; ++count) {
@@ -157,7 +137,7 @@ class Rounds {
         if (marked < INFINITY) series.constant_late += series.constant_term;
         count_sweep(sweep_work);
       }
-      const bool may_stop = count * sweep_work >= kLeastEffort * step.work;
+      const bool may_stop = count * sweep_work >= kLeastEffort * unit;
       if (series.left <= least || (may_stop && series.left <= std::min(switched, kLoosest)))
         return series;
     }
@@ -174,10 +154,13 @@ class Rounds {
     });
   }
 
+  size_t sample_step() const { return model_.n_states / kSample | 1; }
+
   // The multiple of the sweeps since the mark that leaves the least variance in the changes.
   double best_stride() const {
     double n = 0, sum = 0, rises = 0, squares = 0, products = 0;
-    for (size_t s = 0; s < model_.n_states; s += model_.n_states / kSample | 1) {
+    const size_t step = sample_step();
+    for (size_t s = 0; s < model_.n_states; s += step) {
       const double rise = term_[s] - marked_term_[s];
       ++n;
       sum += term_[s];
@@ -192,19 +175,30 @@ class Rounds {
     return squares > 0 ? -products / squares : 0;
   }
 
+  float change_after(float stride, size_t s) const {
+    return term_[s] + stride * (term_[s] - marked_term_[s]);
+  }
+
+  // It is no more than the spread of all, so it rules most poor strides out at little cost.
+  double sampled_spread_after(float stride) const {
+    const size_t step = sample_step();
+    return spread_of(range_of({0, model_.n_states / step},
+                              [&](size_t i) { return change_after(stride, i * step); }));
+  }
+
   // Leaves the changes after that stride in next_.
   double spread_after(float stride) {
     in_parts([&, stride](size_t p, Range states) {
-      for (size_t s = states.begin; s < states.end; ++s)
-        next_[s] = term_[s] + stride * (term_[s] - marked_term_[s]);
+      for (size_t s = states.begin; s < states.end; ++s) next_[s] = change_after(stride, s);
       ranges_[p] = range_of(states, [&](size_t s) { return next_[s]; });
     });
-    return spread_of(std::accumulate(ranges_.begin(), ranges_.end(), Interval{}, hull));
+    return spread_of(hull_of(ranges_));
   }
 
   void extrapolate(Series& series, double decay) {
     const float stride = std::min(best_stride(), 1 / (1 - decay));
-    const double left = stride > 0 ? spread_after(stride) : INFINITY;
+    if (!(stride > 0 && sampled_spread_after(stride) < series.left)) return;
+    const double left = spread_after(stride);
     if (!(left < series.left)) return;
     term_.swap(next_);
     in_parts([&, stride](size_t, Range states) {

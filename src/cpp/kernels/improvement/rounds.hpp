@@ -17,6 +17,7 @@ struct Limits {
   double nearness;
   double goal;
   double max_work;
+  double effort;
 };
 
 struct Outcome {

@@ -1,11 +1,11 @@
 #include "kernels/improvement/slices.hpp"
 
-#include "core/simd.hpp"
+#include "core/tiles.hpp"
 
 namespace steepest::STEEPEST_ISA {
 namespace {
 
-using improvement::kSlice, improvement::Shape, improvement::Slice;
+using improvement::kRun, improvement::kSlice, improvement::Shape, improvement::Slice;
 constexpr size_t kWidth = kLanes<float> < kSlice ? kLanes<float> : kSlice;
 using Floats = Vector<float, kWidth>;
 constexpr size_t kAhead = 256;  // entries
@@ -65,6 +65,21 @@ STEEPEST_INLINE Floats rows_of(const Slice& slice, const float* weights, const i
   return sums;
 }
 
+// Passes the products of a run of slices to emit(row, products). It reads only the first row.
+template <class Emit>
+STEEPEST_INLINE void run_of_rows(const float* weights, const int32_t* successors, size_t width,
+                                 const float* vector, const Emit& emit) {
+  constexpr size_t kVectors = kRun * kSlice / kWidth;
+  Floats sums[kVectors] = {};
+  for (size_t k = 0; k < width; ++k) {
+    STEEPEST_UNROLL
+    for (size_t i = 0; i < kVectors; ++i)
+      sums[i] += weights[k * kSlice] * load_floats(vector + successors[k] + i * kWidth);
+  }
+  STEEPEST_UNROLL
+  for (size_t i = 0; i < kVectors; ++i) emit(i * kWidth, sums[i]);
+}
+
 }  // namespace
 }  // namespace steepest::STEEPEST_ISA
 
@@ -75,17 +90,24 @@ Interval multiply_slices(const Slices& shared, const float* vector, float* produ
   using namespace STEEPEST_ISA;
   const Slices matrix = shared;
   Floats least = Floats{} + __builtin_inff(), most = -least;
-  for (size_t i = 0; i < matrix.size; ++i) {
+  for (size_t i = 0; i < matrix.size;) {
     const Slice slice = matrix.slices[i];
-    for (size_t lane = 0; lane < kSlice; lane += kWidth) {
-      const Floats rows = rows_of(slice, matrix.weights + slice.first,
-                                  matrix.successors + slice.first, lane, vector);
-      const size_t row = i * kSlice + lane;
-      store(product + row, rows);
-      if (sums) store(sums + row, load_floats(sums + row) + rows);
+    const float* weights = matrix.weights + slice.first;
+    const int32_t* successors = matrix.successors + slice.first;
+    const auto emit = [&, first = i * kSlice](size_t row, Floats rows) {
+      store(product + first + row, rows);
+      if (sums) store(sums + first + row, load_floats(sums + first + row) + rows);
       least = smaller(least, rows);
       most = larger(most, rows);
+    };
+    if (slice.n_alike == kRun && i + kRun <= matrix.size) {
+      run_of_rows(weights, successors, slice.width, vector, emit);
+      i += kRun;
+      continue;
     }
+    for (size_t lane = 0; lane < kSlice; lane += kWidth)
+      emit(lane, rows_of(slice, weights, successors, lane, vector));
+    ++i;
   }
   Interval range{least[0], most[0]};
   for (size_t lane = 1; lane < kWidth; ++lane) {

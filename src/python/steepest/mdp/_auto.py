@@ -103,7 +103,7 @@ class _Rivals:
         self._policies = PolicySteps(run)
         self._outlook: _Outlook | None = None
         self._may_pass = not run.is_small
-        self._last_pairs: Indices | None = None
+        self._last_choices: Indices | None = None
 
     def take_turn(self, forecast: float) -> None:
         """Take steps of policy iteration, if the forecast pays for as many as are expected."""
@@ -115,10 +115,12 @@ class _Rivals:
         is_settled = self._has_settled()
         if is_settled:
             n_steps = min(n_steps, _LAST_POLICIES)
+            # No news is spreading, so a pass of Gauss-Seidel has none to carry.
+            self._may_pass = False
         overhead = _POLICY_CALLS / run.backup_work
         if run.n_sweeps < wait or forecast <= n_steps * (price + overhead):
             return
-        if price > _PASS_PRICE and not is_settled:
+        if price > _PASS_PRICE:
             self.pass_once()
         # A pass of Gauss-Seidel gains from threads as sweeps do, so only what follows is put off.
         if run.n_sweeps < handicap * wait or forecast <= n_steps * (handicap * price + overhead):
@@ -133,9 +135,9 @@ class _Rivals:
         self._outlook = _Outlook(price, min(n_steps, _LAST_POLICIES), 0)
 
     def _has_settled(self) -> bool:
-        last, pairs = self._last_pairs, self._run.pairs
-        self._last_pairs = pairs
-        return last is not None and int(np.count_nonzero(pairs != last)) <= _SETTLED * len(pairs)
+        last, choices = self._last_choices, self._run.choices
+        self._last_choices = choices
+        return last is not None and int(np.count_nonzero(choices != last)) <= _SETTLED * len(last)
 
     def pass_once(self) -> None:
         if self._may_pass:
@@ -153,10 +155,10 @@ def _outlook_of(run: Iteration) -> _Outlook:
 def _handicap(run: Iteration) -> float:
     """How many times more the threads speed up a wide policy's sweeps than its equations.
 
-    Each cut between two threads' states makes the incomplete factors worse.
+    Each cut between two threads' states makes the incomplete factors worse, and the search for a
+    policy's order has one thread.
     """
-    n_cuts = min(thread_count(), run.backup_work / CALL_WORK) - 1
-    return math.sqrt(max(n_cuts, 1))
+    return math.sqrt(min(thread_count(), max(run.backup_work / CALL_WORK, 1)))
 
 
 def _is_wide(model: Model, pairs: Indices) -> bool:
@@ -201,8 +203,13 @@ def _is_on_plateau(run: Iteration) -> bool:
         return False
     stride = run.model.n_states // _SAMPLE + 1
     changes = run.step.values[::stride] - run.values[::stride]
-    deviation = np.median(np.abs(changes - np.median(changes)))
+    deviation = _middle(np.abs(changes - _middle(changes)))
     return bool(deviation <= _LEVEL * (run.step.most_change - run.step.least_change))
+
+
+def _middle(sample: Vector) -> float:
+    """Return a median, in a fraction of the time that `np.median` takes on so few."""
+    return float(np.sort(sample)[len(sample) // 2])
 
 
 def _pass_while_it_pays(run: Iteration) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backends import graph
+from steepest._backends import graph, vectors
 from steepest._backends.bellman.model import Model, offsets_of
 from steepest._backends.graph import Window
 from steepest._base.config import thread_count
@@ -40,14 +40,13 @@ def first_layout(run: Iteration) -> Layout:
 def layout_from(model: Model, seeds: Indices, usable: Mask | None = None) -> Layout:
     """Order the states by their likely steps to a seed."""
     usable = mask_of(model) if usable is None else usable
-    order, ways, starts = graph.search_by_levels(model, usable, seeds, LIKELY_SHARE)
-    sizes = np.diff(starts, append=len(order))
+    order, starts, n_seeded = graph.search_by_levels(model, usable, seeds, LIKELY_SHARE)
+    bounds = np.append(starts, [len(order)])
+    if n_seeded in (0, len(starts)):
+        return Layout(order, bounds)
     # States that cannot reach a seed come first, since others may lead to them.
-    roots = np.flatnonzero(ways[order[starts]] < 0)
-    if len(seeds) and len(roots) > 1:
-        order = np.roll(order, -starts[roots[1]])
-        sizes = np.roll(sizes, -roots[1])
-    return Layout(order, offsets_of(sizes))
+    sizes = np.roll(np.diff(bounds), -n_seeded)
+    return Layout(np.roll(order, -starts[n_seeded]), offsets_of(sizes))
 
 
 def sweep_in_place(
@@ -106,8 +105,11 @@ def _from_below(run: Iteration) -> Vector:
     model, step = run.model, run.step
     if model.discount == 1 or step.least_change >= -run.residual_goal:
         return step.values
-    lowest = step.values + step.least_change * model.discount / (1 - model.discount)
-    return np.maximum(lowest, run.low_values(), out=lowest)
+    horizon = model.discount / (1 - model.discount)
+    lowest = vectors.combine(1, step.values, step.least_change, horizon)
+    np.maximum(lowest, run.low_value, out=lowest)
+    lowest[run.terminal_states] = 0
+    return lowest
 
 
 def _policy_layout(run: Iteration) -> Layout:
@@ -122,11 +124,8 @@ def look_ahead(run: Iteration) -> None:
     """
     values = run.step.values
     order = _policy_layout(run).order
-    one_block = np.arange(1, -(-len(order) // _BLOCK_SIZE) + 1)
-    one_lane = np.array([0, len(order)]), 1, _LANE_WIDTH
-    window = Window(_BLOCK_SIZE, one_block, *one_lane, threshold=0, relative=0, max_sweeps=0)
-    graph.gauss_seidel(run.model, values, order[::-1].copy(), window)
-    graph.gauss_seidel(run.model, values, order, window)
+    graph.sweep_in_order(run.model, values, order[::-1].copy())
+    graph.sweep_in_order(run.model, values, order)
     run.visit(values, 2)
 
 

@@ -82,6 +82,7 @@ class Iteration:
         self._sweep = bellman.Sweeper(model)
         self._whole = model
         self._survivors: Indices | None = None  # the whole model's number of each pair
+        self._pairs: Indices | None = None  # of the latest step, once they are asked for
         self._stalls = Monitor(patience=_PATIENCE)
         self._next_check = _FIRST_CYCLE_CHECK
 
@@ -90,7 +91,7 @@ class Iteration:
         before = self.distance
         self.started = True
         self.values = values
-        self.step = self._sweep(values, detail)
+        self.back_up(detail)
         self.shift, self.distance, self.floor = estimate(
             self.model.discount, self.precision, self.step
         )
@@ -104,8 +105,9 @@ class Iteration:
             check_cycles(self.model, self.pairs)
 
     def back_up(self, detail: int) -> None:
-        """Back the latest values up again, in more detail."""
+        """Back the latest values up, in so much detail."""
         self.step = self._sweep(self.values, detail)
+        self._pairs = None
 
     def drop_ruled_out(self) -> None:
         """Drop for good the pairs that the bound rules out, if they are most. It needs the gaps."""
@@ -133,11 +135,15 @@ class Iteration:
         """Those with the largest reward."""
         return np.flatnonzero(self.myopic.values == self.myopic.most_change)
 
+    @property
+    def low_value(self) -> float:
+        """What the least of the states' best rewards adds up to, or 0 if that is less."""
+        horizon = self.model.n_states / max(1, self.model.n_states * (1 - self.model.discount))
+        return min(self.myopic.least_change, 0) * horizon
+
     def low_values(self) -> Vector:
         """Return a start below the optimum, so that good news is what spreads."""
-        horizon = self.model.n_states / max(1, self.model.n_states * (1 - self.model.discount))
-        lowest = min(self.myopic.least_change, 0) * horizon
-        values = np.full(self.model.n_states, lowest, float)
+        values = np.full(self.model.n_states, self.low_value, float)
         values[self.terminal_states] = 0
         return values
 
@@ -166,9 +172,10 @@ class Iteration:
     def pairs(self) -> Indices:
         if len(self.step.choices) == 0:
             self.back_up(CHOICES)
-        pairs = self.model.first_pair[:-1] + self.step.choices
-        pairs[self.terminal_states] = -1
-        return pairs
+        if self._pairs is None:
+            self._pairs = self.model.first_pair[:-1] + self.step.choices
+            self._pairs[self.terminal_states] = -1
+        return self._pairs
 
     @property
     def is_small(self) -> bool:

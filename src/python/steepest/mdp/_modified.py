@@ -1,8 +1,11 @@
 """Modified policy iteration, which keeps the near-best actions beside each policy."""
 
-from steepest._backends import improvement
+import math
+
+from steepest._backends import improvement, vectors
 from steepest._backends.bellman import Backup
 from steepest._backends.bellman.model import GAPS
+from steepest._base.config import thread_count
 from steepest._base.types import Vector
 from steepest.mdp._iteration import CALL_WORK, Iteration
 from steepest.mdp._survivors import LARGEST_GAP, count_within
@@ -41,7 +44,9 @@ def start(run: Iteration) -> int:
     if len(run.terminal_states):
         run.visit(low, detail=GAPS)
         return 0
-    step = run.myopic._replace(values=run.myopic.values + run.model.discount * low)
+    step = run.myopic._replace(
+        values=vectors.combine(1, run.myopic.values, run.model.discount, low)
+    )
     # With no gaps every pair contends, which is a crowd if the states have many.
     is_crowded = len(run.model.rewards) > _CROWD * run.model.n_states
     max_work = 0 if is_crowded else _FIRST_STRETCH * run.backup_work
@@ -76,12 +81,24 @@ def _is_crowded(run: Iteration) -> bool:
     return count_within(step.gaps, margin) > least
 
 
+def _effort(run: Iteration) -> float:
+    """Evaluate less closely where threads speed up a backup more than they do a policy's sweep.
+
+    The square root, since an evaluation that is cut short calls for more backups.
+    """
+    model = run.model
+    sweep_work = model.n_states * (1 + len(model.successors) / max(model.n_rows, 1))
+    backup_threads = min(max(run.backup_work / CALL_WORK, 1), thread_count())
+    sweep_threads = min(max(sweep_work / CALL_WORK, 1), backup_threads)
+    return 1 / math.sqrt(backup_threads // sweep_threads)
+
+
 def _rounds(run: Iteration, values: Vector, step: Backup, max_work: float) -> int:
     discount = run.model.discount
     distance = max(_GOAL_SHARE * run.goal, run.floor)
     # The bound is half the spread of a backup's changes, over one minus the discount.
     goal = distance * (2 * (1 - discount) or 1)
-    limits = improvement.Limits(_NEAR, goal, max_work)
+    limits = improvement.Limits(_NEAR, goal, max_work, _effort(run))
     rounds = improvement.policy_rounds(run.model, values, step, limits)
     run.visit(rounds.values, rounds.work / run.backup_work, GAPS)
     return rounds.n_sweeps

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from steepest._backends import bellman, graph
+from steepest._backends import bellman, graph, vectors
 from steepest._backends.bellman.model import TIE, Model, Rows, owners
 from steepest._backends.improvement import backup_work
 from steepest._base.types import Indices, Mask, Vector
@@ -124,20 +124,21 @@ class _Plateaus:
         # With no discount, only a reward of 0 can come at every step.
         self._horizon = 1 / (1 - model.discount) if model.discount < 1 else 0.0
         self._rates = myopic.values if model.discount < 1 else np.zeros(model.n_states)
-        self._baselines = self._horizon * self._rates
+        self._baselines = vectors.multiply(self._horizon, self._rates)
         self._largest_baseline = self._horizon * myopic.magnitude
 
     def _within(self, found: Answer, n_bounds: float) -> Mask:
         """Flag the states whose excess is within so many bounds, or is lost in a tie."""
-        excesses = found.values - self._baselines
+        excesses = vectors.combine(1, found.values, -1, self._baselines)
         np.abs(excesses, out=excesses)
-        # In most models no state comes near, which the largest blur shows in fewer passes.
-        widest_blur = found.error_bound + (TIE * self._horizon) * self._largest_baseline
-        near = excesses <= n_bounds * widest_blur
-        if not near.any():
-            return near
-        blur = found.error_bound + (TIE * self._horizon) * np.abs(self._baselines)
-        return (excesses <= n_bounds * blur) & ~self._model.terminal
+        within = excesses <= n_bounds * found.error_bound
+        # Few states are so near that a tie decides, and the largest baseline shows which may be.
+        tie = TIE * self._horizon
+        may_tie = excesses <= n_bounds * (found.error_bound + tie * self._largest_baseline)
+        states = np.flatnonzero(may_tie & ~within)
+        blur = found.error_bound + tie * np.abs(self._baselines[states])
+        within[states] = excesses[states] <= n_bounds * blur
+        return within & ~self._model.terminal if within.any() else within
 
     def are_in_doubt(self, found: Answer) -> bool:
         """Whether a state with a doubtful excess leads to another of about the same value."""

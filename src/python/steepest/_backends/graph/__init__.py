@@ -33,7 +33,11 @@ class Kernels(Protocol):
 
     def search_backward(
         self, model: Model, usable: Mask, seeds: Indices, share: float, rule: str, /
-    ) -> tuple[Indices, Indices, Indices]: ...
+    ) -> tuple[Indices, Indices]: ...
+
+    def search_by_levels(
+        self, model: Model, usable: Mask, seeds: Indices, share: float, /
+    ) -> tuple[Indices, Indices, int]: ...
 
     def strong_components(
         self, model: Model, usable: Mask | None, limit: int, /
@@ -42,6 +46,8 @@ class Kernels(Protocol):
     def solve_components(
         self, model: Model, values: Vector, order: Indices, starts: Indices, /
     ) -> None: ...
+
+    def sweep_in_order(self, model: Model, values: Vector, order: Indices, /) -> None: ...
 
     def search_forward(self, model: Model, widest: int, /) -> Indices: ...
 
@@ -60,14 +66,13 @@ def gauss_seidel(model: Model, values: Vector, order: Indices, window: Window) -
 def search_backward(
     model: Model, usable: Mask, seeds: Indices, share: float = 0.0, rule: str = "any"
 ) -> tuple[Indices, Indices]:
-    return _dispatcher.active().search_backward(model, usable, seeds, share, rule)[:2]
+    return _dispatcher.active().search_backward(model, usable, seeds, share, rule)
 
 
 def search_by_levels(
     model: Model, usable: Mask, seeds: Indices, share: float
-) -> tuple[Indices, Indices, Indices]:
-    """Search backward until every state is found, and return the starts of the levels too."""
-    return _dispatcher.active().search_backward(model, usable, seeds, share, "cover")
+) -> tuple[Indices, Indices, int]:
+    return _dispatcher.active().search_by_levels(model, usable, seeds, share)
 
 
 def strong_components(model: Model, usable: Mask | None, limit: int) -> tuple[Indices, Indices]:
@@ -76,6 +81,10 @@ def strong_components(model: Model, usable: Mask | None, limit: int) -> tuple[In
 
 def solve_components(model: Model, values: Vector, order: Indices, starts: Indices) -> None:
     _dispatcher.active().solve_components(model, values, order, starts)
+
+
+def sweep_in_order(model: Model, values: Vector, order: Indices) -> None:
+    _dispatcher.active().sweep_in_order(model, values, order)
 
 
 def search_forward(model: Model, widest: int) -> Indices:

@@ -7,6 +7,7 @@ from steepest._backends.graph.reference import (
     keep_states,
     permute_states,
     search_backward,
+    search_by_levels,
     search_forward,
     strong_components,
 )
@@ -17,9 +18,11 @@ __all__ = [
     "keep_states",
     "permute_states",
     "search_backward",
+    "search_by_levels",
     "search_forward",
     "solve_components",
     "strong_components",
+    "sweep_in_order",
 ]
 
 _update_states = compiled(reference.update_states)
@@ -27,6 +30,10 @@ _update_states = compiled(reference.update_states)
 
 def gauss_seidel(model: Model, values: Vector, order: Indices, window: Window) -> float:
     return reference.gauss_seidel(model, values, order, window, _update_states)
+
+
+def sweep_in_order(model: Model, values: Vector, order: Indices) -> None:
+    reference.sweep_in_order(model, values, order, _update_states)
 
 
 def solve_components(model: Model, values: Vector, order: Indices, starts: Indices) -> None:

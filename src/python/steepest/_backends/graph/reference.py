@@ -60,6 +60,13 @@ def update_states(
             values[s] = best
 
 
+def sweep_in_order(
+    model: Model, values: Vector, order: Indices, update: Update = update_states
+) -> None:
+    """Update every state once, in place, by its best action."""
+    update(model, _all_rows(model), values, order, np.empty(model.n_states, np.int64), True)
+
+
 def gauss_seidel(
     model: Model, values: Vector, order: Indices, window: Window, update: Update = update_states
 ) -> float:
@@ -172,55 +179,71 @@ class _Lane:
 
 def search_backward(
     model: Model, usable: Mask, seeds: Indices, share: float, rule: str
-) -> tuple[Indices, Indices, Indices]:
+) -> tuple[Indices, Indices]:
     """Search breadth first, from the seeds to the states whose usable pairs lead there.
 
     An entry counts if it is positive, and at least ``share`` of the largest in its row. By the rule
     "all", a state is found when all its usable pairs lead to found ones. By "any", one is enough.
-    "cover" is "any", but goes on until it has every state: from one that it has missed, it follows
-    first entries to a cycle or a dead end, and takes that as a seed.
 
-    Return the states in the order found, for each state the pair that found it or -1, and where in
-    the order each level of the search starts.
+    Return the states in the order found, and for each state the pair that found it or -1.
     """
-    state_of = owners(model.first_pair).tolist()
-    rows_into: list[list[int]] = [[] for _ in range(model.n_states)]
-    first_of_row: dict[int, int] = {}
-    for row, successor in _edges(model, share):
-        rows_into[successor].append(row)
-        first_of_row.setdefault(row, successor)
-    unspent_pairs: dict[int, list[int]] = {}  # of each row
-    first_successors: dict[int, int] = {}
-    usable_pairs = np.flatnonzero(usable)
-    for pair, row in zip(usable_pairs.tolist(), model.rows_of(usable_pairs).tolist(), strict=True):
-        unspent_pairs.setdefault(row, []).append(pair)
-        if row in first_of_row:
-            first_successors.setdefault(state_of[pair], first_of_row[row])
-    n_pairs_left = np.bincount(owners(model.first_pair)[usable], minlength=model.n_states)
-    found: dict[int, int] = {}
-    level_starts = []
-
-    def spread(level: dict[int, int]) -> None:
-        while level:
-            level_starts.append(len(found))
-            found.update(level)
-            rows = [row for successor in level for row in rows_into[successor]]
-            level = {}
-            for pair in (pair for row in rows for pair in unspent_pairs.pop(row, ())):
-                s = state_of[pair]
-                n_pairs_left[s] -= 1
-                if s not in found and (rule != "all" or n_pairs_left[s] == 0):
-                    level.setdefault(s, pair)
-
-    spread(dict.fromkeys(seeds.tolist(), -1))
-    if rule == "cover":
-        for start in range(model.n_states):
-            end = _follow(start, first_successors, found)
-            if end not in found:
-                spread({end: -1})
+    search = _Search(model, usable, share, rule)
+    search.spread(seeds.tolist())
     pairs = np.full(model.n_states, -1)
-    pairs[list(found)] = list(found.values())
-    return np.array(list(found), np.int32), pairs, np.array(level_starts, np.int64)
+    pairs[list(search.found)] = list(search.found.values())
+    return np.array(list(search.found), np.int32), pairs
+
+
+def search_by_levels(
+    model: Model, usable: Mask, seeds: Indices, share: float
+) -> tuple[Indices, Indices, int]:
+    """Search backward by the rule "any", and go on until every state is found.
+
+    From a state that it has missed, it follows first entries to a cycle or a dead end, and spreads
+    from there. Return the order, where each level starts, and how many have spread from the seeds.
+    """
+    search = _Search(model, usable, share, "any")
+    search.spread(seeds.tolist())
+    n_seeded = len(search.level_starts)
+    for start in range(model.n_states):
+        end = _follow(start, search.first_successors, search.found)
+        if end not in search.found:
+            search.spread([end])
+    return np.array(list(search.found), np.int32), np.array(search.level_starts, np.int64), n_seeded
+
+
+class _Search:
+    def __init__(self, model: Model, usable: Mask, share: float, rule: str) -> None:
+        self._rule = rule
+        self._state_of = owners(model.first_pair).tolist()
+        self._rows_into: list[list[int]] = [[] for _ in range(model.n_states)]
+        first_of_row: dict[int, int] = {}
+        for row, successor in _edges(model, share):
+            self._rows_into[successor].append(row)
+            first_of_row.setdefault(row, successor)
+        self._unspent_pairs: dict[int, list[int]] = {}  # of each row
+        self.first_successors: dict[int, int] = {}
+        pairs = np.flatnonzero(usable)
+        for pair, row in zip(pairs.tolist(), model.rows_of(pairs).tolist(), strict=True):
+            self._unspent_pairs.setdefault(row, []).append(pair)
+            if row in first_of_row:
+                self.first_successors.setdefault(self._state_of[pair], first_of_row[row])
+        self._n_pairs_left = np.bincount(owners(model.first_pair)[usable], minlength=model.n_states)
+        self.found: dict[int, int] = {}  # each state's pair
+        self.level_starts: list[int] = []
+
+    def spread(self, seeds: list[int]) -> None:
+        level = dict.fromkeys(seeds, -1)
+        while level:
+            self.level_starts.append(len(self.found))
+            self.found.update(level)
+            rows = [row for successor in level for row in self._rows_into[successor]]
+            level = {}
+            for pair in (pair for row in rows for pair in self._unspent_pairs.pop(row, ())):
+                s = self._state_of[pair]
+                self._n_pairs_left[s] -= 1
+                if s not in self.found and (self._rule != "all" or self._n_pairs_left[s] == 0):
+                    level.setdefault(s, pair)
 
 
 def _edges(model: Model, share: float) -> Iterator[tuple[int, int]]:

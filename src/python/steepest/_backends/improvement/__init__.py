@@ -12,6 +12,7 @@ class Limits(NamedTuple):
     nearness: float  # the largest gap of a pair that contends, as a share of the changes' spread
     goal: float  # for the spread of a sweep's changes
     max_work: float
+    effort: float = 1.0  # the factor on an evaluation's work, while many states switch
 
 
 class Rounds(NamedTuple):
@@ -31,6 +32,7 @@ class Kernels(Protocol):
         nearness: float,
         goal: float,
         max_work: float,
+        effort: float,
         /,
     ) -> tuple[Vector, float, int]: ...
 

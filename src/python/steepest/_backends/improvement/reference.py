@@ -30,7 +30,7 @@ _TIGHTEST = 1e-6
 # sweeps leaves over that share of the spread. About so many states set the stride.
 _CALM = 0.05
 _SLOW = 0.25
-_SAMPLE = 4096
+_SAMPLE = 1024
 _DRIFT = 2.0**-21  # the error that a float32 sweep may add, as a share of its spread
 _LARGEST_MARGIN = 1e37
 _LEAST_SPREAD = 1e-300
@@ -66,6 +66,7 @@ def policy_rounds(
     nearness: float,
     goal: float,
     max_work: float,
+    effort: float,
 ) -> tuple[Vector, float, int]:
     """Evaluate a policy roughly, and improve it, in turn. Return the values, work and sweeps.
 
@@ -82,7 +83,7 @@ def policy_rounds(
     n_sweeps = 0
     while (spread := float(np.ptp(best - values))) > max(goal if n_sweeps else 0, _LEAST_SPREAD):
         sweep_work = _sweep_work(model, pairs)
-        sweeps = _evaluate(model, pairs, _Sweeps(best, best - values), step, goal)
+        sweeps = _evaluate(model, pairs, _Sweeps(best, best - values), step, goal, effort)
         best = sweeps.best
         values = best - sweeps.changes
         n_sweeps += sweeps.n_sweeps
@@ -114,7 +115,9 @@ def _most_effort(switched: float) -> float:
     return _SETTLED_EFFORT if switched < _SETTLED else _USUAL_EFFORT
 
 
-def _evaluate(model: Model, pairs: Indices, sweeps: _Sweeps, step: _Step, goal: float) -> _Sweeps:
+def _evaluate(
+    model: Model, pairs: Indices, sweeps: _Sweeps, step: _Step, goal: float, effort: float
+) -> _Sweeps:
     going = pairs >= 0
     arrays = model.probabilities, model.successors, model.first_entry
     used, places = np.unique(model.rows_of(pairs[going]), return_inverse=True)
@@ -124,15 +127,16 @@ def _evaluate(model: Model, pairs: Indices, sweeps: _Sweeps, step: _Step, goal: 
     least = max(goal, _TIGHTEST * sweeps.spread)
     # The fewer states have switched, the more a close evaluation is worth.
     enough = min(switched, _LOOSEST) * sweeps.spread
+    unit = (1 if switched < _CALM else effort) * step.work
     # Even counts, so that changes that alternate in sign are extrapolated too.
-    most = 2 * math.ceil(_most_effort(switched) * step.work / sweep_work / 2)
+    most = 2 * math.ceil(_most_effort(switched) * unit / sweep_work / 2)
     n_late = (most + 2) // 4 * 2
     marked = sweeps
     for count in range(1, most + 1):
         changes = np.zeros(model.n_states)
         changes[going] = model.discount * np.asarray(transitions @ sweeps.changes)[places]
         sweeps = _Sweeps(sweeps.best + changes, changes, count, sweeps.total + sweeps.spread)
-        may_stop = count * sweep_work >= _LEAST_EFFORT * step.work
+        may_stop = count * sweep_work >= _LEAST_EFFORT * unit
         if sweeps.spread <= least or (may_stop and sweeps.spread <= enough):
             return sweeps
         if count + n_late == most:
