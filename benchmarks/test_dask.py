@@ -14,7 +14,7 @@ from sklearn.preprocessing import scale
 from benchmarks.corpora import spliced
 from benchmarks.report import THREADS, seconds
 from steepest import dask as sd
-from steepest.text import ReviewScorer
+from steepest.text import ReviewClassifier, ReviewScorer
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -73,6 +73,10 @@ def loopback_bytes():
     return sum(own.bytes_sent for name, own in counters.items() if name in ("lo", "lo0"))
 
 
+def accuracy(predictions, held_out):
+    return np.mean((predictions > 0.5) == held_out.scores)
+
+
 def fit_reviews(model, texts, scores, held_out):
     """Return the time, the accuracy, and a note on the traffic."""
     reads_texts = isinstance(model, sd.ReviewScorer | sd.ReviewClassifier)
@@ -80,22 +84,24 @@ def fit_reviews(model, texts, scores, held_out):
     sent, start = loopback_bytes(), time.perf_counter()
     model.fit(features(texts), scores)
     took, sent = time.perf_counter() - start, loopback_bytes() - sent
-    right = np.mean((model.predict(features(held_out.texts)) > 0.5) == held_out.scores)
+    right = accuracy(model.predict(features(held_out.texts)), held_out)
     return took, right, f"{traffic(model)}, {sent / N_BLOCKS / 1e6:.0f} MB on the wire"
 
 
 def test_scoring_reviews(record, imdb, reviews, client):
     (texts, scores), (_, held_out) = reviews, imdb
-    local = ReviewScorer().fit(texts, scores)
-    local_right = np.mean((local.predict(held_out.texts) > 0.5) == held_out.scores)
+    in_memory = {
+        kind.__name__: accuracy(kind().fit(texts, scores).predict(held_out.texts), held_out)
+        for kind in (ReviewScorer, ReviewClassifier)
+    }
 
     def measure(model, lazy, workers, alone=None):
         name = type(model).__name__
         took, right, sent = fit_reviews(model, lazy, scores, held_out)
         notes = [f"accuracy {right:.3f}", sent]
-        if name.startswith("Review"):
-            assert right > local_right - 0.005
-            notes[0] += f", against {local_right:.3f} for the scorer in memory"
+        if name in in_memory:
+            assert right > in_memory[name] - 0.005
+            notes[0] += f", against {in_memory[name]:.3f} in memory"
         if alone:
             notes.append(f"{alone / took:.2f} times one worker's speed")
         work = f"`{name}` on {N_REVIEWS:,} reviews, {workers}"
