@@ -39,6 +39,22 @@ def test_many_terms_are_counted_exactly(numbered_texts, n_threads):
     assert all(map(np.array_equal, rows, (counts.indptr, counts.indices, counts.data)))
 
 
+@pytest.mark.parametrize("n_threads", [16, 64])
+def test_a_table_is_reused_after_a_long_text_and_after_blank_ones(numbered_texts, n_threads):
+    texts, _, counts = numbered_texts
+    blanks = [" " * 4000] * 2500
+    uneven = [" ".join(texts[:200]), *texts[200:4000], *blanks, *texts[4000:]]
+    with steepest.config_context(backend="native", n_threads=n_threads):
+        tally = kernels.count_terms(WORDS, uneven, rows=True, totals=True)
+        assert np.array_equal(tally.totals, counts.sum(axis=0))
+        columns = np.arange(counts.shape[1], dtype=np.int32)
+        indptr, indices, data = tally.take_matrix(columns, np.dtype(np.int64))
+    found = sp.csr_array((data, indices, indptr))
+    assert np.array_equal(found[[0]].sum(axis=0), counts[:200].sum(axis=0))
+    assert (found[1:3801] != counts[200:4000]).nnz == 0
+    assert (found[-1000:] != counts[4000:]).nnz == 0
+
+
 @pytest.mark.parametrize("n_threads", THREADS)
 def test_terms_that_share_their_start_are_sorted_and_merged(n_threads, rng):
     starts = ["", "\0", "\1", "я" * 7, "a start of over fifteen bytes"]

@@ -72,8 +72,11 @@ struct CountRows {
       first_cell.push_back(first_cell.back() + chunk.n_cells());
     }
     starts[0] = 0;
-    parallel_ranges(chunks.size(), 1, [&](Range part) {
-      for (size_t c = part.begin; c < part.end; ++c) {
+    const size_t n_parts = count_parts(chunks.size(), 1);
+    const auto work_before = [&](size_t c) { return first_row[c] + first_cell[c]; };
+    parallel_for(n_parts, [&](size_t part) {
+      const Range own = balanced_part(chunks.size(), part, n_parts, work_before);
+      for (size_t c = own.begin; c < own.end; ++c) {
         const Chunk chunk = std::move(chunks[c]);
         int64_t* ends = starts + first_row[c] + 1;
         for (size_t end : chunk.row_ends()) *ends++ = static_cast<int64_t>(first_cell[c] + end);

@@ -27,10 +27,7 @@ void TermCounter::add(const Analyzer& analyzer, const Batch& batch) {
   }
   if (are_locals_large()) empty_locals();
   const size_t n_parts = count_batch_parts(batch);
-  while (locals_.size() < n_parts) {
-    locals_.emplace_back().numbering = numberings_.size();
-    if (keep_rows_) numberings_.emplace_back();
-  }
+  while (locals_.size() < n_parts) begin_numbering(locals_.emplace_back());
   const auto fill = [&](size_t part, Range texts, Chunk& chunk) {
     add_part(analyzer, batch, texts, locals_[part], chunk);
   };
@@ -44,10 +41,6 @@ void TermCounter::add(const Analyzer& analyzer, const Batch& batch) {
 void TermCounter::add_part(const Analyzer& analyzer, const Batch& batch, Range texts, Local& local,
                            Chunk& chunk) const {
   if (keep_rows_) reserve_cells(analyzer, batch, texts, chunk);
-  if (local.seen.empty()) {
-    local.table.reserve(n_expected_terms_);
-    local.seen.reserve(n_expected_terms_);
-  }
   OpenRow row;
   Scanner scanner(analyzer, [&](span<const Term> terms) {
     uint32_t numbers[kTermBlock];
@@ -85,6 +78,7 @@ void TermCounter::add_part(const Analyzer& analyzer, const Batch& batch, Range t
 CountedTerms TermCounter::take_terms(Local& local) {
   CountedTerms list{local.table.take_keys(), {{}, std::move(local.totals)}};
   const Array<Seen> seen = std::move(local.seen);
+  local.delivery = {};
   list.counts.text_counts.resize(seen.size());
   std::ranges::transform(seen, list.counts.text_counts.begin(), &Seen::n_texts);
   return list;
@@ -102,69 +96,77 @@ bool TermCounter::are_locals_large() const {
   return total > std::max({kLocalTerms, 2 * largest, in_shards / 4});
 }
 
-void TermCounter::empty_locals() {
-  if (shards_.empty()) shards_.resize(thread_count());
-  const auto size_of = [](const Local& local) { return local.table.size(); };
-  n_expected_terms_ = size_of(*std::ranges::min_element(locals_, {}, size_of));
-  std::vector<Delivery> deliveries(locals_.size());
-  parallel_for(locals_.size(), [&](size_t t) { deliveries[t] = take_delivery(locals_[t]); });
-  parallel_for(shards_.size(), [&](size_t shard) {
-    make_room(shard, deliveries);
-    for (Delivery& delivery : deliveries) receive(shard, delivery);
-  });
-  parallel_for(locals_.size(), [&](size_t t) {
-    const Delivery delivery = std::move(deliveries[t]);
-    if (keep_rows_) numberings_[locals_[t].numbering] = numbering_of(delivery);
-  });
-  locals_.clear();
+void TermCounter::begin_numbering(Local& local) {
+  local.numbering = numberings_.size();
+  if (keep_rows_) numberings_.emplace_back();
 }
 
-TermCounter::Delivery TermCounter::take_delivery(Local& local) const {
-  const size_t n_terms = local.table.size();
-  Delivery delivery{take_terms(local), std::vector<size_t>(shards_.size() + 1, 0),
-                    Array<uint32_t>(n_terms), Array<uint32_t>(n_terms)};
-  Array<uint16_t> owners(n_terms);
-  for (size_t number = 0; number < n_terms; ++number) {
-    owners[number] = shard_of(delivery.list.terms[number], shards_.size());
-    ++delivery.starts[owners[number] + 1];
+// The tables keep their room, since new pages would cost a third as much as the counting.
+void TermCounter::empty_locals() {
+  if (shards_.empty()) shards_.resize(thread_count());
+  parallel_for(locals_.size(), [&](size_t t) { plan_delivery(locals_[t]); });
+  parallel_for(shards_.size(), [&](size_t shard) {
+    make_room(shard);
+    for (Local& local : locals_) receive(shard, local);
+  });
+  parallel_for(locals_.size(), [&](size_t t) {
+    Local& local = locals_[t];
+    if (keep_rows_) numberings_[local.numbering] = numbering_of(local.delivery);
+    local.table.clear();
+    local.seen.clear();
+    local.totals.clear();
+  });
+  for (Local& local : locals_) begin_numbering(local);
+}
+
+void TermCounter::plan_delivery(Local& local) const {
+  const TermKeys& terms = local.table.keys();
+  auto& [order, starts, places] = local.delivery;
+  order.resize(terms.size());
+  places.resize(terms.size());
+  const span<uint32_t> owners = places;  // until the shards fill them in
+  for (size_t number = 0; number < terms.size(); ++number) {
+    owners[number] = shard_of(terms[number], shards_.size());
   }
-  std::partial_sum(delivery.starts.begin(), delivery.starts.end(), delivery.starts.begin());
-  std::vector<size_t> next = delivery.starts;
-  for (size_t number = 0; number < n_terms; ++number) {
-    delivery.order[next[owners[number]]++] = number;
-  }
-  auto& [terms, counts] = delivery.list;
-  terms.reorder(delivery.order);
-  counts.text_counts = gathered(counts.text_counts, delivery.order);
-  if (keep_totals_) counts.totals = gathered(counts.totals, delivery.order);
+  starts.assign(shards_.size() + 1, 0);
+  for (uint32_t owner : owners) ++starts[owner + 1];
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  std::vector<size_t> next = starts;
+  for (size_t number = 0; number < terms.size(); ++number) order[next[owners[number]]++] = number;
   checkpoint();
-  return delivery;
 }
 
 // Saves a shard from growing by small steps.
-void TermCounter::make_room(size_t shard, span<const Delivery> deliveries) {
+void TermCounter::make_room(size_t shard) {
   size_t n_delivered = 0;
-  for (const Delivery& each : deliveries)
-    n_delivered += each.starts[shard + 1] - each.starts[shard];
+  for (const Local& local : locals_) {
+    n_delivered += local.delivery.starts[shard + 1] - local.delivery.starts[shard];
+  }
   TermTable& table = shards_[shard].table;
   table.reserve(std::bit_ceil(table.size() + n_delivered / kDeliveredPerNew));
 }
 
-void TermCounter::receive(size_t shard, Delivery& delivery) {
+void TermCounter::receive(size_t shard, Local& local) {
   auto& [table, sums] = shards_[shard];
-  const auto& [terms, counts] = delivery.list;
+  const TermKeys& terms = local.table.keys();
+  Delivery& delivery = local.delivery;
   const size_t end = delivery.starts[shard + 1];
   Term block[kTermBlock];
   for (size_t first = delivery.starts[shard]; first < end; first += kTermBlock) {
     const size_t size = std::min(kTermBlock, end - first);
+    const uint32_t* numbers = &delivery.order[first];
     uint32_t* places = &delivery.places[first];
-    for (size_t k = 0; k < size; ++k) block[k] = terms[first + k];
+    for (size_t k = 0; k < size; ++k) {
+      __builtin_prefetch(terms.data() + numbers[k]);
+      __builtin_prefetch(&local.seen[numbers[k]]);
+    }
+    for (size_t k = 0; k < size; ++k) block[k] = terms[numbers[k]];
     table.insert({block, size}, places);
     sums.text_counts.resize(table.size(), 0);
-    for (size_t k = 0; k < size; ++k) sums.text_counts[places[k]] += counts.text_counts[first + k];
+    for (size_t k = 0; k < size; ++k) sums.text_counts[places[k]] += local.seen[numbers[k]].n_texts;
     if (!keep_totals_) continue;
     sums.totals.resize(table.size(), 0);
-    for (size_t k = 0; k < size; ++k) sums.totals[places[k]] += counts.totals[first + k];
+    for (size_t k = 0; k < size; ++k) sums.totals[places[k]] += local.totals[numbers[k]];
   }
   checkpoint();
 }

@@ -40,10 +40,18 @@ class TermCounter {
     uint32_t place;  // in the last row that held the term
   };
 
+  // A local table's terms on their way to the shards.
+  struct Delivery {
+    Array<uint32_t> order;       // the terms' numbers, by shard
+    std::vector<size_t> starts;  // of each shard's part of the order
+    Array<uint32_t> places;      // in that order: a term's number in its shard
+  };
+
   struct alignas(64) Local {
     TermTable table;
     Array<Seen> seen;
     Array<int64_t> totals;
+    Delivery delivery;
     size_t numbering = 0;  // its place in numberings_
   };
 
@@ -52,27 +60,19 @@ class TermCounter {
     TermCounts counts;
   };
 
-  // A local table's terms on their way to the shards.
-  struct Delivery {
-    CountedTerms list;           // by shard
-    std::vector<size_t> starts;  // of each shard's part of the list
-    Array<uint32_t> order;       // each term's number in the local table
-    Array<uint32_t> places;      // each term's number in its shard
-  };
-
   void add_part(const Analyzer& analyzer, const Batch& batch, Range texts, Local& local,
                 Chunk& chunk) const;
   static CountedTerms take_terms(Local& local);
   bool are_locals_large() const;
+  void begin_numbering(Local& local);
   void empty_locals();
-  Delivery take_delivery(Local& local) const;
-  void make_room(size_t shard, span<const Delivery> deliveries);
-  void receive(size_t shard, Delivery& delivery);
+  void plan_delivery(Local& local) const;
+  void make_room(size_t shard);
+  void receive(size_t shard, Local& local);
   Array<uint32_t> numbering_of(const Delivery& delivery) const;
 
   bool keep_rows_, keep_totals_;
   size_t n_texts_ = 0, n_terms_ = 0;
-  size_t n_expected_terms_ = 0;  // in a new local table, judging by the last ones
   std::vector<Local> locals_;
   std::vector<Shard> shards_;
   CountRows rows_;

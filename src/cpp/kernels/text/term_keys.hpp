@@ -76,13 +76,6 @@ struct TermKey {
   bool operator==(const TermKey&) const = default;
 };
 
-template <class T>
-Array<T> gathered(const Array<T>& values, span<const uint32_t> places) {
-  Array<T> result(places.size());
-  for (size_t k = 0; k < places.size(); ++k) result[k] = values[places[k]];
-  return result;
-}
-
 class TermKeys {
  public:
   size_t size() const { return keys_.size(); }
@@ -94,9 +87,11 @@ class TermKeys {
     return key.is_long() ? long_term(key) : key.short_term();
   }
 
-  // Puts the term that had the number order[k] at k.
-  void reorder(span<const uint32_t> order) { keys_ = gathered(keys_, order); }
-
+  void clear() {
+    keys_.clear();
+    long_terms_.bytes.clear();
+    long_terms_.starts.resize(1);
+  }
   void reserve(size_t n_terms) { keys_.reserve(n_terms); }
   void push_back(Term term, TermKey prefix) {
     if (prefix.is_long()) {

@@ -9,6 +9,9 @@
 namespace steepest::text {
 namespace {
 
+// A table that is emptier than this was made for an earlier, longer text.
+constexpr size_t kMostSlotsPerTerm = 8;
+
 // Secret, so that no text can be written to collide. No result depends on it.
 const uint64_t secret = std::random_device{}();
 const uint64_t salts[2] = {random_bits(secret, 0), random_bits(secret, 1)};
@@ -107,6 +110,12 @@ void TermTable::insert(span<const Term> terms, uint32_t* numbers) {
 void TermTable::reserve(size_t n_terms) {
   grow_slots(n_terms);
   keys_.reserve(n_terms);
+}
+
+void TermTable::clear() {
+  if (slots_.size() > kMostSlotsPerTerm * size()) *this = TermTable();
+  std::ranges::fill(slots_, Slot{0, kAbsent});
+  keys_.clear();
 }
 
 // Keeps the table at most half full.

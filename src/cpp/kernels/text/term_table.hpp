@@ -23,12 +23,16 @@ class TermTable {
   void insert(span<const Term> terms, uint32_t* numbers);
 
   size_t size() const { return keys_.size(); }
+  const TermKeys& keys() const { return keys_; }
 
   // Makes room for so many terms in all.
   void reserve(size_t n_terms);
 
   // Leaves the table empty.
   TermKeys take_keys() { return std::exchange(*this, TermTable()).keys_; }
+
+  // Forgets the terms, and keeps room for about as many again.
+  void clear();
 
  private:
   struct Slot {
