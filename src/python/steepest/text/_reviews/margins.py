@@ -57,7 +57,7 @@ class Scaling(NamedTuple):
 
 def learn_scalings(examples: Examples, presence: Packed, trains: Mask) -> list[Scaling]:
     """Return one for each row of ``trains``. They share their passes over the texts."""
-    evidence = multiply(examples.evidence[:, None], trains.T)
+    evidence = np.ascontiguousarray((examples.evidence * trains).T)
     counts = presence.multiply_transposed(evidence)
     squares = _squared_emphasis(examples, evidence, counts, presence.multiply_transposed)
     row_factors = inverse_lengths(presence.multiply(squares).T)
