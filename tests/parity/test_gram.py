@@ -45,3 +45,13 @@ def test_threads_that_share_a_table_give_the_same_sums(rng):
         gram = shifted_gram(X, np.zeros(900, np.float32))
     assert_array_equal(gram[-1, :-1], X.sum(axis=0))
     assert_array_equal(gram[:-1, :-1], X.T @ X)
+
+
+@pytest.mark.parametrize("n_threads", [3, 16, 64])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_many_threads_give_the_same_sums_from_low_blocks(n_threads, order, rng):
+    values = rng.integers(-2, 3, (33_001, 190)) * (rng.random((33_001, 1)) < 0.7)
+    X = np.asarray(values, np.float64, order=order)
+    with steepest.config_context(n_threads=n_threads):
+        gram = shifted_gram(X, np.zeros(190))
+    assert_array_equal(gram[:-1, :-1], X.T @ X)

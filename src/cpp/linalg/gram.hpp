@@ -32,12 +32,14 @@ struct Triangle {
   [[gnu::always_inline]] size_t size() const { return start(n_panels()); }
 };
 
-// The rows that are packed at a time. A panel and a strip of them fit the first-level cache.
+// The most rows that are packed at a time. A panel and a strip of them fit the first-level cache.
 inline constexpr size_t kGramRows = 192;
 
 // The elements from one packed strip to the next. The spare rows keep strips in different sets of
 // the cache.
-[[gnu::always_inline]] inline size_t strip_step(size_t lanes) { return (kGramRows + 2) * lanes; }
+[[gnu::always_inline]] inline size_t strip_step(size_t height, size_t lanes) {
+  return (height + 2) * lanes;
+}
 
 // The rows in which a few neighbouring columns are not all zero. Only they need be multiplied.
 struct RowList {
@@ -50,6 +52,7 @@ struct RowList {
 template <class Real>
 struct PackedRows {
   size_t count;
+  size_t step;  // from one strip to the next
   Real* strips;
   RowList* lists;  // one for each tile's rows
 };
@@ -74,7 +77,8 @@ Triangle triangle_for(size_t side);
 template <class Real>
 class GramAdder {
  public:
-  explicit GramAdder(const Triangle& triangle);
+  // It packs `height` rows at a time.
+  explicit GramAdder(const Triangle& triangle, size_t height = kGramRows);
 
   // Adds the products of these rows to every `panel_step`-th panel, from `first_panel` on.
   template <class T>
@@ -83,6 +87,7 @@ class GramAdder {
 
  private:
   Triangle triangle_;
+  size_t height_, step_;
   Array<Real> strips_;
   Array<RowList> lists_;
   size_t unchecked_work_ = 0;

@@ -25,6 +25,7 @@ constexpr size_t kProbeStep = 24, kLeastTilesForList = 3;
 template <class Real>
 struct Block {
   size_t count;
+  size_t step;  // of the strips into which it is packed
   ptrdiff_t rows[linalg::kGramRows];
   Real roots[linalg::kGramRows];
 };
@@ -35,11 +36,12 @@ void pack_by_rows(const ShiftedRows<T, Real>& B, const Block<Real>& block, size_
                   Real* strips) {
   constexpr size_t kN = kLanes<Real>;
   const Real* shift = B.shift;
+  const size_t step = block.step;
   for (size_t k = 0; k < block.count; ++k) {
     const T* from = B.X.data + block.rows[k] * B.X.row_step;
     const Real root = block.roots[k];
     Real* to = strips + k * kN;
-    for (size_t j = 0; j < n_strips * kN; j += kN, to += linalg::strip_step(kN)) {
+    for (size_t j = 0; j < n_strips * kN; j += kN, to += step) {
       const auto values = __builtin_convertvector((load<T, kN>(from + j)), Vector<Real>);
       store(to, root * (values - load(shift + j)));
     }
@@ -51,7 +53,7 @@ void pack_by_columns(const ShiftedRows<T, Real>& B, const Block<Real>& block, si
                      Real* strips, std::index_sequence<Lane...>) {
   constexpr size_t kN = kLanes<Real>;
   const ptrdiff_t row_step = B.X.row_step;
-  for (size_t j = 0; j < n_strips * kN; j += kN, strips += linalg::strip_step(kN)) {
+  for (size_t j = 0; j < n_strips * kN; j += kN, strips += block.step) {
     const T* const columns[] = {B.X.column(j + Lane)...};
     const Vector<Real> shift = load(B.shift + j);
     for (size_t k = 0; k < block.count; ++k) {
@@ -102,10 +104,9 @@ void list_rows(const Real* strip, size_t lane, size_t n_rows, RowList& list) {
 
 // `left` is the first of the tile's lanes in its strip, and `right` the first of its strips.
 template <class Real, size_t Vectors, bool Listed>
-[[gnu::noinline]] void add_tile(const Real* left, const Real* right, size_t n_rows,
+[[gnu::noinline]] void add_tile(const Real* left, const Real* right, size_t step, size_t n_rows,
                                 const uint16_t* places, double* sums) {
   constexpr size_t kN = kLanes<Real>;
-  const size_t step = linalg::strip_step(kN);
   Tile<Real, kTileRows<Real>, Vectors> tile;
 #pragma GCC unroll 4
   for (size_t row = 0; row < n_rows; ++row) {
@@ -138,6 +139,7 @@ void pack_rows(const ShiftedRows<T, Real>& B, size_t first, const PackedRows<Rea
   Real* strips = packed.strips;
   Block<Real> block;
   block.count = packed.count;
+  block.step = packed.step;
   for (size_t k = 0, i = first; k < block.count; ++k, ++i) {
     block.rows[k] = static_cast<ptrdiff_t>(B.chosen ? B.chosen[i] : i);
     block.roots[k] = B.roots ? static_cast<Real>(B.roots[i]) : 1;
@@ -148,7 +150,7 @@ void pack_rows(const ShiftedRows<T, Real>& B, size_t first, const PackedRows<Rea
   } else {
     pack_by_columns(B, block, n_whole, strips, std::make_index_sequence<kN>{});
   }
-  const auto lane = [&](size_t j) { return strips + j / kN * strip_step(kN) + j % kN; };
+  const auto lane = [&](size_t j) { return strips + j / kN * packed.step + j % kN; };
   for (size_t j = n_whole * kN; j < n; ++j) pack_lane(B.X, j, B.shift[j], block, lane(j));
   for (size_t j = n; j < last; ++j) pack_lane(B.extra, j - n, B.shift[j], block, lane(j));
   for (size_t k = 0; k < block.count; ++k) lane(last)[k * kN] = block.roots[k];
@@ -168,14 +170,14 @@ void add_panel(const PackedRows<Real>& packed, const Triangle& triangle, size_t 
   sums += triangle.start(panel);
   for (size_t i = 0; i < end; i += kTileRows<Real>) {
     const size_t j = larger(first, i / kN * kN);  // no strip is wholly below the diagonal
-    const Real* left = packed.strips + i / kN * strip_step(kN) + i % kN;
-    const Real* right = packed.strips + j / kN * strip_step(kN);
+    const Real* left = packed.strips + i / kN * packed.step + i % kN;
+    const Real* right = packed.strips + j / kN * packed.step;
     const RowList& list = packed.lists[i / kTileRows<Real>];
     double* to = sums + i * kPanel<Real> + (j - first);
     with_count<kTileVectors<Real>>((end - j + kN - 1) / kN, [&]<size_t Vectors>() {
       if (list.is_used)
-        return add_tile<Real, Vectors, true>(left, right, list.count, list.places, to);
-      add_tile<Real, Vectors, false>(left, right, packed.count, nullptr, to);
+        return add_tile<Real, Vectors, true>(left, right, packed.step, list.count, list.places, to);
+      add_tile<Real, Vectors, false>(left, right, packed.step, packed.count, nullptr, to);
     });
   }
 }
