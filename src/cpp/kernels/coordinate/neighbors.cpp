@@ -31,20 +31,19 @@ Neighbors::Neighbors(const Hessian& hessian, const WorkingRows& rows, span<const
   const size_t n_entries = std::accumulate(sizes_.begin(), sizes_.end() - kRowGroup, size_t{0});
   const size_t n_parts =
       std::min(count_parts(hessian.size(), kColumnGrain), count_parts(n_entries, hessian.n_rows()));
-  std::vector<Group> found(hessian.size());
+  groups_.resize(n_parts);
   parallel_for(n_parts, [&](size_t part) {
     std::vector<float> overlaps(hessian.size());
     Image image = hessian.zero_image();
     Pacer pacer;
     for (size_t m = part; m < hessian.size(); m += n_parts) {
       if (roots_[m] == 0 || hessian[m].copy.size == 0) continue;
-      found[m] = choose(m, rows, overlaps);
-      measure(found[m], image);
+      Group group = choose(m, rows, overlaps);
+      measure(group, image);
+      if (group.size > 1) groups_[part].push_back(group);
       pacer.did(kMost * hessian.work_of(m) + hessian.size());
     }
   });
-  std::erase_if(found, [](const Group& group) { return group.size < 2; });
-  groups_ = std::move(found);
 }
 
 // `overlaps` is zero before and after.
@@ -122,20 +121,25 @@ void Neighbors::regress(Group& group) {
 
 void Neighbors::correct(span<const char> is_free, span<double> steps) {
   const std::vector<double> plain(steps.begin(), steps.end());
-  for (Group& group : groups_) {
-    const auto members = span(group.members).first(group.size);
-    unsigned free_bits = 0;
-    for (size_t a = 0; a < group.size; ++a) free_bits |= unsigned{is_free[members[a]] != 0} << a;
-    if (!is_free[members[0]] || free_bits == 1) continue;
-    if (std::exchange(group.free_bits, free_bits) != free_bits) regress(group);
-    double pull = 0;
-    for (size_t a = 0; a < group.size; ++a) {
-      pull += group.factor[a] * plain[members[a]] * roots_[members[a]];
-    }
-    steps[members[0]] -= plain[members[0]];
-    for (size_t a = 0; a < group.size; ++a) {
-      steps[members[a]] += pull * group.factor[a] / roots_[members[a]];
-    }
+  for (std::vector<Group>& own : groups_) {
+    for (Group& group : own) correct(group, is_free, plain, steps);
+  }
+}
+
+void Neighbors::correct(Group& group, span<const char> is_free, span<const double> plain,
+                        span<double> steps) const {
+  const auto members = span(group.members).first(group.size);
+  unsigned free_bits = 0;
+  for (size_t a = 0; a < group.size; ++a) free_bits |= unsigned{is_free[members[a]] != 0} << a;
+  if (!is_free[members[0]] || free_bits == 1) return;
+  if (std::exchange(group.free_bits, free_bits) != free_bits) regress(group);
+  double pull = 0;
+  for (size_t a = 0; a < group.size; ++a) {
+    pull += group.factor[a] * plain[members[a]] * roots_[members[a]];
+  }
+  steps[members[0]] -= plain[members[0]];
+  for (size_t a = 0; a < group.size; ++a) {
+    steps[members[a]] += pull * group.factor[a] / roots_[members[a]];
   }
 }
 

@@ -34,11 +34,13 @@ class Neighbors {
   Group choose(size_t m, const WorkingRows& rows, span<float> overlaps) const;
   void measure(Group& group, Image& image) const;
   static void regress(Group& group);
+  void correct(Group& group, span<const char> is_free, span<const double> plain,
+               span<double> steps) const;
 
   const Hessian& hessian_;
-  std::vector<double> roots_;    // of the curvatures
-  std::vector<uint32_t> sizes_;  // of the columns
-  std::vector<Group> groups_;
+  std::vector<double> roots_;               // of the curvatures
+  std::vector<uint32_t> sizes_;             // of the columns
+  std::vector<std::vector<Group>> groups_;  // that each thread found
 };
 
 }  // namespace steepest::coordinate

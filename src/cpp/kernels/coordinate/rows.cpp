@@ -9,7 +9,7 @@ namespace steepest::coordinate {
 namespace {
 
 // Members are named in 16 bits, and the padding has names of its own.
-constexpr size_t kMemberBits = 16, kMostMembers = (1 << kMemberBits) - kRowGroup;
+constexpr size_t kMostMembers = (1 << 16) - kRowGroup;
 constexpr size_t kLeastRowEntries = 4;
 // A tile is written within the cache, unless it needs more entries to repay a visit to each column.
 constexpr size_t kTileEntries = 1 << 17, kTileEntriesPerColumn = 32;
@@ -23,6 +23,18 @@ size_t count_sparse_entries(const Hessian& hessian, span<const size_t> members) 
   return total;
 }
 
+// A counting sort, from the shortest column to the longest.
+std::vector<size_t> by_length(const Hessian& hessian, span<const size_t> members) {
+  size_t longest = 0;
+  for (size_t m : members) longest = std::max(longest, hessian[m].copy.size);
+  std::vector<uint32_t> next(longest + 1, 0);
+  for (size_t m : members) ++next[hessian[m].copy.size];
+  std::exclusive_scan(next.begin(), next.end(), next.begin(), uint32_t{0});
+  std::vector<size_t> sorted(members.size());
+  for (size_t m : members) sorted[next[hessian[m].copy.size]++] = m;
+  return sorted;
+}
+
 }  // namespace
 
 bool WorkingRows::suit(const Hessian& hessian, span<const size_t> members) {
@@ -31,23 +43,20 @@ bool WorkingRows::suit(const Hessian& hessian, span<const size_t> members) {
 }
 
 WorkingRows::WorkingRows(const Hessian& hessian, span<const size_t> members) : hessian_(hessian) {
+  std::vector<char> is_member(hessian.size(), false);
+  for (size_t m : members) is_member[m] = true;
   for (size_t m = 0; m < hessian.size(); ++m) {
     scales_.push_back(hessian[m].scale);
     alongs_.push_back(hessian[m].along);
-  }
-  for (size_t m : members) {
     const Column& copy = hessian[m].copy;
-    if (copy.size == 0) continue;
+    if (!is_member[m] || copy.size == 0) continue;
     if (copy.rows != nullptr) {
       sparse_.push_back(m);
     } else {
       whole_.push_back({m, values_of(copy)});
     }
   }
-  // A member's number fits below its length, and plain numbers sort several times as fast.
-  for (size_t& m : sparse_) m |= hessian[m].copy.size << kMemberBits;
-  std::ranges::sort(sparse_);
-  for (size_t& m : sparse_) m = static_cast<uint16_t>(m);
+  sparse_ = by_length(hessian, sparse_);
   const size_t n_entries = count_sparse_entries(hessian, members);
   const size_t tile_entries = std::max(kTileEntries, kTileEntriesPerColumn * hessian.size());
   const size_t n_parts = count_parts(n_entries, kGrain + hessian.size());

@@ -73,13 +73,14 @@ class CoordinateDescent(Solver):
         assert isinstance(penalty, Elastic)
         matrix = ByColumns(problem.matrix)
         ones = np.ones((problem.n_scores, 1))
-        starts = np.zeros((len(ones), matrix.n_columns)) if start is None else start.coef
+        shape = problem.n_scores, matrix.n_columns
+        starts = np.zeros(shape) if start is None else penalty.prox(start.coef, 0)
         paths = Paths(
             problem.targets.T,
             ones * problem.weights,
             ones * penalty.l1,
             ones * penalty.l2,
-            penalty.prox(starts, 0),
+            starts,
         )
         share = settings.gap_share(strongly_convex=bool(penalty.l2 or not penalty.l1))
         options = PathOptions(
