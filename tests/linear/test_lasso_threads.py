@@ -152,3 +152,25 @@ def test_ridge_by_dual_descent_leaves_residuals_of_mean_zero(dtype, rng):
     for _, scores in fits_on_threads(model := Ridge(300), X, y + 5, weights):
         assert abs(np.average(y + 5 - scores, weights=weights)) < 100 * np.finfo(dtype).eps
     assert model.solver_ == "dual_cd"
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("l1_ratio", [1, 0.5])
+def test_rare_columns_that_are_left_out_could_not_enter(n_classes, l1_ratio, rng):
+    X, y, weights = problem(texts, rng)
+    rare = sp.random_array((len(y), 9000), density=6e-4, rng=rng, data_sampler=rng.standard_normal)
+    X = sp.hstack([rare, X[:, :200]], format="csr")
+    y = np.digitize(y, [0, 1][: n_classes - 1])
+    model = LogisticRegression(l1_ratio=l1_ratio, C=0.5, tol=1e-6, warm_start=True)
+    for n_threads in (1, 16):
+        with steepest.config_context(backend="native", n_threads=n_threads):
+            model.fit(X, y, weights)
+        errors = model.predict_proba(X) - (y[:, None] == model.classes_)
+        slopes = model.C * (X.T @ (weights[:, None] * errors)).T[-len(model.coef_) :]
+        slopes += (1 - l1_ratio) * model.coef_
+        is_used = model.coef_ != 0
+        assert is_used[:, :9000].any()
+        assert np.abs(slopes[~is_used]).max() <= l1_ratio + 1e-3
+        expected = -l1_ratio * np.sign(model.coef_[is_used])
+        np.testing.assert_allclose(slopes[is_used], expected, atol=1e-2)
+        model.C *= 0.8

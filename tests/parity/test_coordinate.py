@@ -33,9 +33,19 @@ def test_products(form, shape, rng):
     def call():
         columns = columns_of(X)
         products = columns.multiply(vectors), columns.multiply_transposed(factors)
-        return *products, columns.squares(factors[0] ** 2)
+        return *products, columns.squares(factors[0] ** 2), columns.absolute_sums(factors[0] ** 2)
 
     assert_parity(call, accumulated(max(shape)))
+
+
+def test_a_view_of_some_columns_keeps_the_whole_alive(rng, backend):
+    X, chosen = matrix(rng, 50, 9), np.array([7, 0, 3])
+    view = columns_of(sp.csr_array(X)).some_columns(chosen)
+    vectors, factors = rng.normal(size=(2, 3)), rng.normal(size=(2, 50))
+    np.testing.assert_allclose(view.multiply(vectors), vectors @ X[:, chosen].T, atol=1e-13)
+    np.testing.assert_allclose(
+        view.multiply_transposed(factors), factors @ X[:, chosen], atol=1e-13
+    )
 
 
 @pytest.mark.parametrize("form", FORMS[::3])

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy.special import expit, kl_div
 
 import steepest
 from steepest._backends import vectors
@@ -37,6 +37,18 @@ def test_absolute_sums_and_log_losses(n_threads, rng, backend):
         losses, derivatives = vectors.log_loss_terms(scores, targets)
     np.testing.assert_allclose(losses, np.logaddexp(0, -targets * scores), 1e-13, 1e-300)
     np.testing.assert_allclose(derivatives, -targets * expit(-targets * scores), 1e-13, 1e-300)
+
+
+@pytest.mark.parametrize("n_threads", [1, 16])
+def test_the_gaps_of_the_log_loss_are_divergences(n_threads, rng, backend):
+    scores = rng.normal(size=(5001, 3)) * 10 ** rng.uniform(-3, 2, size=(5001, 3))
+    targets = rng.choice([-1.0, 1.0], size=scores.shape)
+    chances = rng.choice([0, 1e-9, 0.3, 0.999], size=scores.shape)
+    with steepest.config_context(n_threads=n_threads):
+        gaps = vectors.log_loss_gaps(scores, -targets * chances, targets)
+    margins = targets * scores
+    expected = kl_div(chances, expit(-margins)) + kl_div(1 - chances, expit(margins))
+    np.testing.assert_allclose(gaps, expected, 1e-10, 1e-14)
 
 
 def test_shapes_that_do_not_fit_are_refused(backend):

@@ -6,7 +6,7 @@ namespace {
 
 struct HeldColumns {
   coordinate::Columns columns;
-  py::object viewed;  // the array of a dense matrix
+  py::object viewed;  // the array of a dense matrix, or the whole of which this is a part
 };
 
 template <class T>
@@ -35,6 +35,12 @@ HeldColumns dense_columns(const py::array& transposed, const py::array& origins)
   });
 }
 
+HeldColumns some_columns(const py::object& whole, const py::array& chosen) {
+  const auto& columns = whole.cast<const HeldColumns&>().columns;
+  const auto indices = indices_below(chosen, columns.n_columns());
+  return {{columns, std::vector<size_t>(indices.begin(), indices.end())}, whole};
+}
+
 py::array multiply(const HeldColumns& held, const py::array& vectors) {
   const auto& columns = held.columns;
   const size_t n_scores = matrix_of<const double>(vectors).rows;
@@ -57,11 +63,12 @@ py::array multiply_transposed(const HeldColumns& held, const py::array& vectors)
   return result;
 }
 
-py::array squares(const HeldColumns& held, const py::array& weights) {
+template <auto Sum>
+py::array column_sums(const HeldColumns& held, const py::array& weights) {
   const double* row_weights = sized<const double>(weights, held.columns.n_rows());
   const auto result = new_array<double>({held.columns.n_columns()});
   double* sums = data_of<double>(result, 1);
-  without_gil([&] { held.columns.squares(row_weights, sums); });
+  without_gil([&] { (held.columns.*Sum)(row_weights, sums); });
   return result;
 }
 
@@ -172,7 +179,9 @@ void bind(py::module_& module) {
   py::class_<HeldColumns>(module, "Columns")
       .def("multiply", multiply)
       .def("multiply_transposed", multiply_transposed)
-      .def("squares", squares)
+      .def("squares", column_sums<&coordinate::Columns::squares>)
+      .def("absolute_sums", column_sums<&coordinate::Columns::absolute_sums>)
+      .def("some_columns", some_columns)
       .def("newton_step", newton_step)
       .def("lasso_paths", lasso_paths);
   module.def("sparse_columns", sparse_columns);

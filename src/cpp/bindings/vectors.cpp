@@ -74,6 +74,16 @@ py::tuple log_loss_terms(const py::array& scores, const py::array& targets) {
   return py::make_tuple(losses, slopes);
 }
 
+py::array log_loss_gaps(const py::array& scores, const py::array& duals, const py::array& targets) {
+  const auto own = span_of<const double>(scores);
+  const double* slopes = sized<const double>(duals, own.size());
+  const double* signs = sized<const double>(targets, own.size());
+  const auto result = new_array<double>({own.size()});
+  double* gaps = data_of<double>(result, 1);
+  without_gil([&] { vectors::log_loss_gaps(own, slopes, signs, gaps); });
+  return result;
+}
+
 bool all_finite(const py::array& array) {
   return with_float_type(array, [&]<class T>(T) {
     const auto values = span_of<const T>(array);
@@ -89,6 +99,7 @@ void bind(py::module_& module) {
   module.def("column_dots", column_dots);
   module.def("absolute_sum", absolute_sum);
   module.def("log_loss_terms", log_loss_terms);
+  module.def("log_loss_gaps", log_loss_gaps);
   module.def("all_finite", all_finite);
 }
 

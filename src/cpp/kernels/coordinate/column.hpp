@@ -32,6 +32,9 @@ struct Coupling {
 template <class Target>
 double dot(const Column& column, const double* vector);
 
+template <class Target>
+double absolute_dot(const Column& column, const double* weights);
+
 // vector += amount * column
 template <class Target>
 void add(const Column& column, double amount, double* vector);

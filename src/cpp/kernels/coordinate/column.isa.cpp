@@ -120,6 +120,11 @@ double dot(const Column& column, const double* vector) {
 }
 
 template <class>
+double absolute_dot(const Column& column, const double* weights) {
+  return sum_over(column, [=](auto place, auto x) { return larger(x, -x) * place.of(weights); });
+}
+
+template <class>
 void add(const Column& column, double amount, double* vector) {
   sum_over(column, [=](auto place, auto x) {
     place.put(vector, place.of(vector) + amount * x);
@@ -182,6 +187,7 @@ void eliminate(const double* rows, size_t stride, size_t n_rows, size_t width, d
 
 template void eliminate<Target>(const double*, size_t, size_t, size_t, double*);
 template double dot<Target>(const Column&, const double*);
+template double absolute_dot<Target>(const Column&, const double*);
 template void add<Target>(const Column&, double, double*);
 template double coupled_dot<Target>(const Column&, const Coupling&);
 template void coupled_add<Target>(const Column&, double, const Coupling&);

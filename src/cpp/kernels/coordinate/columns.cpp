@@ -10,26 +10,48 @@ template <class Index, class Value>
 Columns::Columns(const linalg::Csr<Index, const Value>& csr, size_t n_columns)
     : n_rows_(csr.starts.size() - 1),
       n_columns_(n_columns),
+      n_entries_(csr.values.size()),
       single_(sizeof(Value) == sizeof(float)) {
   linalg::check(csr);
   if (n_rows_ > INT32_MAX) throw std::invalid_argument("X has more than 2,147,483,647 rows.");
-  const size_t n_entries = csr.values.size();
   linalg::ColumnSort sort(csr.starts, csr.columns, n_columns);
-  rows_.resize(n_entries + 1);  // never empty, as null rows mean a dense column
-  own_values_.resize(n_entries * sizeof(Value));
-  linalg::touch_pages(rows_);
+  own_rows_.resize(n_entries_ + 1);  // never empty, as null rows mean a dense column
+  own_values_.resize(n_entries_ * sizeof(Value));
+  linalg::touch_pages(own_rows_);
   linalg::touch_pages(own_values_);
   values_ = own_values_.data();
-  int32_t* rows = rows_.data();
+  rows_ = own_rows_.data();
+  int32_t* rows = own_rows_.data();
   auto* values = reinterpret_cast<Value*>(own_values_.data());
   const auto put = [=, from = csr.values.data()](size_t place, size_t row, size_t k) {
     rows[place] = static_cast<int32_t>(row);
     values[place] = from[k];
   };
-  starts_ = std::move(sort).run(put, [=](size_t place) __attribute__((always_inline)) {
+  own_bounds_ = std::move(sort).run(put, [=](size_t place) __attribute__((always_inline)) {
     __builtin_prefetch(rows + place, 1);
     __builtin_prefetch(values + place, 1);
   });
+  starts_ = own_bounds_.data();
+  ends_ = starts_ + 1;
+}
+
+Columns::Columns(const Columns& whole, span<const size_t> chosen)
+    : n_rows_(whole.n_rows_),
+      n_columns_(chosen.size()),
+      n_entries_(0),
+      single_(whole.single_),
+      values_(whole.values_),
+      rows_(whole.rows_),
+      own_bounds_(2 * chosen.size()) {
+  if (whole.is_dense())
+    throw std::invalid_argument("only a sparse matrix has views of its columns");
+  for (size_t k = 0; k < n_columns_; ++k) {
+    own_bounds_[k] = whole.starts_[chosen[k]];
+    own_bounds_[n_columns_ + k] = whole.ends_[chosen[k]];
+    n_entries_ += whole.size_of(chosen[k]);
+  }
+  starts_ = own_bounds_.data();
+  ends_ = starts_ + n_columns_;
 }
 
 template Columns::Columns(const linalg::Csr<int32_t, const float>&, size_t);
@@ -76,6 +98,12 @@ void Columns::squares(const double* weights, double* sums) const {
           throw std::invalid_argument("X holds values whose squares overflow. Rescale X.");
         }
       });
+}
+
+void Columns::absolute_sums(const double* weights, double* sums) const {
+  for_each_item(
+      n_columns_, [&](size_t j) { return size_of(j); },
+      [&](size_t j) { sums[j] = STEEPEST_DISPATCH(absolute_dot, (*this)[j], weights); });
 }
 
 }  // namespace steepest::coordinate

@@ -18,25 +18,29 @@ class Columns {
   Columns(MatrixView<const Value> transposed, const double* origins)
       : n_rows_(transposed.columns),
         n_columns_(transposed.rows),
+        n_entries_(n_rows_ * n_columns_),
         single_(sizeof(Value) == sizeof(float)),
         values_(reinterpret_cast<const std::byte*>(transposed.data)),
         origins_(origins, origins + transposed.rows) {}
+
+  // Views some columns of a sparse matrix, which must outlive it.
+  Columns(const Columns& whole, span<const size_t> chosen);
 
   Columns(const Columns&) = delete;
   Columns(Columns&&) = default;
 
   size_t n_rows() const { return n_rows_; }
   size_t n_columns() const { return n_columns_; }
-  bool is_dense() const { return starts_.empty(); }
-  size_t n_entries() const { return starts_.empty() ? n_rows_ * n_columns_ : starts_.back(); }
-  size_t size_of(size_t j) const { return starts_.empty() ? n_rows_ : starts_[j + 1] - starts_[j]; }
+  bool is_dense() const { return rows_ == nullptr; }
+  size_t n_entries() const { return n_entries_; }
+  size_t size_of(size_t j) const { return is_dense() ? n_rows_ : ends_[j] - starts_[j]; }
 
   Column operator[](size_t j) const {
     const size_t bytes = single_ ? sizeof(float) : sizeof(double);
-    if (starts_.empty()) {
+    if (is_dense()) {
       return {nullptr, values_ + j * n_rows_ * bytes, single_, n_rows_, origins_[j]};
     }
-    return {rows_.data() + starts_[j], values_ + starts_[j] * bytes, single_, size_of(j)};
+    return {rows_ + starts_[j], values_ + starts_[j] * bytes, single_, size_of(j)};
   }
 
   // Its time is that of the columns whose coefficients are not zero.
@@ -49,13 +53,19 @@ class Columns {
   // Each column's weighted sum of squares. Throws std::invalid_argument if one overflows.
   void squares(const double* weights, double* sums) const;
 
+  // Each column's weighted sum of absolute values.
+  void absolute_sums(const double* weights, double* sums) const;
+
  private:
-  size_t n_rows_, n_columns_;
+  size_t n_rows_, n_columns_, n_entries_;
   bool single_;
   const std::byte* values_;
   std::vector<double> origins_;
-  Array<int64_t> starts_;  // empty for a dense matrix
-  Array<int32_t> rows_;
+  // Null for a dense matrix.
+  const int32_t* rows_ = nullptr;
+  const int64_t *starts_ = nullptr, *ends_ = nullptr;
+  Array<int64_t> own_bounds_;
+  Array<int32_t> own_rows_;
   Array<std::byte> own_values_;
 };
 

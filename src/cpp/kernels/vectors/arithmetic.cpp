@@ -73,6 +73,9 @@ double dot(Operand a, Operand b, size_t j, Range rows) {
   return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
+// a log(a / b) - a + b
+double divergence(double a, double b) { return a == 0 ? b : a * std::log(a / b) - a + b; }
+
 }  // namespace
 
 void multiply(Shape shape, Operand a, Operand b, Grid<double> result) {
@@ -113,6 +116,20 @@ void log_loss_terms(span<const double> scores, const double* targets, double* lo
       const double margin = targets[k] * scores[k], odds = std::exp(-std::abs(margin));
       losses[k] = std::log1p(odds) - std::min(margin, 0.0);
       derivatives[k] = -targets[k] * ((margin < 0 ? 1 : odds) / (1 + odds));
+    }
+  });
+}
+
+void log_loss_gaps(span<const double> scores, const double* duals, const double* targets,
+                   double* gaps) {
+  parallel_ranges(scores.size(), kLogGrain, [&](Range own) {
+    for (size_t k = own.begin; k < own.end; ++k) {
+      const double margin = targets[k] * scores[k], odds = std::exp(-std::abs(margin));
+      const double wrong = (margin < 0 ? 1 : odds) / (1 + odds);
+      const double right = (margin < 0 ? odds : 1) / (1 + odds);
+      const double dual_wrong = std::clamp(-targets[k] * duals[k], 0.0, 1.0);
+      const double dual_right = std::max(right + (wrong - dual_wrong), 0.0);
+      gaps[k] = divergence(dual_wrong, wrong) + divergence(dual_right, right);
     }
   });
 }

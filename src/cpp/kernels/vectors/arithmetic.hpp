@@ -39,6 +39,11 @@ double absolute_sum(span<const double> values);
 void log_loss_terms(span<const double> scores, const double* targets, double* losses,
                     double* derivatives);
 
+// Writes that loss's share of a duality gap: the divergence of the chances that a dual stands for
+// from those of the score.
+void log_loss_gaps(span<const double> scores, const double* duals, const double* targets,
+                   double* gaps);
+
 template <class T>
 bool all_finite(span<const T> values);
 

@@ -60,6 +60,11 @@ class Columns(Protocol):
 
     def squares(self, weights: Vector, /) -> Vector: ...
 
+    def absolute_sums(self, weights: Vector, /) -> Vector: ...
+
+    def some_columns(self, chosen: Indices, /) -> "Columns":
+        """Only a sparse matrix has this view."""
+
     def newton_step(
         self,
         quadratic: Quadratic,

@@ -62,6 +62,12 @@ class Columns:
             raise ValueError("X holds values whose squares overflow. Rescale X.")
         return squares
 
+    def absolute_sums(self, weights: Vector, /) -> Vector:
+        return abs(self._matrix).T @ weights
+
+    def some_columns(self, chosen: Indices, /) -> "Columns":
+        return Columns(self._matrix[:, chosen])
+
     def _dense(self, columns: Indices) -> Block:
         """Return some columns as rows. The column after the last is the intercept's."""
         own = columns < self._matrix.shape[1]

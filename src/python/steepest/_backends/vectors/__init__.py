@@ -30,6 +30,8 @@ class Kernels(Protocol):
 
     def log_loss_terms(self, scores: Vector, targets: Vector, /) -> tuple[Vector, Vector]: ...
 
+    def log_loss_gaps(self, scores: Vector, duals: Vector, targets: Vector, /) -> Vector: ...
+
     def all_finite(self, values: Vector, /) -> bool: ...
 
 
@@ -79,6 +81,14 @@ def log_loss_terms(scores: Block, targets: Block) -> tuple[Block, Block]:
         scores, targets = np.broadcast_arrays(scores, targets)
     losses, derivatives = kernels.log_loss_terms(_flat(scores), _flat(targets))
     return losses.reshape(scores.shape), derivatives.reshape(scores.shape)
+
+
+def log_loss_gaps(scores: Block, duals: Block, targets: Block) -> Block:
+    """Return that loss's shares of a duality gap. They are zero where the duals are derivatives."""
+    if not scores.shape == duals.shape == targets.shape:
+        scores, duals, targets = np.broadcast_arrays(scores, duals, targets)
+    gaps = _dispatcher.active().log_loss_gaps(_flat(scores), _flat(duals), _flat(targets))
+    return gaps.reshape(scores.shape)
 
 
 def all_finite(values: Vector) -> bool:

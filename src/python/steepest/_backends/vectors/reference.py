@@ -30,5 +30,20 @@ def log_loss_terms(scores: Vector, targets: Vector) -> tuple[Vector, Vector]:
     return np.log1p(odds) - np.minimum(margins, 0), -targets * wrong
 
 
+@np.errstate(all="ignore")
+def _divergence(a: Vector, b: Vector) -> Vector:
+    return np.where(a == 0, b, a * np.log(a / b) - a + b)
+
+
+def log_loss_gaps(scores: Vector, duals: Vector, targets: Vector) -> Vector:
+    margins = targets * scores
+    odds = np.exp(-np.abs(margins))
+    wrong = np.where(margins < 0, 1, odds) / (1 + odds)
+    right = np.where(margins < 0, odds, 1) / (1 + odds)
+    dual_wrong = np.clip(-targets * duals, 0, 1)
+    dual_right = np.maximum(right + (wrong - dual_wrong), 0)
+    return _divergence(dual_wrong, wrong) + _divergence(dual_right, right)
+
+
 def all_finite(values: Vector) -> bool:
     return bool(np.isfinite(values).all())

@@ -4,9 +4,9 @@ With several scores, each tells one class from the rest.
 """
 
 import numpy as np
-from scipy.special import entr, expit, kl_div
+from scipy.special import entr, expit
 
-from steepest._backends.vectors import log_loss_terms
+from steepest._backends.vectors import log_loss_gaps, log_loss_terms
 from steepest._base.types import Block, Indices, Vector
 from steepest.linear._losses.base import Caution, Loss, SmoothLoss
 
@@ -58,12 +58,7 @@ class Logistic(SmoothLoss):
         return -(entr(wrong) + entr(1 - wrong)).sum(axis=1)
 
     def gap(self, scores: Block, duals: Block, targets: Block) -> Vector:
-        margins = targets * scores
-        wrong = expit(-margins)
-        right = expit(margins)
-        dual_wrong = np.clip(-targets * duals, 0, 1)
-        dual_right = np.maximum(right + (wrong - dual_wrong), 0)
-        return (kl_div(dual_wrong, wrong) + kl_div(dual_right, right)).sum(axis=1)
+        return log_loss_gaps(scores, duals, targets).sum(axis=1)
 
 
 class Hinge(Loss):

@@ -5,8 +5,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from steepest._backends.coordinate import Columns, dense_columns, sparse_columns
-from steepest._base.types import Block, Mask, Vector, contiguous
-from steepest._linalg.centred import ALL, CentredMatrix, Selection, SparseCentred
+from steepest._base.types import Block, Indices, Mask, Matrix, Vector, contiguous
+from steepest._linalg.centred import ALL, CentredMatrix, Selection, SparseCentred, centred
 
 # The targets, folds and penalties of one fit share a matrix, and so its copy.
 _copies: WeakKeyDictionary[CentredMatrix, Columns] = WeakKeyDictionary()
@@ -21,10 +21,14 @@ class ByColumns(CentredMatrix):
         super().__init__(matrix.X, None, matrix.is_centred, origins)
         self.n_entries = matrix.n_entries
         self.is_sparse = is_sparse
-        self._matrix = matrix
+        self._source = matrix
         if matrix not in _copies:
             _copies[matrix] = _copy_of(matrix)
         self.columns = _copies[matrix]
+
+    @property
+    def _matrix(self) -> CentredMatrix:
+        return self._source
 
     def _find_means(self) -> Vector:
         return self._matrix.means
@@ -47,6 +51,28 @@ class ByColumns(CentredMatrix):
     @property
     def varying(self) -> Mask:
         return self._matrix.varying
+
+
+class SomeColumns(ByColumns):
+    """Some columns of a sparse matrix. Products share its copy."""
+
+    def __init__(self, whole: ByColumns, chosen: Indices) -> None:
+        CentredMatrix.__init__(self, whole.X, None, whole.is_centred, whole.means[chosen])
+        self.n_columns = len(chosen)
+        self.shape = self.n_rows, self.n_columns
+        self.n_entries = whole.n_entries
+        self.is_sparse = True
+        self._source = whole
+        self._chosen = chosen
+        self.columns = whole.columns.some_columns(chosen)
+
+    @property
+    def X(self) -> Matrix:
+        return self._X[:, self._chosen]
+
+    @property
+    def _matrix(self) -> CentredMatrix:
+        return centred(self.X, centre=self.is_centred, means=self.means)
 
 
 def _copy_of(matrix: CentredMatrix) -> Columns:

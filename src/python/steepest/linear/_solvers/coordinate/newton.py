@@ -7,12 +7,13 @@ from steepest._base.monitor import Monitor
 from steepest._base.types import Block, Indices, contiguous
 from steepest.linear._curvature import RowCurvature
 from steepest.linear._losses.base import SmoothLoss
+from steepest.linear._losses.margin import Logistic
 from steepest.linear._losses.softmax import Softmax
 from steepest.linear._penalties.elastic import Elastic
 from steepest.linear._problem import Problem, Solution
 from steepest.linear._rows import Rows
 from steepest.linear._solvers.base import Needs, Settings, Solver
-from steepest.linear._solvers.coordinate.columns import ByColumns
+from steepest.linear._solvers.coordinate.columns import ByColumns, SomeColumns
 from steepest.linear._solvers.newton.iteration import Newton
 from steepest.linear._solvers.newton.solver import minimise
 from steepest.linear._sums import inner
@@ -25,6 +26,9 @@ _ROUGHEST_SHARE = 0.1
 _FINEST_SHARE = 1e-6
 # Each class keeps this probability, or rounding could make a row's Hessian indefinite.
 _LEAST_PROBABILITY = 1e-14
+# So many columns repay a search for those that can never enter, if at most this share is left.
+_MANY_COLUMNS = 2**13
+_MOST_KEPT = 0.75
 
 
 class ProximalNewton(Newton):
@@ -108,6 +112,20 @@ def shift_classes(coef: Block, penalty: Elastic) -> None:
     coef[:, used] -= np.sort(np.vstack([own, lowest]), axis=0)[n_classes]
 
 
+def _possible_columns(problem: Problem, matrix: ByColumns, l1: float) -> Indices | None:
+    """Return the columns whose slopes can exceed ``l1``, unless they are none or nearly all.
+
+    No derivative of a log loss is larger than one, and so no dual is. The other columns, such as
+    rare words, are then zero at the minimum, and add nothing to a gap.
+    """
+    is_bounded = type(problem.loss) in (Logistic, Softmax)
+    if not (is_bounded and matrix.is_sparse and matrix.n_columns >= _MANY_COLUMNS):
+        return None
+    steepest = matrix.columns.absolute_sums(contiguous(problem.weights, np.float64))
+    possible = np.flatnonzero(~(steepest <= l1))
+    return possible if 0 < len(possible) <= _MOST_KEPT * matrix.n_columns else None
+
+
 class NewtonCD(Solver):
     """Coordinate descent finds each step, under an L1 penalty or a bound at zero."""
 
@@ -120,7 +138,22 @@ class NewtonCD(Solver):
         self, problem: Problem, settings: Settings, start: Solution | None, monitor: Monitor
     ) -> Solution:
         assert isinstance(problem.penalty, Elastic)
-        rows = Rows(problem._replace(matrix=ByColumns(problem.matrix)))
-        end = minimise(rows, problem.penalty, settings, start, monitor, ProximalNewton)
-        coef, intercept, *_ = rows.problem.solution_of(end.point.model)
+        matrix = ByColumns(problem.matrix)
+        possible = _possible_columns(problem, matrix, problem.penalty.l1)
+        if possible is None:
+            return self._solve_on(problem._replace(matrix=matrix), settings, start, monitor)
+        if start is not None:
+            start = start._replace(coef=start.coef[:, possible])
+        narrow = problem._replace(matrix=SomeColumns(matrix, possible))
+        found = self._solve_on(narrow, settings, start, monitor)
+        coef = np.zeros((len(found.coef), matrix.n_columns))
+        coef[:, possible] = found.coef
+        return found._replace(coef=coef)
+
+    def _solve_on(
+        self, problem: Problem, settings: Settings, start: Solution | None, monitor: Monitor
+    ) -> Solution:
+        assert isinstance(problem.penalty, Elastic)
+        end = minimise(Rows(problem), problem.penalty, settings, start, monitor, ProximalNewton)
+        coef, intercept, *_ = problem.solution_of(end.point.model)
         return Solution(coef, intercept, end.gap, end.converged, end.n_iter, self.name)
