@@ -59,15 +59,25 @@ CASES = {
     "direct": ([Conv2D(90, 1), Tanh(), Conv2D(70, 6), Tanh(), Flatten()], numbers(40, 6, 6, 2)),
     "peaks": ([Embedding(400, 40), Conv1D(100, 3), ReLU(), GlobalMaxPool()], sentences),
     "means": ([Embedding(400, 70), Conv1D(150, 5), Tanh(), GlobalAvgPool()], sentences),
+    "stacked": (
+        [
+            Embedding(400, 40),
+            Conv1D(50, 3),
+            Dropout(0.2),
+            Residual([Conv1D(50, 3, padding="same")]),
+            Parallel([[Conv1D(40, 2), GlobalMaxPool()], [GlobalAvgPool()]]),
+        ],
+        sentences,
+    ),
 }
 
 
-def outputs_after_training(layers, X, y, n_threads, **options):
+def outputs_after_training(layers, X, y, n_threads, batch_size=None, **options):
     model = Network(
         [*layers, Dense(1)],
         loss="squared_error",
         optimizer=SGD(0.01, **options),
-        batch_size=len(y) // 2,
+        batch_size=batch_size or len(y) // 2,
         max_iter=1,
         dtype=np.float64,
         random_state=0,
@@ -88,3 +98,22 @@ def test_a_fit_repeats_and_agrees_with_one_thread(rng, name, options):
         found = outputs_after_training(layers, X, y, n_threads, **options)
         assert_allclose(found, alone, atol=1e-10)
     assert_array_equal(outputs_after_training(layers, X, y, 64, **options), found)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("options", [{}, {"clip_norm": 0.5}], ids=["fused", "clipped"])
+@pytest.mark.parametrize(
+    ("layers", "make_rows", "batch_size"),
+    [([Dense(40), Tanh()], numbers(700, 300), 110), (*CASES["peaks"], 5)],
+    ids=["numbers", "words"],
+)
+def test_batches_that_are_loaded_ahead_are_the_right_ones(
+    rng, layers, make_rows, batch_size, options
+):
+    X = make_rows(rng)
+    y = rng.normal(size=len(X))
+    alone = outputs_after_training(layers, X, y, 1, batch_size, **options)
+    for n_threads in (3, 16, 64):
+        found = outputs_after_training(layers, X, y, n_threads, batch_size, **options)
+        assert_allclose(found, alone, atol=1e-10)
+    assert_array_equal(outputs_after_training(layers, X, y, 64, batch_size, **options), found)

@@ -5,111 +5,10 @@
 #include <numeric>
 
 #include "core/random.hpp"
-#include "kernels/neural/pointwise.hpp"
 #include "linalg/product.hpp"
 
 namespace steepest::neural {
 namespace {
-
-// Calls visit(padded, offset, size) on each run of numbers that an unpadded copy has at `offset`.
-template <class T, class Visit>
-void each_run(const MatrixView<T>& matrix, size_t channels, const Visit& visit) {
-  if (matrix.stride == channels) return visit(matrix.data, size_t{0}, matrix.rows * channels);
-  for (size_t i = 0; i < matrix.rows; ++i) visit(matrix.row(i), i * channels, channels);
-}
-
-template <class T>
-void read(const MatrixView<T>& matrix, size_t channels, T* to) {
-  each_run(matrix, channels,
-           [&](T* from, size_t at, size_t size) { std::copy_n(from, size, to + at); });
-}
-
-template <class T, class From>
-bool write(const From* from, size_t channels, const MatrixView<T>& matrix) {
-  bool finite = true;
-  each_run(matrix, channels, [&](T* to, size_t at, size_t size) {
-    finite &= STEEPEST_DISPATCH(convert, from + at, size, to);
-  });
-  return finite;
-}
-
-constexpr size_t kRowsAhead = 2;  // of a batch, which are fetched before they are needed
-
-// The CPU's own prefetcher follows the rest of a long row.
-template <class From>
-[[gnu::always_inline]] inline void prefetch_row(const From* row, size_t size) {
-  constexpr size_t kMostPrefetched = 1024;
-  for (size_t j = 0; j < std::min(size, kMostPrefetched); j += 64 / sizeof(From)) {
-    __builtin_prefetch(row + j);
-  }
-}
-
-// A thread loads the columns that its tile of a dense layer reads. It loads whole samples if they
-// are images, or if the pieces would be so short that finding them costs more than reading them.
-template <class T, class From>
-bool load_dense(Pass<T>& pass, Tensor<T>& tensor, const From* rows, const int64_t* chosen) {
-  const size_t size = tensor.shape.size(), n_samples = pass.n_samples;
-  const bool flat = tensor.shape.pixels() == 1;
-  constexpr size_t kLeastColumns = 192;
-  const size_t worth = pass.count_parts(4 * Pass<T>::kPassCost * n_samples * size, pass.n_threads);
-  const bool by_columns = flat && size >= worth * kLeastColumns;
-  const size_t n_parts = by_columns ? worth : std::clamp<size_t>(n_samples, 1, worth);
-  std::atomic<bool> finite{true};
-  pass.run(n_parts, [&](size_t number, auto& part) {
-    const Range columns =
-        by_columns ? line_part(size, number, n_parts) : Range{0, tensor.shape.channels};
-    const Range samples = by_columns ? pass.samples() : even_part(n_samples, number, n_parts);
-    const size_t width = columns.end - columns.begin;
-    for (size_t i = samples.begin; i < samples.end; ++i) {
-      if (i + kRowsAhead < samples.end) {
-        prefetch_row(rows + chosen[i + kRowsAhead] * size + columns.begin, flat ? width : size);
-      }
-      const MatrixView<T> own = tensor.values({i, i + 1}).some_columns(columns.begin, columns.end);
-      if (!write(rows + chosen[i] * size + columns.begin, width, own)) finite = false;
-      part.count_work(Pass<T>::kPassCost * size);
-    }
-  });
-  return finite;
-}
-
-template <class T, class Id>
-void pack_ids(Pass<T>& pass, Tensor<T>& tensor, const Id* rows, size_t columns,
-              const int64_t* chosen) {
-  constexpr size_t kIdCost = 4 * Pass<T>::kPassCost;  // as they are not read in vectors
-  Array<size_t>& starts = tensor.starts();
-  starts.assign(pass.n_samples + 1, 0);
-  pass.over_samples(columns, kIdCost, [&](Range samples, auto&) {
-    for (size_t i = samples.begin; i < samples.end; ++i) {
-      if (i + kRowsAhead < samples.end)
-        prefetch_row(rows + chosen[i + kRowsAhead] * columns, columns);
-      const Id* row = rows + chosen[i] * columns;
-      starts[i + 1] = columns - std::count(row, row + columns, Id{0});
-    }
-  });
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  int64_t* ids = grown(tensor.ids(), starts.back());
-  pass.over_samples(columns, kIdCost, [&](Range samples, auto&) {
-    for (size_t i = samples.begin; i < samples.end; ++i) {
-      const Id* row = rows + chosen[i] * columns;
-      const size_t end = starts[i + 1];
-      for (size_t j = 0, at = starts[i]; j < columns && at < end; ++j) {
-        ids[at] = static_cast<int64_t>(row[j]);
-        at += row[j] != 0;
-      }
-    }
-  });
-}
-
-template <class T>
-void load_ids(Pass<T>& pass, Tensor<T>& tensor, const Ids& ids, const int64_t* chosen) {
-  const auto load_if_of = [&]<class Id>(Id) {
-    if (ids.item_size != sizeof(Id) || ids.is_signed != std::is_signed_v<Id>) return;
-    pack_ids(pass, tensor, static_cast<const Id*>(ids.data), ids.columns, chosen);
-  };
-  std::apply(
-      [&](auto... types) { (load_if_of(types), ...); },
-      std::tuple<int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>{});
-}
 
 template <class T>
 Tensor<T> input_tensor(const Model<T>& model) {
@@ -150,7 +49,7 @@ Demand demand_of(const Model<T>& model, const Input<T>& input) {
 
 template <class T>
 Network<T>::Network(const Model<T>& model)
-    : input_(input_tensor(model)), chain_(model.stages, input_) {
+    : input_(input_tensor(model)), loader_(pass_, input_), chain_(model.stages, input_) {
   each_stage<T>(model.stages, [&](const Stage<T>& stage) {
     for (const Parameter<T>& parameter : stage.parameters) parameters_.push_back(&parameter);
   });
@@ -158,21 +57,7 @@ Network<T>::Network(const Model<T>& model)
 
 template <class T>
 bool Network<T>::load(const Input<T>& input, span<const int64_t> chosen, size_t n_threads) {
-  pass_.abandon();
-  pass_.n_samples = chosen.size();
-  pass_.n_threads = n_threads;
-  sparse_ = input.sparse;
-  sparse_.chosen = chosen.data();
-  input_.sparse() = sparse_.starts ? &sparse_ : nullptr;
-  if (input_.sparse()) return true;
-  if (input_.shape.is_ids()) {
-    require_fit(input.ids.item_size > 0);
-    load_ids(pass_, input_, input.ids, chosen.data());
-    return true;
-  }
-  input_.make_room_for_values(pass_.n_samples);
-  if (input.singles) return load_dense(pass_, input_, input.singles, chosen.data());
-  return load_dense(pass_, input_, input.doubles, chosen.data());
+  return loader_.load(input, {chosen, chosen.size()}, 0, n_threads);
 }
 
 template <class T>
@@ -204,28 +89,28 @@ void Network<T>::backward(Learning learning, bool input_wanted) {
 template <class T>
 void Network<T>::read_output(T* to) {
   const Tensor<T>& last = chain_.output();
-  read(last.values(pass_.samples()), last.shape.channels, to);
+  read_rows(last.values(pass_.samples()), last.shape.channels, to);
 }
 
 template <class T>
 void Network<T>::write_output(const T* from) {
   Tensor<T>& last = chain_.output();
   last.make_room_for_values(pass_.n_samples);
-  write(from, last.shape.channels, last.values(pass_.samples()));
+  write_rows(from, last.shape.channels, last.values(pass_.samples()));
 }
 
 template <class T>
 bool Network<T>::write_output_gradient(const T* from) {
   Tensor<T>& last = chain_.output();
   last.make_room_for_gradient(pass_.n_samples);
-  const bool finite = write(from, last.shape.channels, last.gradient(pass_.samples()));
+  const bool finite = write_rows(from, last.shape.channels, last.gradient(pass_.samples()));
   last.finish_gradient(last.gradient(pass_.samples()));
   return finite;
 }
 
 template <class T>
 void Network<T>::read_input_gradient(T* to) {
-  read(input_.gradient(pass_.samples()), input_.shape.channels, to);
+  read_rows(input_.gradient(pass_.samples()), input_.shape.channels, to);
 }
 
 template <class T>
@@ -314,17 +199,18 @@ Totals Network<T>::train(const Input<T>& input, const Targets<T>& targets,
                          span<const double> rates, uint64_t n_steps, uint64_t key) {
   const size_t n_threads = thread_count();
   pass_.collect(&Pass<T>::Part::squares);
+  const Batches batches{order, batch_size};
   Totals totals;
   for (size_t b = 0; b < rates.size(); ++b) {
-    const auto chosen =
-        order.subspan(b * batch_size, std::min(batch_size, order.size() - b * batch_size));
+    const auto chosen = batches[b];
     double weight = 0;
     for (int64_t row : chosen) weight += targets.weights[row];
     const double unit = weight > 0 ? 1 / weight : 0;
-    if (!load(input, chosen, n_threads)) return {NAN, 0};
+    if (!loader_.load(input, batches, b, n_threads)) return {NAN, 0};
     start_forward(true, random_bits(key, n_steps + b));
     try {
       queue_loss(targets, chosen.data(), unit, true);
+      loader_.look_ahead(input, batches, b + 1);
       descend(training, rates[b], n_steps + b + 1, unit, false);
     } catch (const NonFiniteLoss& error) {
       return {error.loss, totals.penalty};
@@ -340,13 +226,15 @@ Totals Network<T>::train(const Input<T>& input, const Targets<T>& targets,
 template <class T>
 double Network<T>::accumulate(const Input<T>& input, const Targets<T>& targets,
                               span<const int64_t> rows, size_t batch_size, double unit) {
+  const size_t n_threads = thread_count();
+  const Batches batches{rows, batch_size};
   double loss = 0;
-  for (size_t first = 0; first < rows.size(); first += batch_size) {
-    const auto chosen = rows.subspan(first, std::min(batch_size, rows.size() - first));
-    if (!load(input, chosen, thread_count())) return NAN;
+  for (size_t b = 0; b < batches.count(); ++b) {
+    if (!loader_.load(input, batches, b, n_threads)) return NAN;
     start_forward(true, 0);
-    loss += find_loss(targets, chosen.data(), unit);
+    loss += find_loss(targets, batches[b].data(), unit);
     if (!std::isfinite(loss)) break;
+    loader_.look_ahead(input, batches, b + 1);
     backward(Learning::accumulate, false);
     checkpoint();
   }

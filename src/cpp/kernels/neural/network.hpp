@@ -4,27 +4,10 @@
 #include <memory>
 
 #include "kernels/neural/layer.hpp"
+#include "kernels/neural/loader.hpp"
 #include "kernels/neural/losses.hpp"
 
 namespace steepest::neural {
-
-// A matrix of integers, in which zeros are padding.
-struct Ids {
-  const void* data = nullptr;
-  size_t columns = 0;
-  size_t item_size = 0;  // in bytes
-  bool is_signed = false;
-};
-
-// A caller's rows, of which one kind is given.
-template <class T>
-struct Input {
-  size_t n_rows;
-  const float* singles = nullptr;
-  const double* doubles = nullptr;
-  SparseRows<T> sparse = {};
-  Ids ids = {};
-};
 
 struct Training {
   Rule rule;
@@ -85,9 +68,9 @@ class Network {
 
   Pass<T> pass_;
   Tensor<T> input_;
+  Loader<T> loader_;
   Chain<T> chain_;
   std::vector<const Parameter<T>*> parameters_;
-  SparseRows<T> sparse_{};
 };
 
 // Each thread takes some rows through every layer, on its own network from `spares`. So a row's

@@ -22,6 +22,14 @@ inline Range line_part(size_t size, size_t part, size_t n_parts) {
   return {std::min(start(part), size), std::min(start(part + 1), size)};
 }
 
+// A part of the samples with an even share of the work. A sample goes where its middle lies.
+template <class Work>
+Range sample_part(size_t n_samples, size_t part, size_t n_parts, const Work& work_before) {
+  return balanced_part(n_samples, part, n_parts, [&](size_t sample) {
+    return (work_before(sample) + work_before(std::min(sample + 1, n_samples))) / 2;
+  });
+}
+
 // What becomes of the gradient by the parameters.
 enum class Learning { none, accumulate, update };
 
@@ -82,6 +90,9 @@ class Pass {
   // Queues task(samples, part), which reads and writes the rows of those samples alone.
   void queue_samples(size_t work, RangeTask task);
 
+  // The same for samples of different lengths, where each of the tensor's rows has this cost.
+  void queue_sequences(const Tensor<T>& tensor, size_t cost, RangeTask task);
+
   // The same for task(rows, part). It runs at once if whole samples would make uneven shares.
   void queue_rows(const Tensor<T>& tensor, size_t work, RangeTask task);
 
@@ -89,6 +100,9 @@ class Pass {
 
   // Has task(piece, part) run on each piece by the end of the backward pass, and after the queue.
   void postpone(size_t work, size_t n_pieces, PieceTask task);
+
+  // Has `finish` run task(piece, part) on each piece too, on the threads that are done soonest.
+  void fill_in(size_t n_pieces, PieceTask task) { filler_ = {n_pieces, std::move(task)}; }
 
   // Runs all that waits.
   void finish();
@@ -155,7 +169,7 @@ class Pass {
   static constexpr size_t kGrain = 1 << 18, kPiecesPerGrain = 4;
 
   struct Job {
-    size_t n_pieces;
+    size_t n_pieces = 0;
     PieceTask task;
   };
 
@@ -208,6 +222,8 @@ class Pass {
 
   std::vector<RangeTask> queued_;
   std::vector<Job> postponed_;
+  Job filler_;
+  std::vector<size_t> uneven_work_;  // queued before each sample, or empty if all is even
   size_t queued_work_ = 0, postponed_work_ = 0;
 };
 

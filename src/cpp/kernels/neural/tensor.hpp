@@ -4,6 +4,7 @@
 #include "core/isa.hpp"
 #include "core/pool.hpp"
 #include "kernels/neural/plan.hpp"
+#include "kernels/neural/words.hpp"
 
 namespace steepest::neural {
 
@@ -14,12 +15,6 @@ struct SparseRows {
   const int32_t* columns;
   const T* values;
   const int64_t* chosen;
-};
-
-// Which rows of a batch are equal, as those of one word are. It is empty where that is not known.
-struct Repeats {
-  Array<size_t> kinds;   // of each row
-  Array<size_t> firsts;  // the first row of each kind
 };
 
 // Rows that are a multiple of this far apart would crowd into a few sets of the cache.
@@ -72,11 +67,10 @@ class Tensor {
   MatrixView<T> value_rows(Range some) const { return view(batch_->values, some); }
   MatrixView<T> gradient_rows(Range some) const { return view(*gradient_, some); }
 
-  // Either may stand in for the values of the network's input. Each row has an id, which is not 0.
-  Array<int64_t>& ids() { return batch_->ids; }
+  // Either may stand in for the values of the network's input. An embedding's output has the words
+  // too, which say what rows are equal.
+  const Words*& words() const { return batch_->words; }
   const SparseRows<T>*& sparse() const { return batch_->sparse; }
-
-  Repeats& repeats() const { return batch_->repeats; }
 
   // A layer calls these once on each part that it has just written.
   void finish_values(const MatrixView<T>& part) const {
@@ -97,6 +91,8 @@ class Tensor {
   void make_room_for_values(size_t n_samples) { make_room(batch_->values, n_samples); }
   void make_room_for_gradient(size_t n_samples) { make_room(*gradient_, n_samples); }
 
+  void swap_values(Tensor& other) { batch_->values.swap(other.batch_->values); }
+
   // The same values, as a branch reads them. The branch's gradient is by those values, and is
   // written over this tensor's unless it is to lie `apart`.
   Tensor for_branch(bool apart) const {
@@ -110,8 +106,7 @@ class Tensor {
   struct Batch {
     Array<T> values;
     Array<size_t> starts;
-    Array<int64_t> ids;
-    Repeats repeats;
+    const Words* words = nullptr;
     const SparseRows<T>* sparse = nullptr;
   };
 

@@ -19,9 +19,11 @@ class GlobalPooling final : public Layer<T> {
     input.only_peaks_are_read = maximum_;
   }
 
+  bool follows_queue() const override { return true; }
+
   void forward(Pass<T>& pass) override {
     if (maximum_) places_.assign(pass.n_samples * width_, 0);
-    over_runs(pass, input_, Pass<T>::kPassCost * width_, [&](Range samples, auto& part) {
+    queue_runs(pass, input_, Pass<T>::kPassCost * width_, [this](Range samples, auto& part) {
       for (size_t i = samples.begin; i < samples.end; ++i) {
         const MatrixView<T> x = input_.values({i, i + 1});
         pool(i, x, output_.values({i, i + 1}).data);
@@ -33,7 +35,7 @@ class GlobalPooling final : public Layer<T> {
 
   void backward(Pass<T>& pass, bool input_wanted) override {
     if (!input_wanted) return;
-    over_runs(pass, input_, Pass<T>::kPassCost * width_, [&](Range samples, auto& part) {
+    queue_runs(pass, input_, Pass<T>::kPassCost * width_, [this](Range samples, auto& part) {
       for (size_t i = samples.begin; i < samples.end; ++i) {
         const MatrixView<T> by_x = input_.gradient({i, i + 1});
         if (by_x.rows == 0) continue;

@@ -45,6 +45,8 @@ class SequenceConvolution final : public Layer<T> {
     }
   }
 
+  bool follows_queue() const override { return true; }
+
   void forward(Pass<T>& pass) override {
     starts_.assign(pass.n_samples + 1, 0);
     for (size_t i = 0; i < pass.n_samples; ++i) {
@@ -54,7 +56,7 @@ class SequenceConvolution final : public Layer<T> {
     if (gives_peaks()) places_.assign(pass.n_samples * width_, 0);
     sums_terms_ = terms_pay();
     if (sums_terms_) find_terms(pass);
-    over_runs(pass, input_, depth_ * width_ / step_, [&](Range samples, Part& part) {
+    queue_runs(pass, input_, row_cost(), [this](Range samples, Part& part) {
       for (size_t i = samples.begin; i < samples.end; ++i) place_windows(i);
       if (gives_peaks()) return find_peaks(samples, part);
       in_chunks(windows_of(samples), [&](Range chunk) {
@@ -67,13 +69,14 @@ class SequenceConvolution final : public Layer<T> {
   void backward(Pass<T>& pass, bool input_wanted) override {
     const bool learns = pass.learning != Learning::none;
     if (input_wanted) turn_filters(pass);
-    const size_t n_parts = count_run_parts(pass, input_, depth_ * width_ / step_);
+    const auto before = [&](size_t sample) { return rows_before(input_, sample); };
+    const size_t n_parts = pass.count_parts(before(pass.n_samples) * row_cost(), pass.n_samples);
     const GradientCut cut(n_parts, good_groups(pass), width_ / kPad);
     if (learns) grown(sums_, cut.n_groups * sums_size());
     pass.run(n_parts, [&](size_t number, Part& part) {
       const auto go_back = [&](size_t group, size_t n_groups, Wanted wanted) {
         if (wanted.sums) clear_sums(wanted);
-        each_sample_run(input_, pass.n_samples, group, n_groups,
+        each_sample_run(input_, sample_part(pass.n_samples, group, n_groups, before),
                         [&](Range samples) { back_from(samples, wanted, part); });
       };
       T* sums = learns && number < cut.n_parts() ? sums_of(cut.group(number)) : nullptr;
@@ -106,6 +109,8 @@ class SequenceConvolution final : public Layer<T> {
   bool gives_peaks() const {
     return output_.only_peaks_are_read && output_.shape.is_packed() && output_.addends.empty();
   }
+
+  size_t row_cost() const { return depth_ * width_ / step_; }
 
   size_t length_of(size_t sample) const { return input_.start(sample + 1) - input_.start(sample); }
 
@@ -187,14 +192,15 @@ class SequenceConvolution final : public Layer<T> {
   }
 
   bool terms_pay() const {
-    const size_t n_kinds = input_.repeats().firsts.size(), n_windows = starts_.back();
+    if (!input_.words()) return false;
+    const size_t n_kinds = input_.words()->n_kinds(), n_windows = starts_.back();
     const size_t cost = n_kinds * taps_.channels + n_windows * kTermCost;
     return n_kinds > 0 && n_kinds <= kMostTerms / (taps_.count * width_) &&
            cost < n_windows * taps_.channels;
   }
 
   void find_terms(Pass<T>& pass) {
-    const Array<size_t>& firsts = input_.repeats().firsts;
+    const Array<size_t>& firsts = input_.words()->firsts;
     const size_t channels = taps_.channels;
     terms_ = room_for({0, firsts.size()}, taps_.count * width_, term_store_);
     const size_t n_parts = pass.count_parts(firsts.size() * depth_ * width_, firsts.size());
@@ -217,7 +223,7 @@ class SequenceConvolution final : public Layer<T> {
   void convolve(Range chunk, const MatrixView<T>& to, Part& part) const {
     if (!sums_terms_)
       return multiply(patches_of(chunk, part), weights_.view(), bias_.values, to, part);
-    STEEPEST_DISPATCH(sum_terms, taps_, terms_, input_.repeats().kinds.data(), bias_.values,
+    STEEPEST_DISPATCH(sum_terms, taps_, terms_, input_.words()->kinds.data(), bias_.values,
                       &windows_[chunk.begin], to);
     part.count_work(kTermCost * to.rows * terms_.columns);
   }
@@ -242,11 +248,13 @@ class SequenceConvolution final : public Layer<T> {
     output_.finish_values(peaks);
   }
 
+  // Each sample has a share of the filters, so that this needs no barrier of its own.
   void turn_filters(Pass<T>& pass) {
     const MatrixView<T> turned = filters_in(grown(filters_, weights_.columns * depth_));
-    const size_t n_parts = pass.count_parts(Pass<T>::kPassCost * depth_ * width_, width_ / kPad);
-    pass.run(n_parts, [&](size_t number, Part&) {
-      const auto [begin, end] = line_part(weights_.columns, number, n_parts);
+    const size_t n_samples = pass.n_samples;
+    pass.queue_samples(Pass<T>::kPassCost * depth_ * width_, [=, this](Range samples, Part&) {
+      const size_t begin = line_part(weights_.columns, samples.begin, n_samples).begin;
+      const size_t end = line_part(weights_.columns, samples.end - 1, n_samples).end;
       STEEPEST_DISPATCH(linalg::transpose, weights_.view().some_columns(begin, end),
                         turned.some_rows(begin, end));
     });
