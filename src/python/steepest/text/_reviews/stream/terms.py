@@ -9,7 +9,9 @@ from steepest._backends import text as kernels
 from steepest._backends.sparse import pack
 from steepest._backends.text import Terms, Vocabulary
 from steepest._backends.text.review_terms import WORD
+from steepest._backends.text.terms import choose_columns
 from steepest._base.monitor import Monitor
+from steepest._base.parallel import map_blocks
 from steepest._base.types import Csr, Indices, Mask, Vector
 from steepest._predictor import Index, Listed, Reading
 from steepest._predictor.reading import Review
@@ -20,7 +22,7 @@ from steepest.text._reviews.counting import presence_of, term_kinds
 from steepest.text._reviews.emphasis import FACTORS
 from steepest.text._reviews.stream.rows import Rows
 from steepest.text._reviews.stream.task import Task
-from steepest.text._term_counts import NO_TERMS, TermCounts
+from steepest.text._term_counts import NO_TERMS, TermCounts, gather, map_terms
 
 # So many terms are counted at a time. When up to half as many again have come, the rarest make way.
 _COUNTED_TERMS = 1 << 21
@@ -29,6 +31,10 @@ _MOST_PRUNINGS = 8
 # A run of the stream's parts is counted in one call. It has at most so many times the parts of
 # the last run, and so many in all.
 _MOST_GROWTH, _LONGEST_RUN = 8, 128
+# No term is worth more than one, whose exponent is 1. Less that, this leaves a key above zero.
+_EXPONENT_BIAS = 2
+# So many terms at most give the emphasis of those that the sample cannot teach.
+_MEDIAN_TERMS = 1 << 16
 # Words go before the terms that repeat them.
 _WORTH_OF_KIND = (FACTORS**4).astype(np.float32)
 
@@ -60,15 +66,24 @@ def choose_terms(
     terms, places = kernels.unique_terms(Terms.joined([counts.terms, own.terms]))
     if terms.size == 0:
         raise ValueError(NO_TERMS.format(name="texts"))
-    shares, own_shares = np.full(terms.size, 1 / counts.n_texts), np.zeros(terms.size)
-    shares[places[: counts.terms.size]] = counts.text_counts / counts.n_texts
-    own_shares[places[counts.terms.size :]] = (own.text_counts - 1) / own.n_texts
-    worth = _worth(reading, terms, np.maximum(shares, own_shares))
-    kept = np.flatnonzero(_largest(worth, limit))
+    shares, own_places = np.full(terms.size, 1 / counts.n_texts), places[counts.terms.size :]
+
+    def fill(part: slice) -> None:
+        shares[places[part]] = counts.text_counts[part] / counts.n_texts
+
+    map_blocks(fill, counts.terms.size)
+    highest = shares.astype(np.float32)
+    highest[own_places] = np.maximum(highest[own_places], (own.text_counts - 1) / own.n_texts)
+    worth = _worth(reading, terms, highest)
+    is_kept = _largest(worth, limit)
+
+    def rarities(part: slice) -> Indices:
+        _, exponents = np.frexp(worth[part])
+        return (_EXPONENT_BIAS - exponents).astype(np.uint8) * is_kept[part]
+
     # The weights that most texts use then share the cache.
-    _, exponents = np.frexp(worth[kept])
-    kept = kept[np.argsort(-exponents.astype(np.int8), kind="stable")]
-    return terms.take(kept), shares[kept]
+    kept, _ = choose_columns(map_terms(rarities, terms.size))
+    return terms.take(kept), gather(shares, kept)
 
 
 def count_stream(
@@ -112,9 +127,12 @@ def pruned(counts: TermCounts, reading: Reading, limit: int) -> TermCounts:
 
 
 def _worth(reading: Reading, terms: Terms, counts: Indices | Vector) -> Vector:
-    worth = counts.astype(np.float32)
-    worth *= _WORTH_OF_KIND.take(term_kinds(terms, reading))
-    return worth
+    kinds = term_kinds(terms, reading)
+
+    def worth(part: slice) -> Vector:
+        return counts[part].astype(np.float32) * _WORTH_OF_KIND.take(kinds[part])
+
+    return map_terms(worth, terms.size)
 
 
 def _largest(worth: Vector, limit: int) -> Mask:
@@ -143,12 +161,24 @@ def learn_features(
     hashes = sample.hashes[sample.firsts()].astype(np.float64)
     corpus = Corpus(presence, kinds, hashes, weights / typical_weight(weights))
     packed = pack(presence)
-    emphasis = np.sqrt(task.squared_emphasis(corpus, sample, packed))
+    squares = task.squared_emphasis(corpus, sample, packed)
     counts = packed.multiply_transposed(np.ones((len(weights), 1)))[:, 0]
-    is_taught = emphasis > 0
-    for kind, factor in enumerate(FACTORS):
-        taught = np.flatnonzero(is_taught & (kinds == kind))
-        rarest = taught[counts[taught] == counts[taught].min(initial=np.inf)]
-        usual = np.median(emphasis[rarest]) if len(rarest) else factor
-        emphasis[~is_taught & (kinds == kind)] = usual
-    return Features(reading, index, emphasis, shares)
+    usual = _emphasis_of_rarest(squares, counts, kinds)
+
+    def emphasis(part: slice) -> Vector:
+        return np.where(squares[part] > 0, np.sqrt(squares[part]), usual.take(kinds[part]))
+
+    return Features(reading, index, map_terms(emphasis, terms.size), shares)
+
+
+def _emphasis_of_rarest(squares: Vector, counts: Vector, kinds: Indices) -> Vector:
+    """For each kind, return the median emphasis of its rarest terms that have one."""
+    drawn = slice(None, None, len(squares) // _MEDIAN_TERMS + 1)
+    squares, counts, kinds = squares[drawn], counts[drawn], kinds[drawn]
+    usual = FACTORS.copy()
+    for kind in range(len(usual)):
+        taught = np.flatnonzero((squares > 0) & (kinds == kind))
+        if len(taught):
+            rarest = taught[counts[taught] == counts[taught].min()]
+            usual[kind] = np.median(np.sqrt(squares[rarest]))
+    return usual
