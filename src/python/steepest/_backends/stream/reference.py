@@ -41,7 +41,7 @@ def cut_into_bands(
     a cold column counts once for each row of the round that holds it.
     """
     rows = _ones(indptr, columns, len(squares))[order]
-    bands = [rows[:, first:end] for first, end in itertools.pairwise(banding.bounds)]
+    bands = [rows[:, first:end] for first, end in itertools.pairwise(banding.bounds.tolist())]
     sizes = np.concatenate([[0], *(np.diff(band.indptr) for band in bands)])
     banded = [band.indices + first for band, first in zip(bands, banding.bounds, strict=False)]
     crowded = np.zeros(len(order))

@@ -46,7 +46,7 @@ class Rows(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, places: Indices | Mask | slice) -> "Rows":
-        return Rows(*(column[places] for column in self))
+        return self._make(column[places] for column in self)
 
     def sizes(self, row_size: int = ROW_SIZE) -> Indices:
         return self.lengths + row_size
