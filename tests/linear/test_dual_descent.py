@@ -4,7 +4,6 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import steepest
-from steepest._backends.dual import DualState
 from steepest._backends.sparse import pack
 from steepest._base.monitor import Monitor
 from steepest._linalg.centred import centred
@@ -13,7 +12,7 @@ from steepest.linear._losses.regression import Squared
 from steepest.linear._penalties.elastic import Elastic
 from steepest.linear._problem import Problem
 from steepest.linear._solvers.base import Settings
-from steepest.linear._solvers.dual.descent import DualDescent, step_on_batch
+from steepest.linear._solvers.dual.descent import DualDescent
 from steepest.linear._solvers.dual.targets import one_against_rest, one_score
 from steepest.linear._solvers.registry import solve
 from tests.linear.topics import topical_rows
@@ -84,20 +83,6 @@ def test_kept_duals_resume_a_solve(rng):
     assert_allclose(X.T @ duals, second.coef.T, atol=1e-9)
     assert second.converged
     assert second.n_iter == 1 < first.n_iter
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_passes_over_batches_reach_the_ridge_solution(dtype, rng):
-    X, y = topical_rows(rng, 3)
-    sums, intercepts, duals = np.zeros((3, 300), dtype, "F"), np.zeros(3), np.zeros((400, 3))
-    for key in range(200):
-        rows = slice(200 * (key % 2), 200 * (key % 2 + 1))
-        batch = pack(X[rows]), one_against_rest(y[rows], 3), np.ones(200), Squared()
-        state = DualState(sums, intercepts, duals[rows])
-        step_on_batch(*batch, state, intercept_step=0.01, key=key)
-    wider = np.column_stack([X.toarray(), np.full(400, 0.1)])
-    wanted = np.linalg.solve(wider.T @ wider + np.eye(301), wider.T @ signs_of(y, 3))
-    assert_allclose(np.vstack([sums.T, 10 * intercepts]), wanted, atol=1e-4)
 
 
 def test_regression_targets_far_below_float32s_range(rng):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from steepest._backends import dual
-from steepest._backends.dual import DualProblem, DualState, Schedule, dual_epochs, dual_solve
+from steepest._backends.dual import DualProblem, DualState, Schedule, dual_solve
 from steepest._backends.sparse import pack
 from steepest.linear._solvers.dual.targets import one_against_rest, one_score
 from tests.parity.harness import ENGINES, accumulated, assert_parity, running_on
@@ -79,13 +79,13 @@ def test_a_warm_start_with_a_dead_zone(loss, lower, rng):
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize(("n_scores", "order"), [(1, "C"), (9, "C"), (9, "F")])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_epochs_on_the_callers_model(loss, n_scores, order, dtype, rng):
+def test_a_solve_fills_the_callers_model(loss, n_scores, order, dtype, rng):
     X, problem = sample(rng, loss, 53, n_scores)
 
     def call():
         state = zeros(53, n_scores, dtype, order)
-        gains = [dual_epochs(pack(X), problem, Schedule(key, 1), state) for key in range(2)]
-        return np.array(gains, dtype), *(array.astype(dtype) for array in state)
+        dual_solve(pack(X), problem, Schedule(7, 2), state)
+        return tuple(array.astype(dtype) for array in state)
 
     assert_parity(call, accumulated(2 * 53))
 

@@ -93,19 +93,8 @@ py::tuple dual_solve(const PackedMatrix& matrix, const py::tuple& problem_fields
   return py::make_tuple(gaps, objectives, n_epochs);
 }
 
-double dual_epochs(const PackedMatrix& matrix, const py::tuple& problem_fields,
-                   const py::tuple& schedule_fields, const py::tuple& state_fields) {
-  const auto problem = problem_of(problem_fields, matrix.n_rows());
-  const auto schedule = schedule_of(schedule_fields);
-  const auto state = state_of(state_fields, matrix, problem.n_scores());
-  return without_gil([&] { return dual::run_epochs(matrix, problem, schedule, state); });
-}
-
 }  // namespace
 
-void bind(py::module_& module) {
-  module.def("dual_solve", dual_solve);
-  module.def("dual_epochs", dual_epochs);
-}
+void bind(py::module_& module) { module.def("dual_solve", dual_solve); }
 
 }  // namespace steepest::bindings::for_dual

@@ -157,9 +157,6 @@ def dense_columns(transposed: Block, origins: Vector, /) -> Columns: ...
 def dual_solve(
     A: PackedMatrix, problem: DualProblem, schedule: Schedule, state: DualState, /
 ) -> tuple[Vector, Vector, Indices]: ...
-def dual_epochs(
-    A: PackedMatrix, problem: DualProblem, schedule: Schedule, state: DualState, /
-) -> float: ...
 
 # embedding
 

@@ -1,7 +1,6 @@
 #include "kernels/dual/descent.hpp"
 
 #include <cmath>
-#include <numeric>
 #include <optional>
 
 #include "kernels/dual/batches.hpp"
@@ -111,7 +110,7 @@ size_t count_panels(const Problem& problem) {
 
 template <class T>
 End run_replicas(Panel& panel, Descent& descent) {
-  Replicas<T> replicas(panel, panel.implied_sums<T>(), true);
+  Replicas<T> replicas(panel, panel.implied_sums<T>());
   return descent.run(replicas);
 }
 
@@ -181,25 +180,6 @@ void solve(const sparse::PackedMatrix& packed, const Problem& problem, const Sch
     finish_by_replicas(panel, descent, schedule.single);
     descent.report(outcome, first_score);
   });
-}
-
-double run_epochs(const sparse::PackedMatrix& packed, const Problem& problem,
-                  const Schedule& schedule, const State& state) {
-  Matrix matrix(packed);
-  if (state.holds_floats) matrix.round();
-  std::vector<double> gains(count_panels(problem), 0);
-  parallel_for(gains.size(), [&](size_t number) {
-    Panel panel(matrix, problem, schedule, state, number * panel_width(problem));
-    const auto run = [&]<class T>(T) {
-      Replicas<T> replicas(panel, panel.load_sums<T>(), false);
-      for (size_t epoch = 0; epoch < schedule.max_epochs; ++epoch) {
-        gains[number] = replicas.step_on_rows(INFINITY).gain;
-      }
-      panel.store(replicas.sums());
-    };
-    state.holds_floats ? run(float{}) : run(double{});
-  });
-  return std::accumulate(gains.begin(), gains.end(), 0.0);
 }
 
 }  // namespace steepest::dual

@@ -55,8 +55,4 @@ struct Outcome {
 void solve(const sparse::PackedMatrix& matrix, const Problem& problem, const Schedule& schedule,
            const State& state, const Outcome& outcome);
 
-// Returns the gain of the last epoch.
-double run_epochs(const sparse::PackedMatrix& matrix, const Problem& problem,
-                  const Schedule& schedule, const State& state);
-
 }  // namespace steepest::dual

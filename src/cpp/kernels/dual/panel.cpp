@@ -190,23 +190,6 @@ void Panel::load_duals() {
 }
 
 template <class T>
-Array<T> Panel::load_sums() const {
-  const auto columns = matrix_.packed.column_of_slot();
-  Array<T> sums(columns.size() * width());
-  with_sums(state_, [&](const auto* all) {
-    parallel_ranges(columns.size(), kGrain, [&](Range slots) {
-      for (size_t s = slots.begin; s < slots.end; ++s) {
-        const auto* column = all + columns[s] * state_.column_stride;
-        for (size_t c = 0; c < width(); ++c) {
-          sums[s * width() + c] = column[static_cast<ptrdiff_t>(score_of(c)) * state_.score_stride];
-        }
-      }
-    });
-  });
-  return sums;
-}
-
-template <class T>
 void Panel::store(const Array<T>& sums) const {
   const auto columns = matrix_.packed.column_of_slot();
   with_sums(state_, [&](auto* all) {
@@ -347,8 +330,6 @@ Measurement Panel::measure(const Array<T>& sums) const {
   return found;
 }
 
-template Array<float> Panel::load_sums() const;
-template Array<double> Panel::load_sums() const;
 template void Panel::store(const Array<float>&) const;
 template void Panel::store(const Array<double>&) const;
 template Array<float> Panel::implied_sums() const;

@@ -74,8 +74,6 @@ class Panel {
   }
 
   template <class T>
-  Array<T> load_sums() const;
-  template <class T>
   void store(const Array<T>& sums) const;
 
   // The sums that the duals give: on the exact data, if the schedule is exact.

@@ -35,9 +35,9 @@ struct alignas(kLineBytes) Part {
 }  // namespace
 
 template <class T>
-Replicas<T>::Replicas(Panel& panel, Array<T> sums, bool may_share)
+Replicas<T>::Replicas(Panel& panel, Array<T> sums)
     : panel_(panel),
-      may_share_(may_share && panel.schedule().share_rows > 0 && panel.schedule().n_parts > 1),
+      may_share_(panel.schedule().share_rows > 0 && panel.schedule().n_parts > 1),
       fall_(kFirstFall) {
   replicas_[0] = std::move(sums);
   wake_rows();
@@ -75,11 +75,6 @@ auto Replicas<T>::deal() -> Hands {
   });
   n_draws_ += kParts * active_.size();
   return hands;
-}
-
-template <class T>
-bool Replicas<T>::shares_rows() const {
-  return may_share_ && active_.size() >= kLeastShares * panel_.schedule().share_rows;
 }
 
 template <class T>
@@ -132,6 +127,9 @@ void Replicas<T>::step(span<const int64_t> rows, double slack, Array<T>& replica
 template <class T>
 Tally Replicas<T>::step_alone(double slack) {
   join();
+  for (size_t c = 0; c < panel_.width(); ++c) {
+    panel_.intercepts()[c] += panel_.rows().intercept_step * panel_.intercept_pull(c);
+  }
   shuffle(active_, panel_.schedule().key, n_draws_);
   Tally tally;
   step(active_, slack, replicas_[0], panel_.intercepts(), tally);
@@ -173,10 +171,7 @@ Tally Replicas<T>::step_in_rounds(double slack) {
 }
 
 template <class T>
-Tally Replicas<T>::step_on_rows(double slack) {
-  const Tally tally = shares_rows() ? step_in_rounds(slack) : step_alone(slack);
-  for (size_t c = 0; c < panel_.width(); ++c) panel_.totals()[c] += tally.total[c];
-  panel_.record_sizes(tally);
+void Replicas<T>::drop_idle_rows() {
   uint8_t* const is_idle = panel_.rows().is_idle;
   size_t n_kept = 0;
   for (const int64_t i : active_) {
@@ -184,15 +179,15 @@ Tally Replicas<T>::step_on_rows(double slack) {
     n_kept += !std::exchange(is_idle[i], false);
   }
   active_.resize(n_kept);
-  return tally;
 }
 
 template <class T>
 Tally Replicas<T>::sweep(double slack) {
-  for (size_t c = 0; c < panel_.width() && !shares_rows(); ++c) {
-    panel_.intercepts()[c] += panel_.rows().intercept_step * panel_.intercept_pull(c);
-  }
-  const Tally tally = step_on_rows(slack);
+  const bool shares = may_share_ && active_.size() >= kLeastShares * panel_.schedule().share_rows;
+  const Tally tally = shares ? step_in_rounds(slack) : step_alone(slack);
+  for (size_t c = 0; c < panel_.width(); ++c) panel_.totals()[c] += tally.total[c];
+  panel_.record_sizes(tally);
+  drop_idle_rows();
   // Parts can undo each other's work. One part alone cannot.
   if (tally.gain > last_gain_) may_share_ = false;
   if (0 < last_gain_ && last_gain_ < INFINITY) fall_ = tally.gain / last_gain_;

@@ -9,16 +9,13 @@ namespace steepest::dual {
 template <class T>
 class Replicas {
  public:
-  Replicas(Panel& panel, Array<T> sums, bool may_share);
+  Replicas(Panel& panel, Array<T> sums);
 
   const Array<T>& sums() const { return replicas_[0]; }
   size_t n_active_rows() const { return active_.size(); }
   void wake_rows();
 
   // Steps on the active rows in a random order, and drops those that lie `slack` beyond a bound.
-  Tally step_on_rows(double slack);
-
-  // The same, after the intercepts' penalty is centred on their latest values.
   Tally sweep(double slack);
 
   bool has_failed() const { return false; }
@@ -27,7 +24,6 @@ class Replicas {
   static constexpr size_t kParts = 2;
   using Hands = std::array<Array<int64_t>, kParts>;
 
-  bool shares_rows() const;
   bool is_split() const { return !offsets_.empty(); }
   void split();
   void join();
@@ -35,6 +31,7 @@ class Replicas {
   Hands deal();
   void step(span<const int64_t> rows, double slack, Array<T>& replica, PerScore& intercepts,
             Tally& tally) const;
+  void drop_idle_rows();
   Tally step_alone(double slack);
   Tally step_in_rounds(double slack);
 

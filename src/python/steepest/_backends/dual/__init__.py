@@ -59,10 +59,6 @@ class Kernels(Protocol[Own_contra]):
         self, A: Own_contra, problem: DualProblem, schedule: Schedule, state: DualState, /
     ) -> tuple[Vector, Vector, Indices]: ...
 
-    def dual_epochs(
-        self, A: Own_contra, problem: DualProblem, schedule: Schedule, state: DualState, /
-    ) -> float: ...
-
 
 _dispatcher: Dispatcher[Kernels[Products]] = Dispatcher("dual")
 
@@ -71,7 +67,3 @@ def dual_solve(
     A: Products, problem: DualProblem, schedule: Schedule, state: DualState
 ) -> tuple[Vector, Vector, Indices]:
     return _dispatcher.active().dual_solve(A, problem, schedule, state)
-
-
-def dual_epochs(A: Products, problem: DualProblem, schedule: Schedule, state: DualState) -> float:
-    return _dispatcher.active().dual_epochs(A, problem, schedule, state)

@@ -57,9 +57,3 @@ def dual_solve(
     A: PackedMatrix, problem: DualProblem, schedule: Schedule, state: DualState
 ) -> tuple[Vector, Vector, Indices]:
     return reference.dual_solve(A, problem, schedule, state, _take_steps)
-
-
-def dual_epochs(
-    A: PackedMatrix, problem: DualProblem, schedule: Schedule, state: DualState
-) -> float:
-    return reference.dual_epochs(A, problem, schedule, state, _take_steps)

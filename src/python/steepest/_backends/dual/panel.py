@@ -97,7 +97,7 @@ class Panel:
         self.A, self.problem, self.schedule, self._state = A, problem, schedule, state
         self._scores, self.take_steps = scores, take_steps
         self.rows = _rows_of(problem, scores, state.duals)
-        self.sums: Block = np.ascontiguousarray(state.sums[scores].T, np.float64)
+        self.sums: Block = A.multiply_transposed(self.rows.duals)
         self.intercepts = state.intercepts[scores]
         self.weighted = np.flatnonzero(problem.costs > 0)
 

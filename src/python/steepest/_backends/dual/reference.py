@@ -127,26 +127,6 @@ def dual_solve(
     for scores in panels_of(problem):
         with np.errstate(all="ignore"):
             panel = Panel(A, problem, schedule, state, scores, steps)
-            panel.sums = A.multiply_transposed(panel.rows.duals)
             gaps[scores], objectives[scores], n_epochs[scores] = _Descent(panel, schedule).run()
             panel.store()
     return gaps, objectives, n_epochs
-
-
-def dual_epochs(
-    A: PackedMatrix,
-    problem: DualProblem,
-    schedule: Schedule,
-    state: DualState,
-    steps: TakeSteps = take_steps,
-) -> float:
-    """Sweep all the rows ``max_epochs`` times, from the state as it is. Return the last gain."""
-    gain = 0.0
-    for scores in panels_of(problem):
-        panel = Panel(A, problem, schedule, state, scores, steps)
-        replicas = Replicas(panel, may_share=False)
-        for _ in range(schedule.max_epochs):
-            replicas.step_on_rows(math.inf)
-        gain += float(panel.rows.progress[0])
-        panel.store()
-    return gain

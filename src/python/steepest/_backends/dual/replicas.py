@@ -23,9 +23,9 @@ _FIRST_FALL, _LEAST_RELEASE, _MOST_RELEASE = 0.03, 0.3, 0.8
 
 
 class Replicas:
-    def __init__(self, panel: Panel, may_share: bool = True) -> None:
+    def __init__(self, panel: Panel) -> None:
         self._panel, self._schedule = panel, panel.schedule
-        self._may_share = may_share and panel.schedule.share_rows > 0 and panel.schedule.n_parts > 1
+        self._may_share = panel.schedule.share_rows > 0 and panel.schedule.n_parts > 1
         self._withheld: Block | None = None
         self._fall = _FIRST_FALL
         self._n_draws = 0
@@ -43,12 +43,14 @@ class Replicas:
         return False
 
     def sweep(self, slack: float) -> None:
-        """Centre the intercepts' penalty on their latest values, and step on the rows."""
+        """Step on the active rows in a random order, and drop those ``slack`` beyond all bounds."""
         panel = self._panel
-        # Rounds do so a little at a time.
-        if not self._shares_rows():
-            panel.intercepts += panel.rows.intercept_step * panel.intercept_pulls()
-        self.step_on_rows(slack)
+        panel.clear_tallies()
+        if self._may_share and self.n_active_rows >= _LEAST_SHARES * self._schedule.share_rows:
+            self._step_in_rounds(slack)
+        else:
+            self._step_alone(slack)
+        self._active = self._active[~panel.rows.is_idle[self._active]]
         # Parts can undo each other's work. One part alone cannot.
         gain = float(panel.rows.progress[0])
         if gain > self._last_gain:
@@ -56,18 +58,6 @@ class Replicas:
         if 0 < self._last_gain < math.inf:
             self._fall = gain / self._last_gain
         self._last_gain = gain
-
-    def step_on_rows(self, slack: float) -> None:
-        """Step on the active rows in a random order, and drop those ``slack`` beyond all bounds."""
-        self._panel.clear_tallies()
-        if self._shares_rows():
-            self._step_in_rounds(slack)
-        else:
-            self._step_alone(slack)
-        self._active = self._active[~self._panel.rows.is_idle[self._active]]
-
-    def _shares_rows(self) -> bool:
-        return self._may_share and self.n_active_rows >= _LEAST_SHARES * self._schedule.share_rows
 
     def _step(self, chosen: Indices, slack: float, sums: Block, intercepts: Vector) -> None:
         A, rows = self._panel.A, self._panel.rows
@@ -79,6 +69,8 @@ class Replicas:
         if self._withheld is not None:
             panel.sums += self._withheld
             self._withheld = None
+        # This centres the intercepts' penalty on their latest values.
+        panel.intercepts += panel.rows.intercept_step * panel.intercept_pulls()
         self._active = self._shuffled(self._active)
         self._step(self._active, slack, panel.sums, panel.intercepts)
 

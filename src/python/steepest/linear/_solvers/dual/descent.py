@@ -1,4 +1,4 @@
-"""Sets up the kernels of dual coordinate descent, for a whole solve or for one batch of rows.
+"""Sets up the kernels of dual coordinate descent.
 
 For each score they minimise ``|w|^2 / 2 + l1 |w|_1 + sum_i cost_i loss(x_i . w + b, target_i)``.
 The number of epochs depends on the rows' stiffness, ``cost_i |x_i|^2``, and hardly on their number.
@@ -145,25 +145,3 @@ class DualDescent:
         with np.errstate(all="ignore"):
             total = positives + negatives + problem.intercept_penalty
             return np.nan_to_num((positives - negatives) / total)
-
-
-def step_on_batch(
-    A: Products,
-    targets: Targets,
-    costs: Vector,
-    loss: Loss,
-    state: DualState,
-    *,
-    intercept_step: float,
-    key: int,
-    n_epochs: int = 1,
-) -> float:
-    """Run epochs over one batch of a larger problem, and return the gain of the last.
-
-    ``state`` has the whole model and this batch's duals, and changes in place. The arithmetic is in
-    the type of its sums. An intercept is the weight of a column whose square is ``intercept_step``.
-    """
-    form = _FORMS[type(loss)]
-    curvatures = A.row_squares() + intercept_step
-    problem = DualProblem(form.code, *targets, form.cost_factor * costs, curvatures, intercept_step)
-    return kernels.dual_epochs(A, problem, Schedule(key, n_epochs), state)
