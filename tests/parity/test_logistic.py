@@ -35,7 +35,7 @@ def test_products(shape, n_scores, layout, rng):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("n_columns", [1, 21, 70])
+@pytest.mark.parametrize("n_columns", [1, 21, 70, 130])
 def test_a_sampled_gram_matrix_solves_its_equations(dtype, n_columns, rng):
     X, shift = rng.normal(size=(500, n_columns)).astype(dtype) + 2, np.full(n_columns, 2.0)
     rows, roots = rng.integers(0, 500, 400), rng.random(400)

@@ -1,36 +1,62 @@
 #include "kernels/logistic/factors.hpp"
 
-#include <cmath>
+#include <functional>
+#include <numeric>
 
+#include "core/isa.hpp"
 #include "core/pool.hpp"
 #include "core/subnormals.hpp"
-#include "kernels/smooth/algebra.hpp"
+#include "linalg/product.hpp"
 
 namespace steepest::logistic {
 namespace {
 
 constexpr size_t kGrain = 1 << 17;  // entries worth a thread
-// A pivot that was replaced leaves the diagonal of U'U further than this share from the matrix's.
-constexpr double kDiagonalError = 1e-6;
+// A factor is made in bands of rows that fill a product's tiles, and start on a whole vector.
+constexpr size_t kBand = std::lcm(linalg::kRowMultiple, linalg::kPad);
+
+// Takes the part of some finished rows out of a band. Both views start at the band's diagonal.
+template <class T>
+void subtract_earlier(const MatrixView<T>& earlier, const MatrixView<T>& band, Array<T>& products) {
+  const linalg::Product<T> product{.a = earlier.data,
+                                   .a_rows = {1},
+                                   .a_depth = {earlier.stride},
+                                   .b = earlier,
+                                   .c = products.data(),
+                                   .c_rows = {band.columns},
+                                   .n_rows = band.rows};
+  STEEPEST_DISPATCH(linalg::multiply, product);
+  for (size_t i = 0; i < band.rows; ++i) {
+    const T* own = &products[i * band.columns];
+    std::transform(band.row(i), band.row(i) + band.columns, own, band.row(i), std::minus{});
+  }
+}
 
 }  // namespace
 
 template <class T>
 bool factorise(MatrixView<const T> gram, MatrixView<T> upper) {
-  const size_t side = gram.rows;
-  smooth::Symmetric matrix(side);
-  for (size_t i = 0; i < side; ++i) std::copy_n(gram.row(i) + i, side - i, matrix.row(i) + i);
-  matrix.factorise();
-  Array<double> diagonal(side, 0.0);
-  bool is_definite = true;
-  for (size_t i = 0; i < side; ++i) {
-    const double* row = matrix.row(i);
-    std::fill_n(upper.row(i), i, 0);
-    std::copy_n(row + i, side - i, upper.row(i) + i);
-    for (size_t j = i; j < side; ++j) diagonal[j] += row[j] * row[j];
-    is_definite &= std::abs(diagonal[i] - gram.row(i)[i]) <= kDiagonalError * gram.row(i)[i];
+  const size_t side = gram.rows, width = linalg::padded(side);
+  Array<T> values(side * width), products(kBand * width);
+  const MatrixView<T> factor{values.data(), side, width};
+  for (size_t first = 0; first < side; first += kBand) {
+    checkpoint();
+    const FlushSubnormals flush;
+    const size_t end = std::min(first + kBand, side);
+    for (size_t i = first; i < end; ++i) {
+      std::fill(factor.row(i) + first, factor.row(i) + width, T{0});
+      std::copy(gram.row(i) + i, gram.row(i) + side, factor.row(i) + i);
+    }
+    const MatrixView<T> columns = factor.some_columns(first, width);
+    const MatrixView<T> band = columns.some_rows(first, end);
+    if (first > 0) subtract_earlier(columns.some_rows(0, first), band, products);
+    if (!STEEPEST_DISPATCH(eliminate, band)) return false;
+    for (size_t i = first; i < end; ++i) {
+      std::fill_n(upper.row(i), i, T{0});
+      std::copy(factor.row(i) + i, factor.row(i) + side, upper.row(i) + i);
+    }
   }
-  return is_definite;
+  return true;
 }
 
 template <class T>

@@ -7,9 +7,14 @@
 namespace steepest::logistic {
 
 // Writes the upper triangle U of gram = U'U, on one thread. Only the upper triangle of `gram` is
-// read. Returns false if it is not positive definite.
+// read. Returns false, with `upper` unfinished, if it is not positive definite.
 template <class T>
 bool factorise(MatrixView<const T> gram, MatrixView<T> upper);
+
+// Finishes some padded rows of a factor, from which all earlier rows have been eliminated. The view
+// starts on the diagonal. Returns false at a pivot that is not positive.
+template <class Target, class T>
+bool eliminate(const MatrixView<T>& band);
 
 template <class T>
 struct Equations {

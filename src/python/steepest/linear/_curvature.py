@@ -107,12 +107,16 @@ class RowCurvature(ABC):
         values, sizes = _float32_copy(matrix)
         width = matrix.n_columns
         coef = np.zeros((len(intercepts), len(sizes)))
-        coef[:, :width] = direction[:-1].T * sizes[:width]
-        unit = max(np.abs(coef).max(), np.abs(intercepts).max()) or 1
+        np.multiply(direction[:-1].T, sizes[:width], out=coef[:, :width])
+        unit = max(coef.max(), -coef.min(), np.abs(intercepts).max()) or 1
+        coef /= unit
         sums, totals = kernels.hessian_product(
-            values, None, coef / unit, intercepts / unit, probabilities, weights
+            values, None, coef, intercepts / unit, probabilities, weights
         )
-        return np.concatenate([(sums * sizes).T[:width], totals[None]]) * unit
+        sums *= sizes * unit
+        image = np.empty(direction.shape)
+        image[:-1], image[-1] = sums.T[:width], totals * unit
+        return image
 
     def _of_rows(self, shared: bool) -> Block:
         diagonals = self._row_diagonals()
@@ -226,7 +230,10 @@ class SoftmaxCurvature(RowCurvature):
         self._weights = weights
 
     def _row_diagonals(self) -> Block:
-        return self._weights[:, None] * self._probabilities * (1 - self._probabilities)
+        diagonals = 1 - self._probabilities
+        diagonals *= self._probabilities
+        diagonals *= self._weights[:, None]
+        return diagonals
 
     def as_softmax(self) -> list[tuple[slice, Block, Vector]]:
         return [(ALL, contiguous(self._probabilities.T, np.float64), self._weights)]

@@ -121,7 +121,8 @@ class RowLine:
     def at(self, length: float) -> RowPoint:
         origin = self._origin
         model = self._target if length == 1 else origin.model + length * self._step
-        return RowPoint(origin.rows, model, origin.scores + length * self._change)
+        change = self._change if length == 1 else length * self._change
+        return RowPoint(origin.rows, model, origin.scores + change)
 
     def safe_curvature(self) -> float:
         return self._origin.safe_curvature(self._change)

@@ -6,13 +6,17 @@ import numpy as np
 from scipy.special import entr, kl_div, softmax
 
 from steepest._backends.logistic import softmax_terms
+from steepest._base.parallel import map_blocks
 from steepest._base.types import Block, Indices, Vector
 from steepest.linear._losses.base import Caution, SmoothLoss
 
 
-def _own(targets: Indices) -> tuple[Indices, Indices]:
-    """Return the place of each row's own class."""
-    return np.arange(len(targets)), targets
+def _add_own_class(duals: Block, targets: Indices) -> None:
+    """Turn duals, in C or Fortran order, into the probabilities of which they are derivatives."""
+    row_step, class_step = (stride // duals.itemsize for stride in duals.strides)
+    # One index is several times as quick as two.
+    places, flat = np.arange(len(targets)) * row_step + targets * class_step, duals.ravel("K")
+    flat[places] = np.maximum(1 + flat[places], 0)
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,8 @@ class Softmax(SmoothLoss):
     ) -> Block:
         """Return each row's p: less wrong by the doubt, and nearer to even by the damping."""
         doubt, damping = caution
-        probabilities = self.probabilities((1 - doubt) * derivatives, targets)
+        probabilities = (1 - doubt) * derivatives
+        _add_own_class(probabilities, targets)
         if damping:
             probabilities *= 1 - damping
             probabilities += damping / self.n_classes
@@ -63,17 +68,19 @@ class Softmax(SmoothLoss):
     def probabilities(self, duals: Block, targets: Indices) -> Block:
         """Return the probabilities at which the duals are the derivatives."""
         probabilities = duals.copy(order="K")
-        own = _own(targets)
-        probabilities[own] = np.maximum(1 + duals[own], 0)
+        _add_own_class(probabilities, targets)
         return probabilities
 
     def conjugate(self, duals: Block, targets: Indices) -> Vector:
         return -entr(self.probabilities(duals, targets)).sum(axis=1)
 
     def gap(self, scores: Block, duals: Block, targets: Indices) -> Vector:
-        probabilities = softmax(scores, axis=1)
-        moved = probabilities + (duals - self.derivative(scores, targets))
-        return kl_div(np.maximum(moved, 0), probabilities).sum(axis=1)
+        def of_rows(rows: slice) -> Vector:
+            probabilities = softmax(scores[rows], axis=1)
+            moved = probabilities + (duals[rows] - self.derivative(scores[rows], targets[rows]))
+            return kl_div(np.maximum(moved, 0), probabilities).sum(axis=1)
+
+        return np.concatenate(map_blocks(of_rows, *scores.shape) or [np.zeros(0)])
 
     def flows(self, weighted_duals: Block, targets: Indices) -> Block:
         """Return the sums of each score's duals by group. A group is the rows of one class."""

@@ -28,7 +28,7 @@ _BUILD_COST = 25
 # With this many rows for each column, a block is right to about a tenth, which is enough.
 _AMPLE_ROWS = 500
 # So many blocks of this side are factorised side by side.
-_MIN_THREADED_BLOCKS, _MIN_THREADED_SIDE = 3, 256
+_MIN_THREADED_BLOCKS, _MIN_THREADED_SIDE = 2, 256
 _MAX_STEPS = 500
 _MAX_DOUBT = 0.05
 # A line search that keeps less than this share of a step calls for damping.
@@ -40,8 +40,8 @@ _FLAT = 1e-14
 
 # Returns an upper Cholesky factor from an upper triangle, and whether the matrix has one.
 _Factorise: TypeAlias = Callable[[Block], tuple[Block, bool]]
-# A score's columns, the Hessian's diagonal, and an item of `Curvature.grams`.
-_HessianBlock: TypeAlias = tuple[Indices, Vector, tuple[Block, Vector]]
+# A score's part of the Hessian's diagonal, and its item of `Curvature.grams`.
+_HessianBlock: TypeAlias = tuple[Vector, tuple[Block, Vector]]
 
 
 def _lapack_factor(gram: Block) -> tuple[Block, bool]:
@@ -54,15 +54,8 @@ class _Factor:
     """The Cholesky factor of ``A' diag(curvatures) A + diag(ridge)``, for some columns of A."""
 
     def __init__(
-        self,
-        columns: Indices,
-        gram: Block,
-        sizes: Vector,
-        ridge: Vector,
-        diagonal: Vector,
-        factorise: _Factorise,
+        self, gram: Block, sizes: Vector, ridge: Vector, diagonal: Vector, factorise: _Factorise
     ) -> None:
-        self.columns = columns
         # A sample can miss a rare column, but the exact diagonal does not.
         full = np.maximum(gram.diagonal(), diagonal / sizes**2) + ridge / sizes**2
         units = 1 / np.sqrt(np.where(full > 1e-30 * (gram.dtype == np.float32), full, np.inf))
@@ -76,6 +69,25 @@ class _Factor:
             damping *= 100
 
 
+class _Blocks:
+    """Multiplies by the inverses of factors of the same columns: each score's, or one for all."""
+
+    def __init__(self, columns: Indices, factors: list[_Factor]) -> None:
+        self._columns = columns
+        self._uppers = [factor.upper for factor in factors]
+        self._units = np.array([factor.units for factor in factors])
+
+    def __call__(self, residual: Block) -> Block:
+        scaled = np.multiply(residual.take(self._columns, axis=0).T, self._units, order="C")
+        sizes = np.abs(scaled).max(axis=1, keepdims=True)
+        sizes[sizes == 0] = 1
+        vectors = (scaled / sizes).astype(self._uppers[0].dtype, copy=False)
+        solve_factored(self._uppers * (len(vectors) // len(self._uppers)), list(vectors))
+        result = np.zeros(residual.shape)
+        result[self._columns] = (vectors * (self._units * sizes)).T
+        return result
+
+
 class Hessian:
     """The Hessian of the losses and the squared penalty. It lasts through a solve."""
 
@@ -84,7 +96,7 @@ class Hessian:
         self._l2 = l2
         self._ridge = np.append(np.full(sums.n_columns, l2), 0)
         self._damping = 0.0
-        self._factors: list[_Factor] = []
+        self._blocks: _Blocks | None = None
         self._steps_since_build = 0
         self.float32 = float32
         # Whether the last solve ran out of steps.
@@ -113,7 +125,7 @@ class Hessian:
     def refresh(self) -> None:
         """Make the next step a true Newton step, with a preconditioner of its own."""
         self._damping = 0.0
-        self._factors = []
+        self._blocks = None
         self._steps_since_build = _MAX_STEPS
 
     def solve(
@@ -125,15 +137,14 @@ class Hessian:
 
         ``is_enough`` gets the residual, and its preconditioned square now and at the start.
         """
-        mask = self._sums.movable[:, None]
-        shared, precondition, max_steps = self._preconditioner(mask)
-        residual = -slope * mask
+        shared, precondition, max_steps = self._preconditioner()
+        residual = -slope * self._sums.movable[:, None]
         # A shift of all the scores changes no probability. It is kept at zero.
         if isinstance(self._sums.loss, Softmax):
             residual = _without_shift(residual)
             if not (shared and self._l2):
                 precondition = _composed(_without_shift, precondition)
-        product = self._product_within(mask)
+        product = self._product_within(self._sums.movable)
         run = ConjugateGradients(product, residual, precondition, layout="whole", flat=_FLAT)
         first = float(run.size[0])
         self.exhausted = False
@@ -149,7 +160,7 @@ class Hessian:
         return run.solution
 
     def _product_within(self, free: Mask) -> Product:
-        fixed = np.flatnonzero(~free) if free.shape[1] == 1 else ~free
+        fixed = np.flatnonzero(~free)
 
         def product(direction: Block) -> Block:
             image = self.curvature.product(direction)
@@ -160,28 +171,24 @@ class Hessian:
 
         return product
 
-    def _preconditioner(self, free: Mask) -> tuple[bool, Product, int]:
-        """Return whether the scores share it, it, and the steps to take before a better is due.
-
-        ``free`` has a column for each score, or one for all.
-        """
-        n_scores = self._sums.n_scores
-        sides = np.broadcast_to(free.sum(axis=0), n_scores)
-        side = int(sides.max())
+    def _preconditioner(self) -> tuple[bool, Product, int]:
+        """Return whether the scores share it, it, and the steps to take before a better is due."""
+        n_scores, side = self._sums.n_scores, int(self._sums.movable.sum())
         room = max(self._sums.n_entries, _FREE_MEMORY)
         # Where a block for each score would not fit, the scores share one.
-        shared = bool((sides**2).sum() > room)
-        fits = 0 < side <= _MAX_BLOCK_SIDE and side**2 <= room
-        if not fits or (shared and (free != free[:, :1]).any()):
-            return shared, self._by_diagonal(free, shared), _MAX_STEPS
+        shared = n_scores * side**2 > room
+        if not (0 < side <= _MAX_BLOCK_SIDE and side**2 <= room):
+            return shared, self._by_diagonal(shared), _MAX_STEPS
         n_blocks = 1 if shared else n_scores
         n_rows, cost = self._plan_blocks(side, n_blocks)
-        if self._steps_since_build >= (cost if self._factors else cost // 3):
-            self._build_blocks(np.broadcast_to(free.T[:n_blocks], (n_blocks, len(free))), n_rows)
-            return shared, self._by_blocks, _MAX_STEPS
-        if self._factors:
-            return shared, self._by_blocks, max(2 * cost, 10)
-        return shared, self._by_diagonal(free, shared), max(cost // 2, 2)
+        if self._steps_since_build >= (cost if self._blocks else cost // 3):
+            self._blocks = None  # frees the old ones first
+            self._blocks = self._build_blocks(n_blocks, n_rows)
+            self._steps_since_build = 0
+            return shared, self._blocks, _MAX_STEPS
+        if self._blocks:
+            return shared, self._blocks, max(2 * cost, 10)
+        return shared, self._by_diagonal(shared), max(cost // 2, 2)
 
     def _plan_blocks(self, side: int, n_blocks: int) -> tuple[int, int]:
         """Return how many rows to sample, and the cost of the blocks in products."""
@@ -194,49 +201,33 @@ class Hessian:
         least = 3 if n_rows < sums.n_rows else 0
         return n_rows, max(int((n_rows + side) * block_work / product_work), least)
 
-    def _build_blocks(self, masks: Mask, n_rows: int) -> None:
-        shared = len(masks) < self._sums.n_scores
-        intercept = np.array([self._sums.n_columns])
-        columns = [np.flatnonzero(mask) if mask.any() else intercept for mask in masks]
-        diagonals = self.curvature.diagonal(shared).T
-        self._factors = []
-        self._steps_since_build = 0
-        grams = self.curvature.grams(columns, n_rows / self._sums.n_rows, shared)
-        blocks = zip(columns, diagonals, grams, strict=True)
+    def _build_blocks(self, n_blocks: int, n_rows: int) -> _Blocks:
+        shared = n_blocks < self._sums.n_scores
+        columns = np.flatnonzero(self._sums.movable)
+        diagonals = self.curvature.diagonal(shared)[columns].T
+        grams = self.curvature.grams([columns] * n_blocks, n_rows / self._sums.n_rows, shared)
+        blocks = zip(diagonals, grams, strict=True)
 
         def factor(block: _HessianBlock, factorise: _Factorise = upper_factor) -> _Factor:
-            own, diagonal, (gram, sizes) = block
-            return _Factor(own, gram, sizes, self._ridge[own], diagonal[own], factorise)
+            diagonal, (gram, sizes) = block
+            return _Factor(gram, sizes, self._ridge[columns], diagonal, factorise)
 
-        # LAPACK is quicker for one block, but it holds the interpreter's lock.
-        is_large = max(map(len, columns)) >= _MIN_THREADED_SIDE
-        if is_large and min(len(columns), thread_count()) >= _MIN_THREADED_BLOCKS:
-            self._factors = parallel_map(factor, list(blocks))
-        else:
-            self._factors = [factor(block, _lapack_factor) for block in blocks]
+        # LAPACK can give one block all the threads, but it holds the interpreter's lock.
+        is_large = len(columns) >= _MIN_THREADED_SIDE
+        if is_large and min(n_blocks, thread_count()) >= _MIN_THREADED_BLOCKS:
+            return _Blocks(columns, parallel_map(factor, list(blocks)))
+        return _Blocks(columns, [factor(block, _lapack_factor) for block in blocks])
 
-    def _by_diagonal(self, free: Mask, shared: bool) -> Product:
+    def _by_diagonal(self, shared: bool) -> Product:
         # Scaling a column that is small beside the penalty would only spread the eigenvalues.
         diagonal = self.curvature.diagonal(shared) + 4 * self._ridge[:, None]
-        inverse = free / np.where(diagonal > 1e-300, diagonal, np.inf)
+        inverse = self._sums.movable[:, None] / np.where(diagonal > 1e-300, diagonal, np.inf)
         return lambda residual: residual * inverse
-
-    def _by_blocks(self, residual: Block) -> Block:
-        factors = [self._factors[k % len(self._factors)] for k in range(residual.shape[1])]
-        scaled = [residual[factor.columns, k] * factor.units for k, factor in enumerate(factors)]
-        sizes = [np.abs(own).max() or 1 for own in scaled]
-        vectors = [(scaled[k] / sizes[k]).astype(own.upper.dtype) for k, own in enumerate(factors)]
-        for dtype in {vector.dtype for vector in vectors}:
-            alike = [k for k, vector in enumerate(vectors) if vector.dtype == dtype]
-            solve_factored([factors[k].upper for k in alike], [vectors[k] for k in alike])
-        result = np.zeros_like(residual)
-        for k, factor in enumerate(factors):
-            result[factor.columns, k] = vectors[k] * (factor.units * sizes[k])
-        return result
 
 
 def _without_shift(block: Block) -> Block:
-    return block - block.mean(axis=1, keepdims=True)
+    # On short rows, einsum is several times as quick as `mean`.
+    return block - np.einsum("jk->j", block)[:, None] / block.shape[1]
 
 
 def _composed(outer: Product, inner: Product) -> Product:
