@@ -9,7 +9,7 @@ namespace {
 
 using bellman::Model;
 
-constexpr size_t kAhead = 16;  // states of the queue
+constexpr size_t kAhead = 32;  // states of the queue
 constexpr size_t kStatesPerCheck = 1 << 12;
 constexpr size_t kShardsPerPart = 4;  // at most, and at least half as many
 

@@ -17,7 +17,8 @@ constexpr int64_t kLongRow = 8;     // entries
 // Entries and rows that are worth a thread: to copy, and to multiply.
 constexpr size_t kPackGrain = bellman::kGrain / 2, kProductGrain = 2 * bellman::kGrain;
 constexpr size_t kLongestBatch = 12, kShortestBatch = 3;  // products
-constexpr size_t kFewTasks = 3;  // whose gain would not repay finding the reach
+constexpr size_t kLongestRun = 64;  // slices, so that a change is felt only so far back
+constexpr size_t kFewTasks = 3;     // whose gain would not repay finding the reach
 
 bool shares_long_rows(const bellman::Model& model) {
   for (size_t row = 0; model.rows && row < model.n_rows; ++row) {
@@ -123,7 +124,7 @@ uint8_t SlicedRows::count_alike(const Part& part, size_t index) const {
     if (step != kSlice || weights[next.first + k * kSlice] != weights[own.first + k * kSlice])
       return 1;
   }
-  return std::min<size_t>(next.n_alike + 1, kRun);
+  return std::min<size_t>(next.n_alike + 1, kLongestRun);
 }
 
 void SlicedRows::widen_reach(Part& part, size_t slice) const {
@@ -171,7 +172,7 @@ void SlicedRows::assign(const int32_t* rows) {
       if (may_batch) widen_reach(part, slice);
       changed = {std::min(changed.begin, slice), slice + 1};
     }
-    const size_t first = std::max(changed.begin, part.slices.begin + kRun) - kRun;
+    const size_t first = std::max(changed.begin, part.slices.begin + kLongestRun) - kLongestRun;
     for (size_t slice = changed.end; slice-- > first;)
       slices_[slice].n_alike = count_alike(part, slice);
   });

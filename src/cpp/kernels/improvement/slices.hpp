@@ -6,7 +6,6 @@
 namespace steepest::improvement {
 
 inline constexpr size_t kSlice = 8;  // rows
-inline constexpr size_t kRun = 4;    // slices that are alike, and so are multiplied together
 
 // A slice holds its rows' first entries side by side, then their second entries, and so on.
 enum class Shape : uint8_t {
@@ -21,7 +20,7 @@ struct Slice {
   size_t room;
   uint32_t width;
   Shape shape;
-  // The slices from this one on, up to kRun, in which each row is the last one moved along by one
+  // The slices from this one on in which each row is the last one moved along by one
   // with the same weights, as inside a grid or a queue.
   uint8_t n_alike;
 };

@@ -5,7 +5,7 @@
 namespace steepest::STEEPEST_ISA {
 namespace {
 
-using improvement::kRun, improvement::kSlice, improvement::Shape, improvement::Slice;
+using improvement::kSlice, improvement::Shape, improvement::Slice;
 constexpr size_t kWidth = kLanes<float> < kSlice ? kLanes<float> : kSlice;
 using Floats = Vector<float, kWidth>;
 constexpr size_t kAhead = 256;  // entries
@@ -65,19 +65,28 @@ STEEPEST_INLINE Floats rows_of(const Slice& slice, const float* weights, const i
   return sums;
 }
 
-// Passes the products of a run of slices to emit(row, products). It reads only the first row.
-template <class Emit>
-STEEPEST_INLINE void run_of_rows(const float* weights, const int32_t* successors, size_t width,
-                                 const float* vector, const Emit& emit) {
-  constexpr size_t kVectors = kRun * kSlice / kWidth;
-  Floats sums[kVectors] = {};
+// Passes the products of some rows of a run to emit(row, products). All are like its first.
+template <size_t Vectors, class Emit>
+STEEPEST_INLINE void alike_rows(const float* weights, const int32_t* successors, size_t width,
+                                size_t row, const float* vector, const Emit& emit) {
+  Floats sums[Vectors] = {};
   for (size_t k = 0; k < width; ++k) {
     STEEPEST_UNROLL
-    for (size_t i = 0; i < kVectors; ++i)
-      sums[i] += weights[k * kSlice] * load_floats(vector + successors[k] + i * kWidth);
+    for (size_t i = 0; i < Vectors; ++i)
+      sums[i] += weights[k * kSlice] * load_floats(vector + successors[k] + row + i * kWidth);
   }
   STEEPEST_UNROLL
-  for (size_t i = 0; i < kVectors; ++i) emit(i * kWidth, sums[i]);
+  for (size_t i = 0; i < Vectors; ++i) emit(row + i * kWidth, sums[i]);
+}
+
+template <class Emit>
+STEEPEST_INLINE void run_of_rows(const float* weights, const int32_t* successors, size_t width,
+                                 size_t n_rows, const float* vector, const Emit& emit) {
+  constexpr size_t kVectors = 4;
+  size_t row = 0;
+  for (; row + kVectors * kWidth <= n_rows; row += kVectors * kWidth)
+    alike_rows<kVectors>(weights, successors, width, row, vector, emit);
+  for (; row < n_rows; row += kWidth) alike_rows<1>(weights, successors, width, row, vector, emit);
 }
 
 }  // namespace
@@ -100,9 +109,10 @@ Interval multiply_slices(const Slices& shared, const float* vector, float* produ
       least = smaller(least, rows);
       most = larger(most, rows);
     };
-    if (slice.n_alike == kRun && i + kRun <= matrix.size) {
-      run_of_rows(weights, successors, slice.width, vector, emit);
-      i += kRun;
+    if (slice.n_alike > 1) {
+      const size_t n_slices = smaller<size_t>(slice.n_alike, matrix.size - i);
+      run_of_rows(weights, successors, slice.width, n_slices * kSlice, vector, emit);
+      i += n_slices;
       continue;
     }
     for (size_t lane = 0; lane < kSlice; lane += kWidth)
