@@ -18,8 +18,12 @@ class Seeding {
         nearest_(points.n_rows, T{1}),
         potentials_(points.n_chunks()),
         candidates_(most_candidates * points.n_columns),
-        trials_(most_candidates * points.n_rows) {
-    for (size_t i = 0; i < points.n_rows; ++i) potentials_[i / kChunk] += weights[i];
+        trials_(most_candidates) {
+    for (Array<T>& trial : trials_) trial.resize(points.n_rows);
+    for (size_t first = 0; first < points.n_rows; first += kChunk) {
+      const size_t end = std::min(first + kChunk, points.n_rows);
+      potentials_[first / kChunk] = std::accumulate(weights + first, weights + end, 0.0);
+    }
   }
 
   // Draws the first seed by weight alone.
@@ -54,14 +58,14 @@ class Seeding {
 
   // Makes a seed of the candidate that leaves the least potential.
   size_t keep_best(const std::vector<size_t>& rows) {
-    const size_t n = points_.n_rows, d = points_.n_columns, n_chunks = points_.n_chunks();
+    const size_t d = points_.n_columns, n_chunks = points_.n_chunks();
     for (size_t c = 0; c < rows.size(); ++c) points_.copy(rows[c], &candidates_[c * d]);
     points_.measure_from({candidates_.data(), rows.size(), d});
     std::vector<double> sums(rows.size() * n_chunks);
     points_.for_tables(rows.size(), [&](Range block, const T* table) {
       const size_t first = block.begin, count = block.end - first;
       for (size_t c = 0; c < rows.size(); ++c) {
-        T* after = &trials_[c * n + first];
+        T* after = &trials_[c][first];
         for (size_t r = 0; r < count; ++r)
           after[r] = std::min(nearest_[first + r], table[c * kBlock + r]);
         sums[c * n_chunks + first / kChunk] +=
@@ -77,7 +81,7 @@ class Seeding {
       best = c;
       least = total;
     }
-    std::copy_n(&trials_[best * n], n, nearest_.data());
+    nearest_.swap(trials_[best]);
     std::copy_n(&sums[best * n_chunks], n_chunks, potentials_.data());
     return rows[best];
   }
@@ -87,7 +91,7 @@ class Seeding {
   Array<T> nearest_;
   std::vector<double> potentials_;  // of each chunk
   Array<T> candidates_;
-  Array<T> trials_;  // what nearest_ would be with each candidate
+  std::vector<Array<T>> trials_;  // what nearest_ would be with each candidate
 };
 
 }  // namespace

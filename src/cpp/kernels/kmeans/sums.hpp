@@ -86,12 +86,18 @@ class ClusterSums {
 
   void apply_moves(const Label* labels, size_t part, size_t n_parts) {
     const Range own = even_part(totals_.size(), part, n_parts);
-    const auto owns = [&](Label c) { return size_t(c) >= own.begin && size_t(c) < own.end; };
-    for (size_t m = 0; m < moved_.size(); ++m) {
-      const size_t i = moved_[m];
-      if (owns(labels[i])) add(i, labels[i], 1);
-      if (owns(counted_[i])) add(i, counted_[i], -1);
-      if (m % kChunk == 0) checkpoint();
+    const auto owns = [&](Label c) { return size_t(c) - own.begin < own.end - own.begin; };
+    for (size_t first = 0; first < moved_.size(); first += kChunk, checkpoint()) {
+      // Which points concern this part is too hard to predict, so they are listed with no branch.
+      size_t listed[kChunk], count = 0;
+      for (size_t i : span(moved_).subspan(first, std::min(kChunk, moved_.size() - first))) {
+        listed[count] = i;
+        count += owns(labels[i]) + owns(counted_[i]) > 0;
+      }
+      for (size_t i : span(listed, count)) {
+        if (owns(labels[i])) add(i, labels[i], 1);
+        if (owns(counted_[i])) add(i, counted_[i], -1);
+      }
     }
   }
 

@@ -13,7 +13,7 @@ from steepest._base.types import Block, Floats, Indices, Vector
 from steepest._linalg.lapack import interruptible
 from steepest._linalg.moments import require_finite
 from steepest._validation.arrays import shaped
-from steepest.latent._threads import ARITHMETIC, map_blocks
+from steepest._validation.plain import has_finite_sum
 
 KINDS = ("full", "tied", "diag", "spherical")
 MAX_ENTRIES = 10**9  # of all covariance matrices together
@@ -121,11 +121,6 @@ def precision_factors(covariances: Floats, kind: str) -> Floats:
     return covariances**-0.5
 
 
-def _are_finite(scores: Block) -> bool:
-    least = map_blocks(lambda rows: scores[rows].min(), *scores.shape, ARITHMETIC)
-    return all(map(math.isfinite, least))
-
-
 class Gaussians(NamedTuple):
     kind: str
     means: Block
@@ -159,7 +154,7 @@ class Gaussians(NamedTuple):
             scores, totals = kernels.score_gaussians(X, self.means, factors, offsets, normalize)
         if normalize:
             require_finite(totals, X)
-        elif not _are_finite(scores):
+        elif not has_finite_sum(scores):
             require_finite(scores.max(axis=1), X)
         return scores, totals
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from steepest._backends import kmeans as kernels
+from steepest._base.draws import generator_of
 from steepest._base.types import Block, Indices, Vector
 from steepest._linalg.moments import require_finite
 from steepest.latent._spreads import Spreads
@@ -66,7 +67,9 @@ class Rescaled:
         if len(points) <= size:
             best = _best_run(points, k, source)
         else:
-            trial = _best_run(points[source.choice(len(points), size, replace=False)], k, source)
+            # A RandomState would shuffle all the rows to choose a few.
+            rows = generator_of(source).choice(len(points), size, replace=False)
+            trial = _best_run(points[rows], k, source)
             starts = trial.centres, points[_seed_rows(points, k, source)]
             best = _run(points, min(starts, key=lambda start: _inertia(points, start)))
         require_finite(best.inertia, self._X)

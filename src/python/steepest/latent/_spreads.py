@@ -1,5 +1,7 @@
 """Each column's own unit, in which models of Gaussians set their defaults."""
 
+import functools
+
 import numpy as np
 
 from steepest._base.types import Block, Indices, Vector
@@ -23,7 +25,8 @@ class Spreads:
         columns = _sorted_columns(X)
         self._varying = columns[:, 0] < columns[:, -1]
         self._least = _HEADROOM * float(np.finfo(X.dtype).tiny) ** 0.5
-        columns = columns[self._varying]
+        if not self._varying.all():
+            columns = columns[self._varying]
         with np.errstate(over="ignore", invalid="ignore"):
             self._deviations: Vector = columns.std(axis=1)
         require_finite(self._deviations, X)
@@ -31,10 +34,12 @@ class Spreads:
             raise ValueError(f"X has gaps whose squares underflow {X.dtype}. Rescale it.")
         self._steps = _grid_steps(columns)
         repeated = columns[:, 1:] == columns[:, :-1]
-        np.copyto(columns[:, 1:], np.nan, where=repeated)
-        columns.sort(axis=1)
+        if repeated.any():
+            np.copyto(columns[:, 1:], np.nan, where=repeated)
+            columns.sort(axis=1)
         self._values = columns  # a rising row for each column, which NaN fills up
-        self._counts: Indices = np.isfinite(columns).sum(axis=1)
+        self._counts: Indices = columns.shape[1] - np.count_nonzero(repeated, axis=1)
+        self._lags = np.maximum(np.sqrt(self._counts).astype(np.int64) // 2, 1)
 
     def narrow(self) -> Vector:
         """Return each column's spread where its values lie closest: a unit for floors and priors.
@@ -57,17 +62,21 @@ class Spreads:
         emphasis[self._counts < _FEW_VALUES] = 1
         return self._as_units(self._spacings(0.5) / emphasis)
 
-    def _spacings(self, quantile: float) -> Vector:
-        """Return a quantile of the widths of short runs of values, as a standard deviation."""
-        lags = np.maximum(np.sqrt(self._counts).astype(np.int64) // 2, 1)
+    @functools.cached_property
+    def _widths(self) -> Block:
+        """The widths of each column's short runs of values, rising, and then NaN."""
         widths = np.full(self._values.shape, np.nan)
-        for lag in set(lags.tolist()):
-            columns = lags == lag
-            values = self._values[columns]
-            widths[columns, :-lag] = values[:, lag:] - values[:, :-lag]
+        for lag in set(self._lags.tolist()):
+            columns = (self._lags == lag)[:, None]
+            ends, starts = self._values[:, lag:], self._values[:, :-lag]
+            np.subtract(ends, starts, out=widths[:, :-lag], where=columns)
         widths.sort(axis=1)
-        places = (quantile * (self._counts - lags - 1)).astype(np.int64)
-        spans = widths[np.arange(len(widths)), places] / lags * (self._counts - 1)
+        return widths
+
+    def _spacings(self, quantile: float) -> Vector:
+        """Return a quantile of those widths, as a standard deviation."""
+        places = (quantile * (self._counts - self._lags - 1)).astype(np.int64)
+        spans = self._widths[np.arange(len(places)), places] / self._lags * (self._counts - 1)
         # At its median spacing, a normal sample would span about pi standard deviations.
         return spans / np.pi
 
@@ -79,10 +88,13 @@ class Spreads:
         gaps /= gaps.max(axis=1, keepdims=True)
         gaps -= (gaps.sum(axis=1) / self._counts)[:, None]
         gaps[padding] = 0
-        below = np.arange(1, gaps.shape[1] + 1)
-        above = np.maximum(self._counts[:, None] - below, 1)
-        explained = np.cumsum(gaps, axis=1) ** 2 * (1 / below + 1 / above)
-        return 1 - explained.max(axis=1) / (gaps**2).sum(axis=1)
+        total = np.einsum("ij,ij->i", gaps, gaps)
+        below = np.arange(1.0, gaps.shape[1] + 1)
+        pairs = self._counts.astype(np.float64)[:, None] - below
+        pairs *= below  # of values that each cut parts
+        explained = np.square(np.cumsum(gaps, axis=1, out=gaps), out=gaps)
+        explained /= np.maximum(pairs, 1, out=pairs)
+        return 1 - self._counts * explained.max(axis=1) / total
 
     def _as_units(self, spreads: Vector) -> Vector:
         """Return a safe unit for every column. A constant one borrows that of the others."""
