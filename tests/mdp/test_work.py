@@ -88,7 +88,9 @@ def test_gauss_seidel_starts_below_the_optimum_and_needs_few_passes(kind, rng, m
         return sweep_in_place(model, values, *arguments, **options)
 
     monkeypatch.setattr(_gauss_seidel, "sweep_in_place", watched)
-    run = finished_run(mdp, "auto")
+    # With many lanes in so small a grid, the last pass may be left to policy sweeps.
+    with steepest.config_context(n_threads=2):
+        run = finished_run(mdp, "auto")
     assert run.method == "gauss_seidel"
     assert max(excesses) <= 2 * TOL
     assert len(excesses) <= 6
