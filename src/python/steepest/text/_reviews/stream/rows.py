@@ -10,7 +10,8 @@ import numpy as np
 
 from steepest._backends.stream import find_signs
 from steepest._backends.text import Terms, Text, count_hashed, count_terms
-from steepest._base.parallel import map_blocks
+from steepest._base.blocks import row_blocks
+from steepest._base.parallel import parallel_map
 from steepest._base.types import AnyArray, Indices, Mask, Vector
 from steepest._predictor.reading import Reading, Review, joined_all
 from steepest.text._reviews.copies import roles_of
@@ -23,6 +24,7 @@ _SIGNS = b"#$%&+/<=>"  # which tell "A+" from "A", though they make no word
 _N_CODES = 2**31 - 1  # among which terms are hashed
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # Knuth's multiplier
 _FLAG = np.dtype(bool)
+_SUMMED_AT_ONCE = 1 << 17  # entries: with fewer, threads would wait for the interpreter's lock
 # These bits of a hash tell near copies apart. The higher ones come from their wording.
 _OWN_BITS = np.uint64(2**40 - 1)
 
@@ -115,7 +117,8 @@ def _row_sums(
         return np.diff(running[starts - starts[0]])
 
     n_rows = len(indptr) - 1
-    return np.concatenate(map_blocks(sums_in, n_rows, len(columns) // n_rows + 1))
+    blocks = row_blocks(n_rows, len(columns) // n_rows + 1, entries=_SUMMED_AT_ONCE)
+    return np.concatenate(parallel_map(sums_in, list(blocks)))
 
 
 def _scrambled(numbers: AnyArray, key: int) -> AnyArray:
