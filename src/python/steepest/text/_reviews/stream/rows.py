@@ -48,7 +48,7 @@ class Rows(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, places: Indices | Mask | slice) -> "Rows":
-        return self._make(column[places] for column in self)
+        return Rows._make(column[places] for column in self)
 
     def sizes(self, row_size: int = ROW_SIZE) -> Indices:
         return self.lengths + row_size
