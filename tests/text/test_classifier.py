@@ -82,7 +82,7 @@ def test_the_margins_minimise_the_weighted_squared_hinge(n_classes, rng):
     examples = examples_of(*topics([1] * n_classes, 200), rng.uniform(1, 3, 200)).examples
     packed = pack(examples.corpus.presence)
     (scaling,) = margins.learn_scalings(examples, packed, np.ones((1, 200), bool))
-    problem = margins.MarginProblem(examples, scaling, packed, 0)
+    problem = margins.MarginProblem(margins.Outline.of(examples), scaling, packed, 0)
     targets = one_against_rest(examples.labels[:, -examples.n_outputs :], examples.n_outputs)
     found, _ = problem.solve(2.0, margins.Effort(1e-8, 1000), margins.Start(), targets)
     X = examples.corpus.presence.toarray() * scaling.emphasis
@@ -90,7 +90,8 @@ def test_the_margins_minimise_the_weighted_squared_hinge(n_classes, rng):
     peer = LinearSVC(C=1 / 4, dual=False, tol=1e-7, intercept_scaling=30, random_state=0)
     peer.fit(X, examples.labels.indices, examples.corpus.weights)
     expected = peer.decision_function(X).reshape(200, -1)
-    assert_allclose(problem.margins_of(np.arange(200))(found), expected, atol=5e-3)
+    margins_of = problem.margins_of(examples.corpus.presence, np.arange(200))
+    assert_allclose(margins_of(found), expected, atol=5e-3)
 
 
 @pytest.mark.parametrize(

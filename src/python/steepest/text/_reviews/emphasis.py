@@ -48,9 +48,14 @@ def rank_shares(scores: Vector, weights: Vector) -> Vector:
 
 
 def _squares(factors: Floats, leans: Floats, counts: Floats, n_texts: Floats) -> Floats:
-    sizes = factors * (_NEUTRAL + leans)
-    idf = 1 + np.log1p(n_texts) - np.log(1 + counts)
-    return sizes * sizes * idf
+    """Overwrite the leans. A temporary stays in the heap of every thread that makes one."""
+    leans += _NEUTRAL
+    leans *= factors
+    leans *= leans
+    logs = counts + 1
+    np.log(logs, out=logs)
+    leans *= np.subtract(1 + np.log1p(n_texts), logs, out=logs)
+    return leans
 
 
 def squared_score_emphasis(
@@ -69,14 +74,10 @@ def squared_score_emphasis(
     high = term_sums(evidence * rank_shares(scores, corpus.evidence)[:, None])
     thresholds, n_texts = corpus.thresholds, np.einsum("ij->j", evidence)[:, None]
 
-    def by_problem(terms: slice) -> tuple[Block, Block]:
-        """NumPy's loops are quick only along a long last axis."""
-        return np.ascontiguousarray(counts[terms].T), np.ascontiguousarray(high[terms].T)
-
     def totals(terms: slice) -> list[Vector]:
-        count, own = by_problem(terms)
-        known = (count > thresholds[terms]).astype(np.float64)
-        sums = [np.einsum("ij,ij->i", values, known) for values in (count, own)]
+        # NumPy's loops are quick only along a long last axis.
+        known = np.greater(counts[terms].T, thresholds[terms], order="C")
+        sums = [np.einsum("ji,ij->i", values[terms], known) for values in (counts, high)]
         return [*sums, known.sum(axis=1)]
 
     total, high_total, n_known = np.sum(map_blocks(totals, *counts.shape), axis=0)[..., None]
@@ -85,10 +86,13 @@ def squared_score_emphasis(
     squares = high  # each block is overwritten once it has been read
 
     def fill(terms: slice) -> None:
-        count, own = by_problem(terms)
-        leans = np.abs(np.log((own + 1) * ratio / (count - own + 1)))
-        factors = _SCORE_FACTORS[corpus.kinds[terms]] * (count > thresholds[terms])
-        squares[terms] = _squares(factors, leans, count, n_texts).T
+        count, odds = counts[terms].T.copy(), high[terms].T.copy()
+        odds += 1
+        odds /= count + 2 - odds
+        odds *= ratio
+        leans = np.abs(np.log(odds, out=odds), out=odds)
+        own = _squares(_SCORE_FACTORS[corpus.kinds[terms]], leans, count, n_texts)
+        np.multiply(own, count > thresholds[terms], out=squares[terms].T)
 
     map_blocks(fill, *counts.shape)
     return squares

@@ -17,7 +17,7 @@ from steepest.linear._solvers.dual.targets import Targets, one_against_rest
 from steepest.text._reviews.calibration import Calibrated, Evidence, calibrate
 from steepest.text._reviews.copies import dealing_order, random_marks
 from steepest.text._reviews.examples import Examples
-from steepest.text._reviews.margins import Effort, MarginProblem, Start, learn_scalings
+from steepest.text._reviews.margins import Effort, MarginProblem, Outline, Start, learn_scalings
 
 _LEAST_FOLDS = 5
 # Folds are fitted until about so many texts have been held out, and none holds out more than so
@@ -92,16 +92,17 @@ class Folds:
         self._weights = examples.judging_weights()[self.texts]
         # A text of a class that its fold never saw is an error, but tells nothing of the margins.
         self.is_fair: Mask = np.ones(len(self.texts), bool)
-        first = pack(examples.corpus.presence)
+        presence, outline = examples.corpus.presence, Outline.of(examples)
+        first = pack(presence)
         trains = folds[examples.texts] != np.arange(folds.max() + 2)[:, None]
         *scalings, whole = learn_scalings(examples, first, trains)
         # The problem of all the examples takes over the first fold's matrix, which ends the trials.
-        self.whole_problem = partial(MarginProblem, examples, whole, first, key)
+        self.whole_problem = partial(MarginProblem, outline, whole, first, key)
         self._problems, self._scorers = [], []
         for fold, scaling in enumerate(scalings):
-            packed, own = pack(examples.corpus.presence) if fold else first, self._folds == fold
-            self._problems.append(MarginProblem(examples, scaling, packed, key))
-            self._scorers.append(self._problems[-1].margins_of(rows[own]))
+            packed, own = pack(presence) if fold else first, self._folds == fold
+            self._problems.append(MarginProblem(outline, scaling, packed, key))
+            self._scorers.append(self._problems[-1].margins_of(presence, rows[own]))
             if examples.is_exclusive:
                 is_unseen = scaling.trains @ examples.labels == 0
                 self.is_fair[own] = ~self._labels[own][:, is_unseen].any(axis=1)

@@ -11,7 +11,7 @@ import numpy as np
 from steepest._backends.sparse import Packed, offsets_of, score_rows
 from steepest._backends.vectors import multiply
 from steepest._base.parallel import map_blocks, parallel_map, thread_parts
-from steepest._base.types import Block, Indices, Mask, Vector
+from steepest._base.types import Block, Csr, Indices, Mask, Vector
 from steepest.linear._losses.margin import SquaredHinge
 from steepest.linear._solvers.dual.descent import Descended, DualDescent
 from steepest.linear._solvers.dual.targets import Targets
@@ -67,19 +67,34 @@ def learn_scalings(examples: Examples, presence: Packed, trains: Mask) -> list[S
     return list(map(Scaling, trains, emphasis, term_shares, row_factors))
 
 
+class Outline(NamedTuple):
+    """What a fit needs of the examples once their texts are packed, so that these can be freed."""
+
+    size: tuple[int, int, int]  # the rows, columns and entries of their presence
+    n_outputs: int
+    weights: Vector
+    shares: Vector
+    evidence: Vector
+
+    @classmethod
+    def of(cls, examples: Examples) -> "Outline":
+        corpus = examples.corpus
+        size = (*corpus.presence.shape, corpus.presence.nnz)
+        return cls(size, examples.n_outputs, corpus.weights, examples.shares, examples.evidence)
+
+
 class MarginProblem:
     """The examples that a scaling was learnt from, with its features.
 
     ``packed`` has the pattern of the examples' presence. Its values are overwritten.
     """
 
-    def __init__(self, examples: Examples, scaling: Scaling, packed: Packed, key: int) -> None:
+    def __init__(self, examples: Outline, scaling: Scaling, packed: Packed, key: int) -> None:
         self._examples, self.scaling, self._packed, self._key = examples, scaling, packed, key
         packed.scale(scaling.row_factors, scaling.emphasis)
-        corpus, trains = examples.corpus, scaling.trains
-        evidence = examples.evidence * trains
         # With the weight of all the examples, a fold's margins are as large as the last fit's.
-        self._weights = corpus.weights * trains * (examples.evidence.sum() / evidence.sum())
+        growth = examples.evidence.sum() / (examples.evidence * scaling.trains).sum()
+        self._weights = examples.weights * scaling.trains * growth
         self._row_squares = (scaling.row_factors > 0).astype(np.float64)
 
     def solve(
@@ -89,12 +104,12 @@ class MarginProblem:
 
         ``targets`` are those of all the outputs, or of some.
         """
-        presence, duals = self._examples.corpus.presence, start.duals
+        duals = start.duals
         shape = len(self._weights), targets.n_scores
         if duals is None and shape[0] * self._examples.n_outputs <= _MOST_DUALS:
             duals = np.zeros(shape)
         # The engine's penalty is half of the squared length.
-        costs, size = self._costs(alpha) / 2, (*presence.shape, presence.nnz)
+        costs, size = self._costs(alpha) / 2, self._examples.size
         descent = DualDescent(
             self._packed, size, targets, costs, SquaredHinge(), row_squares=self._row_squares
         )
@@ -108,9 +123,9 @@ class MarginProblem:
         )
         return found, Start(duals, found.intercept)
 
-    def margins_of(self, rows: Indices) -> Callable[[Descended], Block]:
+    def margins_of(self, all_presence: Csr, rows: Indices) -> Callable[[Descended], Block]:
         """Return what gives a fit's margins for some examples, such as those that are held out."""
-        presence = take_rows(self._examples.corpus.presence, rows)
+        presence = take_rows(all_presence, rows)
         arrays = offsets_of(presence), presence.indices, presence.data
         emphasis = self.scaling.emphasis.astype(np.float32)
         factors = self.scaling.row_factors[rows, None]

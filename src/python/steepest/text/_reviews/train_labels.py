@@ -72,10 +72,12 @@ def train_labels(settings: Settings, batch: Batch) -> Trained:
 def tune_labels(settings: Settings, batch: Batch) -> Tuning:
     """Choose the penalty, unless it is given, and the calibration."""
     task = _read_task(settings, batch)
-    columns, gathered = _gather(settings, batch, task)
+    columns, (examples, groups, unit_weight) = _gather(settings, batch, task)
     with Monitor(settings.verbose, "learning", "epochs") as monitor:
-        tuned = _tune(settings, batch, task, gathered, monitor)
-    alpha = settings.alpha or tuned.alpha * gathered.unit_weight
+        folds = Folds(examples, task.head, settings.key, monitor)
+        del examples  # the folds have their own copies of the rows
+        tuned = _tune(settings, batch, task, folds, groups, unit_weight)
+    alpha = settings.alpha or tuned.alpha * unit_weight
     fit = partial(_fit, settings, task, columns, tuned, alpha)
     return Tuning(alpha, tuned.held_out, columns.reading, fit)
 
@@ -159,22 +161,21 @@ def _within(matrix: TermMatrix, most_terms: int) -> TermMatrix:
 
 
 def _tune(
-    settings: Settings, batch: Batch, task: _Task, gathered: Gathered, monitor: Monitor
+    settings: Settings, batch: Batch, task: _Task, folds: Folds, groups: Indices, unit_weight: float
 ) -> _Tuned:
     """Choose alpha unless it is given, and calibrate in either case."""
-    folds = Folds(gathered.examples, task.head, settings.key, monitor)
     if settings.alpha is None:
         trial, alphas, errors = search_alpha(folds)
-        held_out = HeldOut(alphas * gathered.unit_weight, errors)
+        held_out = HeldOut(alphas * unit_weight, errors)
     else:
-        trial, held_out = folds.trial(settings.alpha / gathered.unit_weight), HeldOut()
+        trial, held_out = folds.trial(settings.alpha / unit_weight), HeldOut()
     calibrated = trial.calibrated
     if isinstance(task.head, LabelSets) and settings.class_weight is not None:
         calibrated = calibrate(task.head, trial.evidence, settings.class_weight)
     held_out = held_out._replace(losses=_honest_errors(settings, task, folds, trial.evidence))
     if settings.encoder is not None or len(batch.texts) * task.head.n_outputs <= _FEW_MARGINS:
         margins = trial.evidence.margins + calibrated.shifts
-        outputs = _for_each_row(margins, folds.texts, gathered, task, len(batch.texts))
+        outputs = _for_each_row(margins, folds.texts, groups, task, len(batch.texts))
         held_out = held_out._replace(outputs=outputs)
     return _Tuned(
         trial.alpha, calibrated, folds.whole_problem, folds.targets, folds.start, held_out
@@ -193,10 +194,10 @@ def _honest_errors(settings: Settings, task: _Task, folds: Folds, evidence: Evid
 
 
 def _for_each_row(
-    margins: Block, texts: Indices, gathered: Gathered, task: _Task, n_rows: int
+    margins: Block, texts: Indices, groups: Indices, task: _Task, n_rows: int
 ) -> Block:
-    by_text = np.full((gathered.examples.n_texts, margins.shape[1]), np.nan)
+    by_text = np.full((groups.max() + 1, margins.shape[1]), np.nan)
     by_text[texts] = margins
     by_row = np.full((n_rows, margins.shape[1]), np.nan)
-    by_row[task.rows] = by_text[gathered.groups]
+    by_row[task.rows] = by_text[groups]
     return by_row
