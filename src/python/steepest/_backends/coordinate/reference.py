@@ -63,7 +63,9 @@ class Columns:
         return squares
 
     def absolute_sums(self, weights: Vector, /) -> Vector:
-        return abs(self._matrix).T @ weights
+        matrix = self._matrix
+        sizes = np.abs(matrix) if isinstance(matrix, np.ndarray) else abs(matrix)
+        return sizes.T @ weights
 
     def some_columns(self, chosen: Indices, /) -> "Columns":
         return Columns(self._matrix[:, chosen])
