@@ -19,7 +19,7 @@ _MIN_BATCHES = 12
 _MIN_PART_WORK, _AMPLE_PART_WORK = 12_000, 2**16
 _ROW_WORK = 32
 # A part clears and merges each hot column in each batch, so it has this much work for each.
-_WORK_PER_HOT_COLUMN = 2
+_WORK_PER_HOT_COLUMN = 4
 _MAX_HOT_COLUMNS = 2**14
 
 
