@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from steepest._backends.vectors import combine, multiply
 from steepest._base.types import AnyArray, Block, Mask, Vector
 from steepest._linalg.vectors import dot
 from steepest.linear._curvature import RowCurvature, curvature_of, with_totals
@@ -61,7 +62,7 @@ class Rows:
         return scores
 
     def weighted_sums(self, factors: Block) -> Block:
-        weighted = self.problem.weights[:, None] * factors
+        weighted = multiply(factors, self.problem.weights[:, None], np.empty_like(factors))
         totals = weighted.sum(axis=0) * self.fit_intercept
         return with_totals(self.matrix.multiply_transposed(weighted), totals)
 
@@ -121,8 +122,8 @@ class RowLine:
     def at(self, length: float) -> RowPoint:
         origin = self._origin
         model = self._target if length == 1 else origin.model + length * self._step
-        change = self._change if length == 1 else length * self._change
-        return RowPoint(origin.rows, model, origin.scores + change)
+        scores = combine(origin.scores, 1.0, self._change, length, np.empty_like(self._change))
+        return RowPoint(origin.rows, model, scores)
 
     def safe_curvature(self) -> float:
         return self._origin.safe_curvature(self._change)
