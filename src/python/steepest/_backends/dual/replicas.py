@@ -36,7 +36,7 @@ class Replicas:
         return len(self._active)
 
     def wake_rows(self) -> None:
-        self._active = self._panel.weighted
+        self._active: Indices = self._panel.weighted
         self._last_gain = math.inf
 
     def has_failed(self) -> bool:
