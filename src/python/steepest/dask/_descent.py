@@ -101,7 +101,7 @@ class _Rounds:
     def __init__(self, parts: Blocks, intercepts: Vector) -> None:
         self._parts = parts
         self._moves = parts.mapped(_parts.start, intercepts).blocks
-        self._lengths = np.zeros(len(intercepts))
+        self._lengths: Vector = np.zeros(len(intercepts))
 
     def step(self, lengths: Vector) -> None:
         """The blocks go so far along the last line, at the start of the next round."""
@@ -331,7 +331,7 @@ class Descent:
         self._pairs.append(_Pair(step, change, np.where(products > 0, 1 / products, 0)))
 
 
-def _add_multiple(total: Block, factors: Block, vectors: Block) -> None:
+def _add_multiple(total: Block, factors: Floats, vectors: Block) -> None:
     """Do ``total += factors * vectors`` in one pass. The rows of ``total`` are contiguous."""
     for row, factor, vector in zip(total, np.resize(factors, len(total)), vectors, strict=True):
         daxpy(vector, row, a=factor)
