@@ -223,7 +223,7 @@ def _square(X, y):
 def _like_text(X, y):
     """Rows that are many and sparse, which iterative solvers take."""
     rng = np.random.default_rng(0)
-    rows = sp.random_array((6000, 360), density=0.008, format="csr", rng=rng) / 2
+    rows = sp.random_array((6000, 360), density=0.008, format="csr", random_state=rng) / 2
     return rows, rng.integers(0, 2, 6000)
 
 
@@ -251,6 +251,10 @@ def _as_counts(X, y):
 
 def _many_points(X, y):
     return np.random.default_rng(0).random((700, 5)), None
+
+
+def _close_eigenvalues(X, y):
+    return np.random.default_rng(0).random((700, 60)), None
 
 
 def _overlapping_states(X, lengths):
@@ -298,7 +302,7 @@ DATA = {
     "LogisticRegressionCV.tol": _like_text,
     "angle": _many_points,
     "eigen_tol": _many_points,
-    "Isomap.max_iter": _many_points,
+    "Isomap.max_iter": _close_eigenvalues,
     "Isomap.tol": _many_points,
     "KMeans.tol": _many_points,
     "SpectralEmbedding.random_state": _many_points,

@@ -14,6 +14,7 @@ from sklearn.utils.validation import validate_data
 from steepest._base.draws import random_source
 from steepest._validation.data import check_features, check_targets
 from steepest._validation.labels import check_labels, class_codes, find_classes
+from tests.samples import recent_peer
 
 FRAME = pd.DataFrame({"a": [1.5, 2], "b": [3, 4], "c": [True, False]})
 
@@ -56,8 +57,8 @@ def test_bad_labels_are_refused(y):
         FRAME.astype({"a": np.float32, "b": np.int8}),
         FRAME.astype({"b": "Int64"}),
         FRAME.set_axis(range(3), axis=1),
-        pl.DataFrame({"a": [1.5, 2.0], "b": [3, 4]}),
-        pl.DataFrame({"a": np.ones(2, np.float32)}),
+        pytest.param(pl.DataFrame({"a": [1.5, 2.0], "b": [3, 4]}), marks=recent_peer),
+        pytest.param(pl.DataFrame({"a": np.ones(2, np.float32)}), marks=recent_peer),
         [[1, 2], [3, 4]],
         [np.ones(2, np.float32)],
         np.eye(2, dtype=bool),

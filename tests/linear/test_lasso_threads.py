@@ -158,7 +158,9 @@ def test_ridge_by_dual_descent_leaves_residuals_of_mean_zero(dtype, rng):
 @pytest.mark.parametrize("l1_ratio", [1, 0.5])
 def test_rare_columns_that_are_left_out_could_not_enter(n_classes, l1_ratio, rng):
     X, y, weights = problem(texts, rng)
-    rare = sp.random_array((len(y), 9000), density=6e-4, rng=rng, data_sampler=rng.standard_normal)
+    rare = sp.random_array(
+        (len(y), 9000), density=6e-4, random_state=rng, data_sampler=rng.standard_normal
+    )
     X = sp.hstack([rare, X[:, :200]], format="csr")
     y = np.digitize(y, [0, 1][: n_classes - 1])
     model = LogisticRegression(l1_ratio=l1_ratio, C=0.5, tol=1e-6, warm_start=True)

@@ -141,6 +141,7 @@ def test_every_pair_reaches_the_optimum(loss, penalty, positive, n_scores, fit_i
             assert objective(model, X, targets, weights) - best <= model.dual_gap_ + 1e-10
 
 
+@pytest.mark.filterwarnings("ignore:Values in x were outside bounds")  # from SciPy 1.14's SLSQP
 @pytest.mark.parametrize(("n_scores", "fit_intercept"), [(1, True), (3, True), (1, False)])
 def test_the_hinge_reaches_the_value_of_its_dual_programme(n_scores, fit_intercept):
     X, y, targets, weights = data("hinge", n_scores)

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+import scipy
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
@@ -104,6 +105,8 @@ def test_the_columns_units_and_origins_change_no_prediction(container, dtype, rn
 @pytest.mark.parametrize("alpha", [0, 1e-8, 1])
 @pytest.mark.parametrize("shape", [(900, 250), (250, 400)])
 def test_the_certificate_bounds_the_gap_on_large_sparse_data(alpha, shape, rng):
+    if alpha == 0 and shape[0] < shape[1] and np.lib.NumpyVersion(scipy.__version__) < "1.15.0":
+        pytest.skip("an older nnls does not converge on dependent columns")
     X, y = random_csr(rng, *shape), rng.normal(3, 1, (shape[0], 2)) * [1, 1e6]
     model = Ridge(alpha, positive=True).fit(X, y)
     assert model.coef_.min() >= 0

@@ -83,7 +83,7 @@ def test_the_hinge_finds_the_widest_margin():
 
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
 def test_a_stiff_sparse_problem_passes_to_another_solver(loss, rng):
-    X = sp.random_array((900, 210), density=0.05, format="csr", rng=rng) * 100
+    X = sp.random_array((900, 210), density=0.05, format="csr", random_state=rng) * 100
     y = rng.integers(0, 2, 900)
     model = LinearSVC(loss=loss).fit(X, y)
     assert model.solver_ != "dual_cd"

@@ -11,6 +11,7 @@ import steepest
 from steepest import neural
 from steepest.neural import MLPClassifier, MLPRegressor
 from tests.parity.harness import assert_parity
+from tests.samples import recent_peer
 
 EXACT = {"solver": "lbfgs", "tol": None, "random_state": 0}
 
@@ -32,6 +33,7 @@ def test_without_hidden_layers_it_is_weighted_ridge(form, problem):
     assert model.loss_ == pytest.approx(total / 2 / weights.sum())
 
 
+@recent_peer
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("task", ["numbers", "counts", "two classes", "three classes", "labels"])
 def test_ten_iterations_are_those_of_scikit_learn(task, problem):

@@ -13,9 +13,9 @@ shapes = pytest.mark.parametrize("shape", [(0, 3), (1, 2), (9000, 2), (700, 23),
 @pytest.mark.parametrize("index_type", [np.int32, np.int64])
 @pytest.mark.parametrize(("n_labels", "share"), [(1, 1), (3, 0), (40, 0.002), (40, 0.2)])
 def test_label_gains(rng, index_type, n_labels, share):
-    presence = sp.random_array((1000, 300), density=0.1, format="csr", rng=rng) > 0
+    presence = sp.random_array((1000, 300), density=0.1, format="csr", random_state=rng) > 0
     presence.indices = rng.permutation(300)[presence.indices].astype(index_type)
-    by_label = sp.random_array((n_labels, 1000), density=share, format="csr", rng=rng)
+    by_label = sp.random_array((n_labels, 1000), density=share, format="csr", random_state=rng)
     priors = rng.random(n_labels)
     assert_parity(lambda: labels.label_gains(presence, by_label, priors), accumulated(1000))
 

@@ -216,7 +216,7 @@ def test_the_emphasis_for_labels_follows_the_divergence_among_training_texts(sha
 
 def test_the_emphasis_for_labels_takes_no_room_for_each_term_and_label(rng):
     n_texts, n_terms, n_labels = 2000, 20_000, 1000
-    presence = sp.random_array((n_texts, n_terms), density=1e-3, format="csr", rng=rng) > 0
+    presence = sp.random_array((n_texts, n_terms), density=1e-3, format="csr", random_state=rng) > 0
     labels = sp.eye_array(n_labels, format="csr")[np.arange(n_texts) % n_labels]
     corpus = corpus_of(presence, np.full(n_terms, WORD))
     tracemalloc.start()
