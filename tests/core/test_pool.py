@@ -100,6 +100,7 @@ def test_ctrl_c_ends_a_long_solve(method):
 
 def test_ctrl_c_ends_long_unsupervised_fits():
     code = """
+        import gymnasium  # now, as an import that is interrupted cannot be tried again
         from steepest import embedding, generative, latent, neural, reduction, rl
         from examples.decisions import machine
         endless = 10**6
