@@ -50,9 +50,9 @@ Moments sample_moments(const sparse::PackedMatrix& matrix, const Problem& proble
     Moments own;
     own.sums.assign(n_hot + 1, 0);
     own.squares.assign(n_hot + 1, 0);
-    const auto [begin, end] = even_part(n_sampled, part, parts.size());
+    const Range sampled = even_part(n_sampled, part, parts.size());
     sparse::with_stored_type(layout.kind, [&]<class Stored>(Stored*) {
-      for (size_t k = begin; k < end; ++k) {
+      for (size_t k = sampled.begin; k < sampled.end; ++k) {
         add_row<Stored>(layout, problem, rows[k * rows.size() / n_sampled], own);
       }
     });

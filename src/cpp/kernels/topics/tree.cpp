@@ -1,6 +1,5 @@
 #include <map>
 #include <numeric>
-#include <ranges>
 
 #include "core/draws.hpp"
 #include "core/random.hpp"
@@ -55,7 +54,7 @@ class Tree {
     place(d, -1);
     choose_path(d, random_uniform(key, position));
     place(d, 1);
-    for (int64_t i : tokens_of(d)) {
+    for (int64_t i = tokens_.starts[d]; i < tokens_.starts[d + 1]; ++i) {
       count(i, -1);
       weigh_levels(i);
       tokens_.topics[i] = draw_weighted(weights_, random_uniform(key, ++position));
@@ -82,10 +81,6 @@ class Tree {
   }
 
  private:
-  std::ranges::iota_view<int64_t, int64_t> tokens_of(size_t d) const {
-    return {tokens_.starts[d], tokens_.starts[d + 1]};
-  }
-
   // A Metropolis-Hastings move. The tokens' levels suit the old ancestors, so the proposal draws
   // them again. Either state is weighed by its joint chance over the chance of drawing its levels.
   void regraft(span<const size_t> documents, size_t level, uint64_t key, uint64_t position,
@@ -94,7 +89,9 @@ class Tree {
     std::vector<int32_t> old_levels;
     for (size_t d : documents) {
       for (size_t l = 0; l < depth_; ++l) old_paths.push_back(paths_[d * depth_ + l]);
-      for (int64_t i : tokens_of(d)) old_levels.push_back(tokens_.topics[i]);
+      for (int64_t i = tokens_.starts[d]; i < tokens_.starts[d + 1]; ++i) {
+        old_levels.push_back(tokens_.topics[i]);
+      }
     }
     double log_ratio = 0;
     for (size_t k = documents.size(); k-- > 0;) log_ratio -= unseat(documents[k]);
@@ -107,7 +104,9 @@ class Tree {
     auto old_level = old_levels.begin();
     for (size_t d : documents) {
       for (size_t l = 0; l < depth_; ++l) paths_[d * depth_ + l] = *old_node++;
-      for (int64_t i : tokens_of(d)) tokens_.topics[i] = *old_level++;
+      for (int64_t i = tokens_.starts[d]; i < tokens_.starts[d + 1]; ++i) {
+        tokens_.topics[i] = *old_level++;
+      }
       place(d, 1);
     }
   }
@@ -136,7 +135,7 @@ class Tree {
   double seat(size_t d, uint64_t key, uint64_t position) {
     enter(d, 1);
     LogProduct weight = path_prior();
-    for (int64_t i : tokens_of(d)) {
+    for (int64_t i = tokens_.starts[d]; i < tokens_.starts[d + 1]; ++i) {
       weight.multiply(weigh_levels(i));
       tokens_.topics[i] = draw_weighted(weights_, random_uniform(key, position + i));
       count(i, 1);
@@ -147,7 +146,9 @@ class Tree {
   // Takes the document away. Returns the log weight that `seat` would have given its levels.
   double unseat(size_t d) {
     enter(d, 0);
-    for (int64_t i : tokens_of(d)) ++in_level_[tokens_.topics[i]];
+    for (int64_t i = tokens_.starts[d]; i < tokens_.starts[d + 1]; ++i) {
+      ++in_level_[tokens_.topics[i]];
+    }
     LogProduct weight = path_prior();
     for (int64_t i = tokens_.starts[d + 1]; i-- > tokens_.starts[d];) {
       count(i, -1);
@@ -189,7 +190,7 @@ class Tree {
   // Adds the document and its tokens to its path, or takes them away.
   void place(size_t d, int by) {
     enter(d, by);
-    for (int64_t i : tokens_of(d)) count(i, by);
+    for (int64_t i = tokens_.starts[d]; i < tokens_.starts[d + 1]; ++i) count(i, by);
     prune();
   }
 
@@ -230,7 +231,7 @@ class Tree {
   // A node that is no leaf stands for a new branch below it.
   void choose_path(size_t d, double uniform) {
     for (auto& group : groups_) group.clear();
-    for (int64_t i : tokens_of(d)) {
+    for (int64_t i = tokens_.starts[d]; i < tokens_.starts[d + 1]; ++i) {
       auto& group = groups_[tokens_.topics[i]];
       const bool repeats = !group.empty() && group.back().first == tokens_.words[i];
       group.emplace_back(tokens_.words[i], repeats ? group.back().second + 1 : 0);

@@ -103,8 +103,9 @@ void column_dots(Shape shape, Operand a, Operand b, double* sums) {
 double absolute_sum(span<const double> values) {
   std::vector<double> parts(count_parts(values.size(), kScanGrain));
   parallel_for(parts.size(), [&](size_t part) {
-    const auto [begin, end] = even_part(values.size(), part, parts.size());
-    parts[part] = STEEPEST_DISPATCH(absolute_sum_of_run, values.data() + begin, end - begin);
+    const Range own = even_part(values.size(), part, parts.size());
+    parts[part] =
+        STEEPEST_DISPATCH(absolute_sum_of_run, values.data() + own.begin, own.end - own.begin);
   });
   return std::accumulate(parts.begin(), parts.end(), 0.0);
 }

@@ -267,7 +267,7 @@ class SequenceConvolution final : public Layer<T> {
   }
 
   void back_from(Range samples, Wanted wanted, Part& part) {
-    const auto [begin, end] = wanted.filters;
+    const size_t begin = wanted.filters.begin, end = wanted.filters.end;
     if (wanted.input) clear_rows(input_.gradient(samples));
     if (wanted.sums) {
       STEEPEST_DISPATCH(linalg::add, output_.gradient(samples).some_columns(begin, end),

@@ -94,9 +94,9 @@ class SkippingConvolver final : public Convolver<T> {
     const size_t n_parts =
         pass.count_parts(Pass<T>::kPassCost * sums_size(filters), padded(depth_) / kPad);
     pass.run(n_parts, [&](size_t number, Part&) {
-      const auto [begin, end] = line_part(depth_, number, n_parts);
-      STEEPEST_DISPATCH(linalg::transpose, turned.some_columns(begin, end),
-                        gradient.some_rows(begin, end));
+      const Range own = line_part(depth_, number, n_parts);
+      STEEPEST_DISPATCH(linalg::transpose, turned.some_columns(own.begin, own.end),
+                        gradient.some_rows(own.begin, own.end));
     });
     return gradient;
   }
